@@ -1,0 +1,15 @@
+export type Role = "admin" | "user" | "agent";
+
+/** Who is behind a command or query. */
+export interface Caller {
+  readonly user: string;
+  readonly groups: readonly string[];
+  readonly role: Role;
+  /** The only cluster that an agent may act for. */
+  readonly cluster?: string;
+  /** Recorded in the events that the call causes. */
+  readonly requestId?: string;
+}
+
+/** The server, acting by itself. */
+export const SYSTEM: Caller = { user: "muster", groups: [], role: "admin" };

@@ -1,0 +1,47 @@
+/** A place in the log from which reading can go on. Offsets are reused after a loss, hence the hash. */
+export interface Checkpoint {
+  /** The last position taken; 0 in an empty log. */
+  readonly position: number;
+  /** The back end's offset of the next record to read. */
+  readonly offset: number;
+  /** The SHA-256 of the last batch that counted, in hex; empty in an empty log. */
+  readonly hash: string;
+}
+
+export const START: Checkpoint = { position: 0, offset: 0, hash: "" };
+
+/**
+ * Events that were appended together. They hold consecutive positions that end at `end.position`.
+ * The chunks of a large payload use up positions of their own, so commits may be apart.
+ */
+export interface Commit {
+  readonly events: readonly Uint8Array[];
+  readonly end: Checkpoint;
+}
+
+export type AppendResult =
+  | { readonly won: true; readonly end: Checkpoint }
+  /** Another writer's batch took the position. */
+  | { readonly won: false };
+
+/** The most that one stored batch holds. Events that need more are stored as chunks. */
+export const MAX_BATCH_BYTES = 900_000;
+
+/** One append-only, hash-chained log of opaque events. */
+export interface Log {
+  /** Yields what counts after the checkpoint, up to the end as it is now. Throws `LogDamaged`. */
+  read(after: Checkpoint): AsyncIterable<Commit>;
+  /**
+   * Appends the events, all or none, if `head` is still the end. One call at a time.
+   * A throw leaves the outcome unknown: read again before building on anything.
+   */
+  append(head: Checkpoint, events: readonly Uint8Array[]): Promise<AppendResult>;
+  /** Whether nothing that counts followed `head` at some moment after this call began. */
+  endsAt(head: Checkpoint): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+/** Data was lost or altered, or is in a newer format. The message names the place. */
+export class LogDamaged extends Error {
+  override name = "LogDamaged";
+}
