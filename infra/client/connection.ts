@@ -1,0 +1,139 @@
+import type { DescService } from "@bufbuild/protobuf";
+import { type Client, Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
+import { parseAddress } from "./address.js";
+import { Endpoint, isServersAnswer } from "./endpoint.js";
+import type { Target } from "./target.js";
+
+export interface ConnectOptions extends Target {
+  /** PEM certificates to trust in place of the system's. */
+  readonly ca?: string | Buffer;
+  /** Hears of outages that are being waited out. */
+  readonly notify?: (message: string) => void;
+}
+
+/**
+ * Calls a cell's servers. A call goes to the first one that accepts a connection, and is sent at most once:
+ * see `retry.ts` for calls that may be repeated. Any broken connection is reported as UNAVAILABLE.
+ */
+export interface Connection {
+  readonly transport: Transport;
+  client<Service extends DescService>(service: Service): Client<Service>;
+  /** Whether a failure is an outage that may pass, as opposed to a wrong address or a refusal. */
+  mayRecover(error: unknown): boolean;
+  notify(message: string): void;
+  /** Ends every call in progress. */
+  close(): void;
+}
+
+type HeadersInit = ConstructorParameters<typeof Headers>[0];
+
+export function isUnavailable(error: unknown): error is ConnectError {
+  return error instanceof ConnectError && error.code === Code.Unavailable;
+}
+
+class FailoverConnection implements Connection {
+  private endpoints: readonly Endpoint[];
+  private answered = false;
+  private closed = false;
+
+  readonly transport: Transport = {
+    unary: (method, signal, timeoutMs, header, input, values) =>
+      this.call(signal, header, (endpoint, headers) =>
+        endpoint.transport.unary(method, signal, timeoutMs, headers, input, values),
+      ),
+    stream: (method, signal, timeoutMs, header, input, values) =>
+      this.call(signal, header, async (endpoint, headers) => {
+        const response = await endpoint.transport.stream(method, signal, timeoutMs, headers, input, values);
+        return { ...response, message: this.watch(endpoint, signal, response.message) };
+      }),
+  };
+
+  constructor(private readonly options: ConnectOptions) {
+    this.endpoints = options.addresses.map((address) => new Endpoint(parseAddress(address), options.ca));
+    if (this.endpoints.length === 0) throw new ConnectError("no address was given", Code.InvalidArgument);
+  }
+
+  client<Service extends DescService>(service: Service): Client<Service> {
+    return createClient(service, this.transport);
+  }
+
+  mayRecover(error: unknown): boolean {
+    return isUnavailable(error) && this.answered && !this.closed;
+  }
+
+  notify(message: string): void {
+    this.options.notify?.(message);
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const endpoint of this.endpoints) endpoint.close();
+  }
+
+  private async call<T>(
+    signal: AbortSignal | undefined,
+    header: HeadersInit,
+    send: (endpoint: Endpoint, headers: Headers) => Promise<T>,
+  ): Promise<T> {
+    const [endpoint, headers] = await this.choose(header);
+    try {
+      const response = await send(endpoint, headers);
+      this.answered = true;
+      return response;
+    } catch (error) {
+      throw this.failed(endpoint, signal, error);
+    }
+  }
+
+  private async choose(header: HeadersInit): Promise<[Endpoint, Headers]> {
+    const reasons: string[] = [];
+    for (const endpoint of this.endpoints) {
+      if (this.closed) throw new ConnectError("the connection was closed", Code.Canceled);
+      try {
+        await endpoint.open();
+        return [endpoint, this.withToken(endpoint.address, header)];
+      } catch (error) {
+        if (!isUnavailable(error)) throw error;
+        reasons.push(error.rawMessage);
+        this.tryLast(endpoint);
+      }
+    }
+    throw new ConnectError(reasons.join("; "), Code.Unavailable);
+  }
+
+  private withToken(address: string, header: HeadersInit): Headers {
+    const headers = new Headers(header);
+    const token = typeof this.options.token === "function" ? this.options.token(address) : this.options.token;
+    if (!token) return headers;
+    // Headers would refuse it too, but with the token in its message.
+    if (!/^[!-~]+$/.test(token)) {
+      throw new ConnectError("the token has a space or a character that no token has", Code.Unauthenticated);
+    }
+    headers.set("authorization", `Bearer ${token}`);
+    return headers;
+  }
+
+  private async *watch<T>(endpoint: Endpoint, signal: AbortSignal | undefined, messages: AsyncIterable<T>) {
+    try {
+      yield* messages;
+    } catch (error) {
+      throw this.failed(endpoint, signal, error);
+    }
+  }
+
+  private failed(endpoint: Endpoint, signal: AbortSignal | undefined, thrown: unknown): unknown {
+    if (signal?.aborted || this.closed) return thrown;
+    const error = endpoint.explain(thrown);
+    if (isServersAnswer(error)) this.answered = true;
+    if (isUnavailable(error)) this.tryLast(endpoint);
+    return error;
+  }
+
+  private tryLast(endpoint: Endpoint): void {
+    this.endpoints = [...this.endpoints.filter((other) => other !== endpoint), endpoint];
+  }
+}
+
+export function connect(options: ConnectOptions): Connection {
+  return new FailoverConnection(options);
+}
