@@ -27,6 +27,9 @@ export type AppendResult =
 /** The most that one stored batch holds. Events that need more are stored as chunks. */
 export const MAX_BATCH_BYTES = 900_000;
 
+/** The most that one append holds. It is all in memory, twice, in every reader. */
+export const MAX_APPEND_BYTES = 512 * 2 ** 20;
+
 /** One append-only, hash-chained log of opaque events. */
 export interface Log {
   /** Yields what counts after the checkpoint, up to the end as it is now. Throws `LogDamaged`. */
@@ -44,4 +47,14 @@ export interface Log {
 /** Data was lost or altered, or is in a newer format. The message names the place. */
 export class LogDamaged extends Error {
   override name = "LogDamaged";
+}
+
+/** The disk is full or Kafka does not answer. Trying again later may work. */
+export class LogUnavailable extends Error {
+  override name = "LogUnavailable";
+}
+
+/** The directory, topic or credentials are not fit for this log. The message says what to change. */
+export class LogMisconfigured extends Error {
+  override name = "LogMisconfigured";
 }

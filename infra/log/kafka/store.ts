@@ -1,0 +1,51 @@
+import { LogDamaged, LogMisconfigured } from "../log.js";
+import type { RecordStore, StoredRecord } from "../store.js";
+import { Link, rootCause } from "./link.js";
+import type { TopicOptions } from "./options.js";
+import { Partition } from "./partition.js";
+import { faultsOf, prepareTopic } from "./topic.js";
+
+const FETCH_WAIT_MS = 500;
+
+export async function openKafkaStore(
+  options: TopicOptions,
+  { create = true, readOnly = false } = {},
+): Promise<RecordStore> {
+  const name = `Kafka topic ${options.topic}`;
+  const facts = await prepareTopic(options, create);
+  const faults = readOnly ? [] : faultsOf(facts);
+  if (faults.length > 0) throw new LogMisconfigured(`${name} cannot keep the log safe: ${faults.join("; ")}`);
+  const inSync = Number(facts.settings["min.insync.replicas"]);
+  const link = new Link(options, (session) => Partition.find(session, options.topic));
+
+  async function fetch(partition: Partition, offset: number): Promise<StoredRecord[]> {
+    try {
+      const records = await partition.fetch(offset, FETCH_WAIT_MS);
+      if (records.length === 0) throw new Error(`offset ${offset} is not served yet`);
+      return records;
+    } catch (error) {
+      if (rootCause(error).type !== "OFFSET_OUT_OF_RANGE") throw error;
+      // An offset can also be past the end of a leader that has been replaced, which a retry cures.
+      const earliest = await partition.offset("earliest");
+      if (offset >= earliest) throw error;
+      throw new LogDamaged(
+        `The log in ${name} has lost data: offsets ${offset} to ${earliest - 1} were deleted`,
+      );
+    }
+  }
+
+  return {
+    name,
+    async send(bytes) {
+      if (readOnly) throw new Error(`The log in ${name} is open for reading only`);
+      return await link.run((partition) => partition.produce(bytes));
+    },
+    end: () =>
+      link.run(async (partition) => {
+        const [end] = await Promise.all([partition.offset("latest"), partition.confirmLeader(inSync)]);
+        return end;
+      }),
+    fetch: (offset) => link.run((partition) => fetch(partition, offset)),
+    close: async () => link.close(),
+  };
+}

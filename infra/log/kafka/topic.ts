@@ -1,0 +1,103 @@
+import kafkajs, { type Admin } from "kafkajs";
+import { LogMisconfigured, MAX_BATCH_BYTES } from "../log.js";
+import { Link, rootCause } from "./link.js";
+import type { TopicOptions } from "./options.js";
+
+const REPLICAS = 3;
+const MESSAGE_BYTES = MAX_BATCH_BYTES + 1_000;
+const KEEP_EVERYTHING = {
+  "cleanup.policy": "delete",
+  "retention.ms": "-1",
+  "retention.bytes": "-1",
+  "unclean.leader.election.enable": "false",
+};
+
+export interface TopicFacts {
+  readonly partitions: number;
+  readonly replicas: number;
+  readonly settings: Readonly<Record<string, string>>;
+}
+
+/** What must change before the topic can be trusted with acknowledged writes. */
+export function faultsOf({ partitions, replicas, settings }: TopicFacts): string[] {
+  const faults = partitions === 1 ? [] : [`it has ${partitions} partitions and needs exactly 1`];
+  const need = (name: string, wanted: string, met: boolean): void => {
+    if (!met) faults.push(`${name} is ${settings[name]} and must be ${wanted}`);
+  };
+  for (const [name, value] of Object.entries(KEEP_EVERYTHING)) need(name, value, settings[name] === value);
+  const inSync = Number(settings["min.insync.replicas"]);
+  if (replicas >= REPLICAS) need("min.insync.replicas", "at least 2", inSync >= 2);
+  // Kafka answers before it syncs to disk, and counts on a second copy instead.
+  else if (inSync < 2) need("flush.messages", "1", settings["flush.messages"] === "1");
+  need("min.insync.replicas", `at most ${replicas}, the number of replicas`, inSync <= replicas);
+  need(
+    "max.message.bytes",
+    `at least ${MESSAGE_BYTES}`,
+    Number(settings["max.message.bytes"]) >= MESSAGE_BYTES,
+  );
+  const readable = ["producer", "uncompressed", "gzip"];
+  need(
+    "compression.type",
+    readable.join(" or "),
+    readable.includes(settings["compression.type"] ?? "producer"),
+  );
+  return faults;
+}
+
+/** Describes the topic, after creating it if that is allowed and needed. */
+export async function prepareTopic(options: TopicOptions, create: boolean): Promise<TopicFacts> {
+  const { topic, brokers } = options;
+  if (!/^[\w.-]{1,249}$/.test(topic)) {
+    throw new LogMisconfigured(
+      `A Kafka topic is named with letters, digits, ".", "_" and "-", not "${topic}"`,
+    );
+  }
+  const link = new Link(options, (session) => session.admin());
+  try {
+    return await link.run(async (admin) => {
+      if (!(await admin.listTopics()).includes(topic)) {
+        if (!create) throw new LogMisconfigured(`Kafka at ${brokers.join(",")} has no topic ${topic}`);
+        await createTopic(admin, options);
+      }
+      return await describe(admin, topic);
+    });
+  } finally {
+    link.close();
+  }
+}
+
+async function createTopic(admin: Admin, { topic, brokers }: TopicOptions): Promise<void> {
+  // Brokers that are still starting are not listed yet, and must not leave the log with one copy.
+  const known = Math.max((await admin.describeCluster()).brokers.length, new Set(brokers).size);
+  const replicationFactor = Math.min(known, REPLICAS);
+  const settings = {
+    ...KEEP_EVERYTHING,
+    "max.message.bytes": "1048588",
+    "compression.type": "producer",
+    "min.insync.replicas": String(Math.min(replicationFactor, 2)),
+    ...(replicationFactor === 1 && { "flush.messages": "1" }),
+  };
+  const configEntries = Object.entries(settings).map(([name, value]) => ({ name, value }));
+  try {
+    await admin.createTopics({
+      waitForLeaders: false,
+      topics: [{ topic, numPartitions: 1, replicationFactor, configEntries }],
+    });
+  } catch (error) {
+    if (rootCause(error).type !== "TOPIC_ALREADY_EXISTS") throw error;
+  }
+}
+
+async function describe(admin: Admin, topic: string): Promise<TopicFacts> {
+  const { resources } = await admin.describeConfigs({
+    includeSynonyms: false,
+    resources: [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: topic }],
+  });
+  const entries = resources[0]?.configEntries ?? [];
+  const partitions = (await admin.fetchTopicMetadata({ topics: [topic] })).topics[0]?.partitions ?? [];
+  return {
+    partitions: partitions.length,
+    replicas: partitions[0]?.replicas.length ?? 0,
+    settings: Object.fromEntries(entries.map((entry) => [entry.configName, entry.configValue])),
+  };
+}

@@ -1,0 +1,20 @@
+export interface StoredRecord {
+  readonly offset: number;
+  readonly bytes: Uint8Array;
+}
+
+/** A back end: records at rising offsets, with no knowledge of what they hold. */
+export interface RecordStore {
+  /** Names the store in messages. */
+  readonly name: string;
+  /** Stores the record durably, once or more, and gives one copy's offset. After a throw it may still land. */
+  send(bytes: Uint8Array): Promise<number>;
+  /** An offset above that of every record that was acknowledged before this call began. */
+  end(): Promise<number>;
+  /** The next few records from an offset that is below the end. */
+  fetch(offset: number): Promise<readonly StoredRecord[]>;
+  close(): Promise<void>;
+}
+
+/** How much a store returns from one fetch, give or take a record. */
+export const FETCH_BYTES = 2 * 2 ** 20;
