@@ -1,7 +1,11 @@
 import { defineConfig } from "vitest/config";
 
 const MINUTE_MS = 60_000;
-const slow = (minutes: number) => ({ testTimeout: minutes * MINUTE_MS, hookTimeout: 10 * MINUTE_MS });
+const slow = (minutes: number) => ({
+  testTimeout: minutes * MINUTE_MS,
+  hookTimeout: 10 * MINUTE_MS,
+  globalSetup: ["test/support/kafka-setup.ts"],
+});
 
 export default defineConfig({
   test: {
