@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { type DescMessage, type MessageShape, toJsonString } from "@bufbuild/protobuf";
 import { oneLine } from "./text.js";
 
@@ -27,7 +26,12 @@ export function show<Desc extends DescMessage>(
   else render(message).forEach(print);
 }
 
+const drains = new Map<NodeJS.WriteStream, Promise<void>>();
+
 /** Waits for a slow reader, so that a long stream does not pile up in memory. */
 export async function drained(stream: NodeJS.WriteStream = process.stdout): Promise<void> {
-  if (stream.writableNeedDrain) await once(stream, "drain");
+  if (!stream.writableNeedDrain) return;
+  if (!drains.has(stream)) drains.set(stream, new Promise((resolve) => stream.once("drain", resolve)));
+  await drains.get(stream);
+  drains.delete(stream);
 }

@@ -24,3 +24,24 @@ export function pairsText(pairs: Readonly<Record<string, string | number>>): str
     .map(([key, value]) => `${key}=${value}`)
     .join(", ");
 }
+
+/** An enum's `HANDED_OVER` as `handed-over`. A newer server may send a value that has no name here. */
+export function enumText(name: string | undefined): string {
+  return (name ?? "unknown").toLowerCase().replaceAll("_", "-");
+}
+
+/** A word as a POSIX shell would need it. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export function percentText(share: number): string {
+  return `${Number((share * 100).toPrecision(3))}%`;
+}
+
+/** Rounded, such as `7.8Gi`. */
+export function bytesText(bytes: number): string {
+  const units = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];
+  const step = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${Number((bytes / 1024 ** step).toFixed(1))}${units[step]}`;
+}

@@ -1,7 +1,7 @@
 import type { DescService } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
 import { parseAddress } from "./address.js";
-import { Endpoint, isServersAnswer } from "./endpoint.js";
+import { Endpoint, isStranger } from "./endpoint.js";
 import type { Target } from "./target.js";
 
 export interface ConnectOptions extends Target {
@@ -33,7 +33,8 @@ export function isUnavailable(error: unknown): error is ConnectError {
 
 class FailoverConnection implements Connection {
   private endpoints: readonly Endpoint[];
-  private answered = false;
+  /** Whether a server has been seen. If none has, the address is more likely wrong than the server away. */
+  private reached = false;
   private closed = false;
 
   readonly transport: Transport = {
@@ -58,7 +59,7 @@ class FailoverConnection implements Connection {
   }
 
   mayRecover(error: unknown): boolean {
-    return isUnavailable(error) && this.answered && !this.closed;
+    return isUnavailable(error) && this.reached && !this.closed;
   }
 
   notify(message: string): void {
@@ -78,7 +79,7 @@ class FailoverConnection implements Connection {
     const [endpoint, headers] = await this.choose(header);
     try {
       const response = await send(endpoint, headers);
-      this.answered = true;
+      this.reached = true;
       return response;
     } catch (error) {
       throw this.failed(endpoint, signal, error);
@@ -124,7 +125,7 @@ class FailoverConnection implements Connection {
   private failed(endpoint: Endpoint, signal: AbortSignal | undefined, thrown: unknown): unknown {
     if (signal?.aborted || this.closed) return thrown;
     const error = endpoint.explain(thrown);
-    if (isServersAnswer(error)) this.answered = true;
+    if (!isStranger(error)) this.reached = true;
     if (isUnavailable(error)) this.tryLast(endpoint);
     return error;
   }

@@ -6,11 +6,12 @@ const PINGS = { pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 /** What a proxy, or a refusal by HTTP status alone, turns into. Trying again does not cure these. */
 const LASTING = new Set([Code.Unauthenticated, Code.PermissionDenied, Code.DeadlineExceeded]);
+const STRANGER = "what listens there is not Muster, or needs https://";
 const REASONS: readonly (readonly [RegExp, string])[] = [
   [/ECONNREFUSED/, "connection refused"],
   [/ENOTFOUND|EAI_AGAIN/, "no such host"],
   [/wrong version number/, "it does not speak TLS"],
-  [/Protocol error|HTTP 404|content.type/, "what listens there is not Muster, or needs https://"],
+  [/Protocol error|HTTP 404|content.type/, STRANGER],
 ];
 
 /** One server, over one HTTP/2 connection that is opened again when needed. */
@@ -58,6 +59,10 @@ export class Endpoint {
   }
 }
 
-export function isServersAnswer(error: ConnectError): boolean {
+export function isStranger(error: ConnectError): boolean {
+  return error.rawMessage.includes(STRANGER);
+}
+
+function isServersAnswer(error: ConnectError): boolean {
   return error.metadata.has("grpc-status");
 }

@@ -1,0 +1,50 @@
+import { JobSchema, JobService, ListJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
+import { JobState, JobStateSchema } from "../gen/muster/v1/run_pb.js";
+import { listJobs } from "../infra/client/jobs.js";
+import { retrying } from "../infra/client/retry.js";
+import { jobDetails, jobTable, stateText } from "./jobs/describe.js";
+import { clientCommand, withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { collectList, parseCount, parseName, refuse } from "./options/parsers.js";
+import { note, show } from "./output/print.js";
+
+const STATES = new Map<string, readonly JobState[]>([
+  ...JobStateSchema.values.slice(1).map(({ number }) => [stateText(number), [number]] as const),
+  ["active", [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING]],
+]);
+const STATE_NAMES = [...STATES.keys()].join(", ");
+
+function collectStates(text: string, earlier: JobState[] = []): JobState[] {
+  const named = collectList(text.toLowerCase()).map((name) => STATES.get(name) ?? refuse(`choose from ${STATE_NAMES}`));
+  return [...earlier, ...named.flat()];
+}
+
+export const command = clientCommand("jobs")
+  .description("List your jobs, newest first, or show one job in full.")
+  .argument("[job]", "a job id, or a prefix that only one job has", parseName)
+  .option("-a, --all", "everyone's jobs")
+  .option("--owner <user>", "this user's jobs", parseName)
+  .option("-q, --queue <name>", "only this queue", parseName)
+  .option("-s, --job-set <name>", "only this job set", parseName)
+  .option("--state <states>", `only these states: ${STATE_NAMES}`, collectStates)
+  .option("--limit <count>", "the most jobs to list; 0 is no limit", parseCount, 100)
+  .option("--ids", "print only ids")
+  .addHelpText(
+    "after",
+    examples(["muster jobs --all --state active", "muster jobs --job-set sweep --state failed --ids"]),
+  )
+  .action((jobId, options) =>
+    withConnection(options, async (connection) => {
+      if (jobId !== undefined) {
+        const job = await retrying(connection, () => connection.client(JobService).getJob({ jobId }));
+        return show(options, JobSchema, job, options.ids ? () => [job.id] : jobDetails);
+      }
+      const { queue, jobSet, owner, all = false } = options;
+      const request = { queue, jobSet, owner, allOwners: all, states: options.state };
+      const list = await listJobs(connection, request, options.limit || undefined);
+      show(options, ListJobsResponseSchema, list, ({ jobs }) =>
+        options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all),
+      );
+      if (list.nextPageToken) note(`These are the newest ${list.jobs.length}. "--limit 0" lists all.`);
+    }),
+  );

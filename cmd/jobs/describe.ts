@@ -1,0 +1,100 @@
+import type { Job, Run } from "../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
+import type { Pod } from "../../gen/muster/v1/spec_pb.js";
+import { details, table } from "../output/table.js";
+import { enumText, pairsText, shellWord } from "../output/text.js";
+import { spanText, timeText } from "../output/time.js";
+
+const MAX_NODES_NAMED = 3;
+
+export function stateText(state: JobState): string {
+  return enumText(JobState[state]);
+}
+
+export function nodesText(run: Run | undefined): string {
+  const names = [...new Set(run?.pods.map((pod) => pod.node?.name ?? ""))];
+  const more = names.length > MAX_NODES_NAMED ? `,+${names.length - MAX_NODES_NAMED}` : "";
+  return names.slice(0, MAX_NODES_NAMED).join(",") + more;
+}
+
+export function jobTitle(job: Job): string {
+  return job.name ? `${job.id} (${job.name})` : job.id;
+}
+
+/** Such as "running on node-1" or "failed: exited with code 3". */
+export function statusText(job: Job): string {
+  const run = job.runs.at(-1);
+  const state = stateText(job.state);
+  if (job.failure?.message) return `${state}: ${job.failure.message}`;
+  if (job.state === JobState.QUEUED && run?.failure) return `queued again: ${run.failure.message}`;
+  if (job.state === JobState.SUCCEEDED && job.startTime) {
+    return `${state} after ${spanText(job.startTime, job.endTime)}`;
+  }
+  const placed = job.state === JobState.LEASED || job.state === JobState.RUNNING;
+  if (!placed || !run) return state;
+  return `${state} on ${nodesText(run)}${run.attempt > 1 ? `, attempt ${run.attempt}` : ""}`;
+}
+
+/** What the agents have said about a run, such as where its ports are. */
+export function runNotes(run: Run | undefined): string[] {
+  const notes = run?.pods.flatMap(({ start }) => [
+    ...(start?.notes ?? []),
+    ...Object.entries(start?.addresses ?? {}).map(([port, address]) => `port ${port} is at ${address}`),
+  ]);
+  return [...new Set(notes)];
+}
+
+export function jobTable(jobs: readonly Job[], withOwner: boolean, nowMs = Date.now()): string[] {
+  return table(jobs, {
+    ID: (job) => job.id,
+    NAME: (job) => job.name,
+    ...(withOwner && { OWNER: (job: Job) => job.owner }),
+    QUEUE: (job) => job.queue,
+    "JOB-SET": (job) => job.jobSet,
+    STATE: (job) => stateText(job.state),
+    EXIT: (job) => job.exitCode ?? "",
+    NODES: (job) => nodesText(job.runs.at(-1)),
+    RAN: (job) => spanText(job.startTime, job.endTime ?? job.runs.at(-1)?.endTime, nowMs),
+    SUBMITTED: (job) => timeText(job.submitTime),
+  });
+}
+
+function commandsOf(pod: Pod): string[] {
+  return pod.containers.map(({ command, args, image }) =>
+    [...command, ...args].map(shellWord).concat(image ? `(image ${image})` : []).join(" "),
+  );
+}
+
+function runText(run: Run): string {
+  const outcome = run.failure?.message ?? (run.endTime ? "succeeded" : "in progress");
+  const time = run.startTime ? `, ${spanText(run.startTime, run.endTime)}` : "";
+  return `${run.attempt} on ${nodesText(run)}${time}: ${outcome}`;
+}
+
+export function jobDetails(job: Job): string[] {
+  const pods = job.spec?.pods ?? [];
+  const run = job.runs.at(-1);
+  const tail = run?.pods[run.failure?.pod ?? 0]?.exit?.outputTail ?? "";
+  return details({
+    ID: job.id,
+    Name: job.name,
+    Owner: job.owner,
+    Queue: job.queue,
+    "Job set": job.jobSet,
+    Priority: job.priority,
+    Class: job.spec?.priorityClass ?? "",
+    State: statusText(job),
+    "Exit code": job.exitCode ?? "",
+    Submitted: timeText(job.submitTime),
+    Started: timeText(job.startTime),
+    Ended: timeText(job.endTime),
+    Command: [...new Set(pods.flatMap(commandsOf))],
+    Directory: pods[0]?.containers[0]?.workingDir ?? "",
+    Pods: pods.length > 1 ? pods.length : "",
+    Requests: [...new Set(pods.map((pod) => pairsText(pod.requests)))],
+    Labels: pairsText(job.spec?.labels ?? {}),
+    Runs: job.runs.map(runText),
+    Notes: runNotes(run),
+    "Last output": tail.split("\n"),
+  });
+}

@@ -1,0 +1,74 @@
+import { basename, resolve } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
+import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
+import { type Pod, PodSchema } from "../../gen/muster/v1/spec_pb.js";
+
+export interface RunOptions {
+  readonly name?: string;
+  readonly queue?: string;
+  readonly jobSet?: string;
+  readonly priority?: number;
+  readonly cluster?: string;
+  readonly selector?: Record<string, string>;
+  readonly label?: Record<string, string>;
+  readonly image?: string;
+  readonly workdir?: string;
+  readonly env?: Record<string, string>;
+  /** Milliseconds. */
+  readonly time?: number;
+  readonly cpu: string;
+  readonly memory?: string;
+  readonly gpus?: number;
+  readonly resource?: Record<string, string>;
+}
+
+/** Where `muster run` was called. */
+export interface Caller {
+  readonly cwd: string;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+/** Enough to find the caller's programs. The rest of an environment may hold secrets, and the log is for ever. */
+const INHERITED = ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV"];
+const INTERPRETER = /^(python[\d.]*|(ba|z|da)?sh|node|Rscript|julia|perl|ruby)$/;
+const MAX_DEFAULT_NAME_LENGTH = 63;
+
+/** `train.py` says more in a listing than `python` does. */
+function defaultName([program = "", script]: readonly string[]): string {
+  const runsScript = INTERPRETER.test(basename(program)) && script && !script.startsWith("-");
+  return basename(runsScript ? script : program).slice(0, MAX_DEFAULT_NAME_LENGTH);
+}
+
+function podOf(command: readonly string[], options: RunOptions, caller: Caller): Pod {
+  // An image has its own directories and programs.
+  const onHost = options.image === undefined;
+  const inherited = INHERITED.flatMap((name) => (onHost && caller.env[name] ? [[name, caller.env[name]]] : []));
+  const env: Record<string, string> = { ...Object.fromEntries(inherited), ...options.env };
+  const container = {
+    name: "main",
+    image: options.image,
+    command: [...command],
+    env: Object.entries(env).map(([name, value]) => ({ name, value })),
+    workingDir: onHost ? resolve(caller.cwd, options.workdir ?? ".") : options.workdir,
+  };
+  return create(PodSchema, {
+    containers: [container],
+    requests: {
+      [CPU]: options.cpu,
+      ...(options.memory && { [MEMORY]: options.memory }),
+      ...(options.gpus && { [GPU]: String(options.gpus) }),
+      ...options.resource,
+    },
+    nodeSelector: options.selector,
+    deadlineSeconds: Math.ceil((options.time ?? 0) / 1000),
+  });
+}
+
+/** The jobs that a `muster run` command line stands for. */
+export function jobsOf(command: readonly string[], options: RunOptions, caller: Caller): NewJob[] {
+  const { queue, jobSet, priority, cluster } = options;
+  const name = options.name ?? defaultName(command);
+  const spec = { name, cluster, labels: options.label, pods: [podOf(command, options, caller)] };
+  return [create(NewJobSchema, { queue, jobSet, priority, spec })];
+}

@@ -1,0 +1,37 @@
+import { create } from "@bufbuild/protobuf";
+import {
+  type ChangedJobs,
+  ChangedJobsSchema,
+  type JobSelector,
+  JobSelectorSchema,
+} from "../../gen/muster/v1/job_service_pb.js";
+import { clientCommand } from "../options/client.js";
+import { collect, parseName } from "../options/parsers.js";
+import { note, show } from "../output/print.js";
+import { plural } from "../output/text.js";
+
+/** A command that acts on jobs named by id, or on a job set. */
+export function selectingCommand(name: string) {
+  return clientCommand(name)
+    .argument("[job...]", "job ids, or prefixes that only one job has", collect)
+    .option("-s, --job-set <name>", "every job of this job set", parseName)
+    .option("-q, --queue <name>", "the job set's queue, if several have one of that name", parseName);
+}
+
+export function selectorOf(
+  jobIds: readonly string[] = [],
+  { queue, jobSet }: { readonly queue?: string; readonly jobSet?: string },
+): JobSelector {
+  if (jobIds.length === 0 && !jobSet) throw new Error("name a job by its id, or a job set with --job-set");
+  return create(JobSelectorSchema, { jobIds: [...jobIds], queue, jobSet });
+}
+
+/** Prints the ids, and says what was done to them or why there are none. */
+export function showChanged(
+  options: { readonly json?: boolean },
+  changed: ChangedJobs,
+  words: { readonly done: string; readonly none: string },
+): void {
+  show(options, ChangedJobsSchema, changed, ({ jobIds }) => jobIds);
+  note(changed.jobIds.length > 0 ? `${words.done} ${plural(changed.jobIds.length, "job")}.` : words.none);
+}

@@ -1,0 +1,66 @@
+import { type Job, type JobSelector, JobService } from "../gen/muster/v1/job_service_pb.js";
+import type { Connection } from "../infra/client/connection.js";
+import { listJobs, readOutput } from "../infra/client/jobs.js";
+import { retrying } from "../infra/client/retry.js";
+import { messageOf } from "./failure.js";
+import { jobTitle, statusText } from "./jobs/describe.js";
+import { followJobs, outputPrefix } from "./jobs/follow.js";
+import { selectingCommand, selectorOf } from "./jobs/selector.js";
+import { withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseCount, wholeNumber } from "./options/parsers.js";
+import { printOutput } from "./output/job-output.js";
+import { note } from "./output/print.js";
+
+interface LogsOptions {
+  readonly follow?: boolean;
+  readonly attempt?: number;
+  readonly pod?: number;
+  readonly json?: boolean;
+}
+
+async function selectedJobs(connection: Connection, { jobIds, queue, jobSet }: JobSelector): Promise<Job[]> {
+  if (jobIds.length > 0) {
+    const client = connection.client(JobService);
+    return Promise.all(jobIds.map((jobId) => retrying(connection, () => client.getJob({ jobId }))));
+  }
+  const { jobs } = await listJobs(connection, { queue, jobSet, allOwners: true });
+  if (jobs.length === 0) throw new Error(`job set "${jobSet}" has no jobs`);
+  return jobs.reverse();
+}
+
+async function printRun(connection: Connection, job: Job, options: LogsOptions, labelled: boolean) {
+  const { attempt, pod, follow, json } = options;
+  if (job.runs.length === 0) return note(`Job ${jobTitle(job)} has not run. It is ${statusText(job)}`);
+  const run = job.runs.find((candidate) => candidate.attempt === attempt) ?? job.runs.at(-1);
+  const prefix = outputPrefix(job, pod === undefined ? run : undefined, labelled);
+  await printOutput(readOutput(connection, { jobId: job.id, attempt, pod, follow }), { json, prefix });
+}
+
+export const command = selectingCommand("logs")
+  .description(
+    "Print jobs' output: standard output here, standard error there. " +
+      "With several jobs or pods, each line says whose it is.",
+  )
+  .option("-f, --follow", "go on until the jobs have ended, through their retries")
+  .option("--attempt <number>", "an earlier run, from 1 (default: the latest)", wholeNumber(1))
+  .option("--pod <index>", "only this pod, from 0", parseCount)
+  .addHelpText("after", examples(["muster logs -f 01jb2", "muster logs --job-set sweep 2>&1 | grep loss"]))
+  .action((jobIds, options) =>
+    withConnection(options, async (connection) => {
+      const selector = selectorOf(jobIds, options);
+      const labelled = selector.jobIds.length !== 1;
+      if (options.follow && options.attempt === undefined) {
+        const output = labelled ? "labelled" : "plain";
+        await followJobs(connection, selector, { output, from: "latest", pod: options.pod, json: options.json });
+        return;
+      }
+      const failures: Error[] = [];
+      for (const job of await selectedJobs(connection, selector)) {
+        await printRun(connection, job, options, labelled).catch((error: unknown) => {
+          failures.push(new Error(labelled ? `${job.id}: ${messageOf(error)}` : messageOf(error)));
+        });
+      }
+      if (failures.length > 0) throw new AggregateError(failures);
+    }),
+  );

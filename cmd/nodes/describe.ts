@@ -1,0 +1,36 @@
+import { parseQuantity } from "../../domain/capacity/quantity.js";
+import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
+import { type Node, NodeState } from "../../gen/muster/v1/node_service_pb.js";
+import { table } from "../output/table.js";
+import { bytesText, enumText, pairsText } from "../output/text.js";
+
+function amountText(resource: string, quantity = "0"): string {
+  const amount = Number(parseQuantity(quantity)?.nanos ?? 0n) / 1e9;
+  return resource === MEMORY ? bytesText(amount) : String(amount);
+}
+
+/** Such as "2/8": what the node's runs hold, out of what it offers. */
+function useText({ spec, allocated }: Node, resource: string): string {
+  const offered = spec?.resources[resource];
+  return offered ? `${amountText(resource, allocated[resource])}/${amountText(resource, offered)}` : "";
+}
+
+function stateOf(node: Node): string {
+  const state = enumText(NodeState[node.state]);
+  if (node.state !== NodeState.READY) return state;
+  if (node.draining) return node.jobIds.length > 0 ? "draining" : "drained";
+  return node.spec?.unschedulable ? "unschedulable" : state;
+}
+
+export function nodeTable(nodes: readonly Node[]): string[] {
+  return table(nodes, {
+    NAME: ({ spec }) => spec?.name ?? "",
+    CLUSTER: (node) => node.cluster,
+    STATE: stateOf,
+    JOBS: (node) => node.jobIds.length,
+    CPU: (node) => useText(node, CPU),
+    MEMORY: (node) => useText(node, MEMORY),
+    GPUS: (node) => useText(node, GPU),
+    LABELS: ({ spec }) => pairsText(spec?.labels ?? {}),
+  });
+}

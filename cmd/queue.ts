@@ -1,0 +1,89 @@
+import { create } from "@bufbuild/protobuf";
+import { Command, Option } from "@commander-js/extra-typings";
+import { type Queue, QueueSchema } from "../gen/muster/v1/queue_pb.js";
+import {
+  DeleteQueueResponseSchema,
+  ListQueuesResponseSchema,
+  QueueService,
+  QueueStatusSchema,
+} from "../gen/muster/v1/queue_service_pb.js";
+import { retrying } from "../infra/client/retry.js";
+import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseName } from "./options/parsers.js";
+import { note, printJson, show } from "./output/print.js";
+import { queueDetails, queueTable } from "./queues/describe.js";
+import { CLEARABLE, settingsCommand, withSettings } from "./queues/settings.js";
+
+function confirm(options: ClientOptions, done: string, queue: Queue): void {
+  if (options.json) printJson(QueueSchema, queue);
+  else note(`${done} queue ${queue.name}.`);
+}
+
+const createQueue = settingsCommand("create")
+  .description("Create a queue")
+  .action((name, options) =>
+    withConnection(options, async (connection) => {
+      const queue = withSettings(create(QueueSchema, { name, priorityFactor: 1 }), options);
+      confirm(options, "Created", await connection.client(QueueService).createQueue({ queue }));
+    }),
+  );
+
+const update = settingsCommand("update")
+  .description("Change a queue: add to its settings, after clearing any that --clear names")
+  .addOption(new Option("--clear <settings...>", "empty these first").choices(CLEARABLE))
+  .action((name, options) =>
+    withConnection(options, async (connection) => {
+      const client = connection.client(QueueService);
+      const status = await retrying(connection, () => client.getQueue({ name }));
+      const queue = withSettings(create(QueueSchema, status.queue), options);
+      confirm(options, "Updated", await retrying(connection, () => client.updateQueue({ queue })));
+    }),
+  );
+
+const list = clientCommand("list")
+  .description("List the queues")
+  .action((options) =>
+    withConnection(options, async (connection) => {
+      const response = await retrying(connection, () => connection.client(QueueService).listQueues({}));
+      show(options, ListQueuesResponseSchema, response, ({ queues }) => queueTable(queues));
+    }),
+  );
+
+const showQueue = clientCommand("show")
+  .description("Show a queue in full")
+  .argument("<name>", "the queue", parseName)
+  .action((name, options) =>
+    withConnection(options, async (connection) => {
+      const status = await retrying(connection, () => connection.client(QueueService).getQueue({ name }));
+      show(options, QueueStatusSchema, status, queueDetails);
+    }),
+  );
+
+const deleteQueue = clientCommand("delete")
+  .description("Delete a queue that has no unfinished jobs")
+  .argument("<name>", "the queue", parseName)
+  .action((name, options) =>
+    withConnection(options, async (connection) => {
+      const response = await connection.client(QueueService).deleteQueue({ name });
+      if (!response.existed) throw new Error(`there is no queue "${name}"`);
+      if (options.json) printJson(DeleteQueueResponseSchema, response);
+      else note(`Deleted queue ${name}.`);
+    }),
+  );
+
+export const command = new Command("queue")
+  .description("A queue is a tenant's share of capacity: its weight, limits and permissions.")
+  .addCommand(createQueue)
+  .addCommand(list)
+  .addCommand(showQueue)
+  .addCommand(update)
+  .addCommand(deleteQueue)
+  .addHelpText(
+    "after",
+    examples([
+      "muster queue create research --priority-factor 2 --limit nvidia.com/gpu=50% --group-owner ml",
+      "muster queue update research --grant group:on-call=cancel,watch",
+      ["muster submit queue.yaml", "create or replace a queue from a file"],
+    ]),
+  );

@@ -1,0 +1,108 @@
+import { ConnectError } from "@connectrpc/connect";
+import { BadFieldSchema, type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../gen/muster/v1/run_pb.js";
+import type { Connection } from "../infra/client/connection.js";
+import { submitJobs } from "../infra/client/jobs.js";
+import { conclude, followJobs } from "./jobs/follow.js";
+import { jobsOf } from "./jobs/run-spec.js";
+import { untilSignal } from "./lifecycle.js";
+import { clientCommand, withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import {
+  collectPairs,
+  collectQuantities,
+  parseCount,
+  parseDuration,
+  parseMemory,
+  parseName,
+  parseNumber,
+  parseQuantityText,
+  refuse,
+} from "./options/parsers.js";
+import { note, show } from "./output/print.js";
+
+const INTERRUPTED = 130;
+const PATIENCE_MS = 2000;
+
+function collectEnv(text: string, earlier?: Record<string, string>): Record<string, string> {
+  if (text.includes("=")) return collectPairs(text, earlier);
+  return { ...earlier, [text]: process.env[text] ?? refuse("it is not set here: write NAME=VALUE") };
+}
+
+/** The request's own paths mean nothing to someone who typed flags. */
+function withoutPath(error: unknown): never {
+  const [field] = ConnectError.from(error).findDetails(BadFieldSchema);
+  if (!field) throw error;
+  const part = field.path.replace(/^jobs\[\d+\]\.(spec\.)?(pods\[\d+\]\.)?(containers\[\d+\]\.)?/, "");
+  throw new Error(`${part.replace(/\[\d+\]/g, "")}: ${field.problem}`);
+}
+
+function exitCodeOf(jobs: readonly Job[]): number {
+  const outcome = conclude(jobs);
+  return (outcome !== 0 && jobs.length === 1 && jobs[0]?.exitCode) || outcome;
+}
+
+async function attach(connection: Connection, jobIds: string[], options: { json?: true; quiet?: true }) {
+  const [first] = jobIds;
+  const detach = new AbortController();
+  void untilSignal(["SIGINT"]).then(() => detach.abort());
+  const waiting = setTimeout(() => options.quiet || note(`Job ${first} is waiting in its queue.`), PATIENCE_MS);
+  const jobs = await followJobs(
+    connection,
+    { jobIds },
+    {
+      progress: !options.quiet,
+      output: jobIds.length > 1 ? "labelled" : "plain",
+      json: options.json,
+      signal: detach.signal,
+      onChange: (job) => job.state !== JobState.QUEUED && clearTimeout(waiting),
+    },
+  ).finally(() => clearTimeout(waiting));
+  if (!detach.signal.aborted) return exitCodeOf(jobs);
+  note(`Detached. The job goes on: see "muster logs -f ${first}" and "muster cancel ${first}".`);
+  return INTERRUPTED;
+}
+
+export const command = clientCommand("run")
+  .description(
+    "Run a command as a job, show its output, and exit with its exit code. Ctrl-C detaches and leaves it " +
+      "running. The job gets this directory, PATH and virtual environment, unless it has an image.",
+  )
+  .usage("[options] -- <command...>")
+  .argument("<command...>", "the program and its arguments")
+  .passThroughOptions()
+  .option("-d, --detach", "print the job's id and return at once")
+  .option("--quiet", "print only the job's output")
+  .optionsGroup("The job:")
+  .option("-n, --name <name>", "its name in listings (default: the program or script)", parseName)
+  .option("-q, --queue <name>", 'its queue (default: "default")', parseName)
+  .option("-s, --job-set <name>", 'its job set (default: "default")', parseName)
+  .option("-p, --priority <number>", "its place in the queue; lower goes first", parseNumber)
+  .option("--label <key=value>", "a label; repeat for more", collectPairs)
+  .option("--image <image>", "a container image to run the command in", parseName)
+  .option("--workdir <dir>", "its working directory (default: this one)", parseName)
+  .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever", collectEnv)
+  .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
+  .optionsGroup("What each rank needs:")
+  .option("--cpu <quantity>", "CPUs, such as 4 or 500m", parseQuantityText, "1")
+  .option("--memory <quantity>", "memory, with a unit, such as 16Gi", parseMemory)
+  .option("--gpus <count>", "GPUs", parseCount)
+  .option("--resource <name=quantity>", "any other resource; repeat for more", collectQuantities)
+  .option("--cluster <name>", "run only in this cluster", parseName)
+  .option("--selector <key=value>", "run only on nodes with this label; repeat for more", collectPairs)
+  .addHelpText(
+    "after",
+    examples([
+      "muster run -- python train.py --lr 0.01",
+      "muster run --gpus 2 --memory 32Gi --time 12h --detach -- ./train.sh",
+    ]),
+  )
+  .action((words, options) =>
+    withConnection(options, async (connection) => {
+      const jobs = jobsOf(words, options, { cwd: process.cwd(), env: process.env });
+      const response = await submitJobs(connection, { jobs }).catch(withoutPath);
+      const jobIds = response.jobs.map((job) => job.jobId);
+      if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
+      else process.exitCode = await attach(connection, jobIds, options);
+    }),
+  );

@@ -1,0 +1,34 @@
+import { type Job, JobSchema } from "../gen/muster/v1/job_service_pb.js";
+import { hasEnded } from "../infra/client/jobs.js";
+import { jobTitle, statusText } from "./jobs/describe.js";
+import { conclude, followJobs, tally } from "./jobs/follow.js";
+import { selectingCommand, selectorOf } from "./jobs/selector.js";
+import { withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseDuration, refuse } from "./options/parsers.js";
+import { note, show } from "./output/print.js";
+
+/** As `timeout` exits. */
+const TIMED_OUT = 124;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+function parseTimeout(text: string): number {
+  const ms = parseDuration(text);
+  return ms <= LONGEST_TIMER_MS ? ms : refuse("it can be at most 24d");
+}
+
+export const command = selectingCommand("wait")
+  .description("Wait until jobs have ended, through server restarts. Exits 0 only if all of them succeeded.")
+  .option("--timeout <duration>", `give up after this long, and exit ${TIMED_OUT}`, parseTimeout)
+  .addHelpText("after", examples(["muster wait --job-set sweep --timeout 2h && ./summarise.sh"]))
+  .action((jobIds, options) =>
+    withConnection(options, async (connection) => {
+      const signal = options.timeout === undefined ? undefined : AbortSignal.timeout(options.timeout);
+      const onChange = (job: Job): void => {
+        if (hasEnded(job)) show(options, JobSchema, job, () => [`${jobTitle(job)}  ${statusText(job)}`]);
+      };
+      const jobs = await followJobs(connection, selectorOf(jobIds, options), { signal, onChange });
+      if (signal?.aborted) note(jobs.length > 0 ? `Timed out with ${tally(jobs)}` : "Timed out");
+      process.exitCode = signal?.aborted ? TIMED_OUT : conclude(jobs);
+    }),
+  );

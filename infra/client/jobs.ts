@@ -1,0 +1,105 @@
+import { randomUUID } from "node:crypto";
+import { create, equals, type MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type Job,
+  JobSchema,
+  JobService,
+  type ListJobsRequestSchema,
+  type ListJobsResponse,
+  ListJobsResponseSchema,
+  type Output,
+  ReadOutputRequestSchema,
+  SubmitJobsRequestSchema,
+  type SubmitJobsResponse,
+  type WatchJobsRequestSchema,
+} from "../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
+import type { Connection } from "./connection.js";
+import { resuming, retrying } from "./retry.js";
+
+const MAX_PAGE_SIZE = 1000;
+const ENDED = new Set([JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED]);
+
+export function hasEnded(job: Job): boolean {
+  return ENDED.has(job.state);
+}
+
+/** Stores each job once, even if the server fails before it answers: a job with no client id is given one. */
+export async function submitJobs(
+  connection: Connection,
+  init: MessageInitShape<typeof SubmitJobsRequestSchema>,
+): Promise<SubmitJobsResponse> {
+  const request = create(SubmitJobsRequestSchema, init);
+  const jobs = request.jobs.map((job) => (job.clientId ? job : { ...job, clientId: randomUUID() }));
+  const client = connection.client(JobService);
+  const response = await retrying(connection, () => client.submitJobs({ ...request, jobs }));
+  response.jobs.forEach((job, index) => {
+    // Under an id made here, the earlier job can only be this call's own first attempt.
+    if (!request.jobs[index]?.clientId) job.duplicate = false;
+  });
+  return response;
+}
+
+/** Gathers pages, up to `limit` jobs. The page token is set if there are more. */
+export async function listJobs(
+  connection: Connection,
+  request: MessageInitShape<typeof ListJobsRequestSchema>,
+  limit = Number.POSITIVE_INFINITY,
+): Promise<ListJobsResponse> {
+  const client = connection.client(JobService);
+  const all = create(ListJobsResponseSchema, { nextPageToken: request.pageToken });
+  do {
+    const pageSize = Math.min(limit - all.jobs.length, MAX_PAGE_SIZE);
+    const next = { ...request, pageSize, pageToken: all.nextPageToken };
+    const page = await retrying(connection, () => client.listJobs(next));
+    all.jobs.push(...page.jobs);
+    all.nextPageToken = page.nextPageToken;
+  } while (all.nextPageToken && all.jobs.length < limit);
+  return all;
+}
+
+/** Yields each selected job as it is now and whenever it changes, through outages and without repeats. */
+export async function* watchJobs(
+  connection: Connection,
+  request: MessageInitShape<typeof WatchJobsRequestSchema>,
+  signal?: AbortSignal,
+): AsyncGenerator<Job> {
+  const client = connection.client(JobService);
+  const seen = new Map<string, Job>();
+  for await (const job of resuming(connection, (call) => client.watchJobs(request, { signal: call }), signal)) {
+    const earlier = seen.get(job.id);
+    seen.set(job.id, job);
+    if (!earlier || !equals(JobSchema, earlier, job)) yield job;
+  }
+}
+
+/** Yields a run's output through outages, each byte once. */
+export function readOutput(
+  connection: Connection,
+  init: MessageInitShape<typeof ReadOutputRequestSchema>,
+  signal?: AbortSignal,
+): AsyncGenerator<Output> {
+  const client = connection.client(JobService);
+  const request = create(ReadOutputRequestSchema, init);
+  const cursors = { ...request.cursors };
+  let { attempt } = request;
+  async function* open(call: AbortSignal): AsyncGenerator<Output> {
+    // Until a cursor covers them, these would come again on resuming.
+    let held: Output[] = [];
+    for await (const output of client.readOutput({ ...request, attempt, cursors }, { signal: call })) {
+      attempt ||= output.attempt;
+      if (output.cursor === 0n && output.data.length > 0) {
+        held.push(output);
+        continue;
+      }
+      if (output.cursor !== 0n) {
+        cursors[output.pod] = output.cursor;
+        yield* held.filter(({ pod }) => pod === output.pod);
+        held = held.filter(({ pod }) => pod !== output.pod);
+      }
+      yield output;
+    }
+    yield* held;
+  }
+  return resuming(connection, open, signal);
+}
