@@ -22,7 +22,11 @@ export const command = clientCommand("audit")
     withConnection(options, async (connection) => {
       const { job: jobIds, queue, jobSet, follow } = options;
       const jobs = jobIds || queue || jobSet ? { jobIds, queue, jobSet } : undefined;
-      for await (const entry of tailLog(connection, { afterPosition: BigInt(options.after ?? 0), follow, jobs })) {
+      for await (const entry of tailLog(connection, {
+        afterPosition: BigInt(options.after ?? 0),
+        follow,
+        jobs,
+      })) {
         show(options, LogEntrySchema, entry, entryLine);
         await drained();
       }

@@ -7,7 +7,10 @@ import { examples } from "./options/help.js";
 export const command = selectingCommand("cancel")
   .description("Cancel jobs. A running one gets SIGTERM, and SIGKILL after its grace period.")
   .option("--reason <text>", "why, for the job's owner and the audit")
-  .addHelpText("after", examples(["muster cancel 01jb2", 'muster cancel --job-set sweep --reason "bad data"']))
+  .addHelpText(
+    "after",
+    examples(["muster cancel 01jb2", 'muster cancel --job-set sweep --reason "bad data"']),
+  )
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       const request = { selector: selectorOf(jobIds, options), reason: options.reason };

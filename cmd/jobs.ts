@@ -15,7 +15,9 @@ const STATES = new Map<string, readonly JobState[]>([
 const STATE_NAMES = [...STATES.keys()].join(", ");
 
 function collectStates(text: string, earlier: JobState[] = []): JobState[] {
-  const named = collectList(text.toLowerCase()).map((name) => STATES.get(name) ?? refuse(`choose from ${STATE_NAMES}`));
+  const named = collectList(text.toLowerCase()).map(
+    (name) => STATES.get(name) ?? refuse(`choose from ${STATE_NAMES}`),
+  );
   return [...earlier, ...named.flat()];
 }
 

@@ -52,7 +52,12 @@ export const command = selectingCommand("logs")
       const labelled = selector.jobIds.length !== 1;
       if (options.follow && options.attempt === undefined) {
         const output = labelled ? "labelled" : "plain";
-        await followJobs(connection, selector, { output, from: "latest", pod: options.pod, json: options.json });
+        await followJobs(connection, selector, {
+          output,
+          from: "latest",
+          pod: options.pod,
+          json: options.json,
+        });
         return;
       }
       const failures: Error[] = [];

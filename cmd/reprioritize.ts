@@ -12,7 +12,9 @@ export const command = selectingCommand("reprioritize")
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       const request = { selector: selectorOf(jobIds, options), priority: options.priority };
-      const changed = await retrying(connection, () => connection.client(JobService).reprioritizeJobs(request));
+      const changed = await retrying(connection, () =>
+        connection.client(JobService).reprioritizeJobs(request),
+      );
       showChanged(options, changed, { done: "Reprioritized", none: "No job was left to reprioritize." });
     }),
   );

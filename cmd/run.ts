@@ -46,7 +46,10 @@ async function attach(connection: Connection, jobIds: string[], options: { json?
   const [first] = jobIds;
   const detach = new AbortController();
   void untilSignal(["SIGINT"]).then(() => detach.abort());
-  const waiting = setTimeout(() => options.quiet || note(`Job ${first} is waiting in its queue.`), PATIENCE_MS);
+  const waiting = setTimeout(
+    () => options.quiet || note(`Job ${first} is waiting in its queue.`),
+    PATIENCE_MS,
+  );
   const jobs = await followJobs(
     connection,
     { jobIds },

@@ -8,4 +8,18 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     // serve
     // agent
   ],
+  "Run jobs": [
+    ["run", "Run a command as a job", () => import("./run.js")],
+    ["jobs", "List jobs, or show one", () => import("./jobs.js")],
+    ["logs", "Print jobs' output", () => import("./logs.js")],
+    ["watch", "Print jobs' states as they change", () => import("./watch.js")],
+    ["wait", "Wait until jobs have ended", () => import("./wait.js")],
+    ["cancel", "Cancel jobs", () => import("./cancel.js")],
+    ["reprioritize", "Move jobs within their queue", () => import("./reprioritize.js")],
+  ],
+  Manage: [
+    ["queue", "Create, list and change queues", () => import("./queue.js")],
+    ["node", "List and drain nodes", () => import("./node.js")],
+  ],
+  "Read the log": [["audit", "Print the log's events", () => import("./audit.js")]],
 };

@@ -61,7 +61,10 @@ export function jobTable(jobs: readonly Job[], withOwner: boolean, nowMs = Date.
 
 function commandsOf(pod: Pod): string[] {
   return pod.containers.map(({ command, args, image }) =>
-    [...command, ...args].map(shellWord).concat(image ? `(image ${image})` : []).join(" "),
+    [...command, ...args]
+      .map(shellWord)
+      .concat(image ? `(image ${image})` : [])
+      .join(" "),
   );
 }
 

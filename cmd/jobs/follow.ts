@@ -79,7 +79,10 @@ class Follower {
     this.readers.set(run.attempt, reader);
     const { json, pod, output } = this.options;
     const request = { jobId: job.id, attempt: run.attempt, pod, follow: true };
-    const style = { json, prefix: outputPrefix(job, pod === undefined ? run : undefined, output === "labelled") };
+    const style = {
+      json,
+      prefix: outputPrefix(job, pod === undefined ? run : undefined, output === "labelled"),
+    };
     this.afterOutput(() =>
       this.turn(() => printOutput(readOutput(this.connection, request, reader.signal), style)).catch(
         (error: unknown) => note(`muster: cannot read the output of ${job.id}: ${messageOf(error)}`),
@@ -144,7 +147,9 @@ export async function followJobs(
 /** Such as "3 jobs: 2 succeeded, 1 failed". */
 export function tally(jobs: readonly Job[]): string {
   const states = [...new Set(jobs.map((job) => job.state))].sort();
-  const counts = states.map((state) => `${jobs.filter((job) => job.state === state).length} ${stateText(state)}`);
+  const counts = states.map(
+    (state) => `${jobs.filter((job) => job.state === state).length} ${stateText(state)}`,
+  );
   return `${plural(jobs.length, "job")}: ${counts.join(", ")}`;
 }
 

@@ -43,7 +43,9 @@ function defaultName([program = "", script]: readonly string[]): string {
 function podOf(command: readonly string[], options: RunOptions, caller: Caller): Pod {
   // An image has its own directories and programs.
   const onHost = options.image === undefined;
-  const inherited = INHERITED.flatMap((name) => (onHost && caller.env[name] ? [[name, caller.env[name]]] : []));
+  const inherited = INHERITED.flatMap((name) =>
+    onHost && caller.env[name] ? [[name, caller.env[name]]] : [],
+  );
   const env: Record<string, string> = { ...Object.fromEntries(inherited), ...options.env };
   const container = {
     name: "main",

@@ -68,7 +68,8 @@ export async function printOutput(outputs: AsyncIterable<Output>, style: OutputS
       }
       const key = `${output.pod} ${output.stderr}`;
       const channel =
-        channels.get(key) ?? new Channel(output.stderr ? process.stderr : process.stdout, style.prefix(output.pod));
+        channels.get(key) ??
+        new Channel(output.stderr ? process.stderr : process.stdout, style.prefix(output.pod));
       channels.set(key, channel);
       if (output.notice) note(`${style.prefix(output.pod)}muster: ${output.notice}`);
       channel.push(output.data);

@@ -32,6 +32,10 @@ export function durationText(ms: number): string {
   return parts.join("");
 }
 
-export function spanText(start: Timestamp | undefined, end: Timestamp | undefined, nowMs = Date.now()): string {
+export function spanText(
+  start: Timestamp | undefined,
+  end: Timestamp | undefined,
+  nowMs = Date.now(),
+): string {
   return start ? durationText((end ? msOf(end) : nowMs) - msOf(start)) : "";
 }

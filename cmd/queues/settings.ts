@@ -17,12 +17,15 @@ export interface QueueSettings {
 
 function parseFraction(text: string): number {
   const fraction = text.endsWith("%") ? parseNumber(text.slice(0, -1)) / 100 : parseNumber(text);
-  return fraction >= 0 && fraction <= 1 ? fraction : refuse("write a share of all capacity, such as 0.5 or 50%");
+  return fraction >= 0 && fraction <= 1
+    ? fraction
+    : refuse("write a share of all capacity, such as 0.5 or 50%");
 }
 
 function collectGrants(text: string, earlier: QueuePermission[] = []): QueuePermission[] {
   const [, kind, name, verbs] = /^(user|group):(.+)=([^=]+)$/i.exec(text) ?? [];
-  if (!kind || !name || !verbs) refuse("write user:NAME=VERBS or group:NAME=VERBS, such as group:ml=submit,watch");
+  if (!kind || !name || !verbs)
+    refuse("write user:NAME=VERBS or group:NAME=VERBS, such as group:ml=submit,watch");
   const subjects = [{ kind: kind.toLowerCase() === "user" ? "User" : "Group", name }];
   return [...earlier, create(QueuePermissionSchema, { subjects, verbs: collectList(verbs) })];
 }
@@ -35,7 +38,11 @@ export function settingsCommand(name: string) {
     .option("--owner <users>", "users who may do anything in it", collectList)
     .option("--group-owner <groups>", "groups who may do anything in it", collectList)
     .option("--limit <resource=share>", "the most that it may hold, such as cpu=50%", pairsOf(parseFraction))
-    .option("--grant <who=verbs>", "user:NAME or group:NAME = submit,cancel,preempt,reprioritize,watch", collectGrants)
+    .option(
+      "--grant <who=verbs>",
+      "user:NAME or group:NAME = submit,cancel,preempt,reprioritize,watch",
+      collectGrants,
+    )
     .option("--label <key=value>", "a label; repeat for more", collectPairs);
 }
 

@@ -66,7 +66,11 @@ export async function* watchJobs(
 ): AsyncGenerator<Job> {
   const client = connection.client(JobService);
   const seen = new Map<string, Job>();
-  for await (const job of resuming(connection, (call) => client.watchJobs(request, { signal: call }), signal)) {
+  for await (const job of resuming(
+    connection,
+    (call) => client.watchJobs(request, { signal: call }),
+    signal,
+  )) {
     const earlier = seen.get(job.id);
     seen.set(job.id, job);
     if (!earlier || !equals(JobSchema, earlier, job)) yield job;

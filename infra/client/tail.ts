@@ -11,7 +11,11 @@ export async function* tailLog(
 ): AsyncGenerator<LogEntry> {
   const client = connection.client(LogService);
   let request = create(TailRequestSchema, init);
-  for await (const response of resuming(connection, (call) => client.tail(request, { signal: call }), signal)) {
+  for await (const response of resuming(
+    connection,
+    (call) => client.tail(request, { signal: call }),
+    signal,
+  )) {
     request = { ...request, afterPosition: response.position, fromEnd: false };
     yield* response.entries;
   }

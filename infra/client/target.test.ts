@@ -1,0 +1,72 @@
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { parseAddress } from "./address.js";
+import { announceLocalServer, findLocalServers } from "./local-server.js";
+import { resolveTarget } from "./target.js";
+
+const local = { address: "http://127.0.0.1:6000", token: "secret", pid: 1, startMs: 0 };
+const tokenAt = ({ token }, address) => (typeof token === "function" ? token(address) : token);
+
+test.each([
+  ["head:7000", "http://head:7000"],
+  ["HEAD", "http://head:50051"],
+  ["[::1]", "http://[::1]:50051"],
+  ["https://head/", "https://head"],
+])("reads the address %s", (text, url) => expect(parseAddress(text)).toBe(url));
+
+test.each([
+  "",
+  ":7000",
+  "head:port",
+  "head:70000",
+  "ftp://head",
+  "http://head/api",
+  "http://me:hunter2@head",
+])("refuses the address %j", (text) => {
+  expect(() => parseAddress(text)).toThrow(/is not a server's address/);
+  expect(() => parseAddress(text)).not.toThrow(/hunter2/);
+});
+
+test("flags come before the environment, and the environment before a local server", () => {
+  const env = { MUSTER_ADDRESS: "a:1, b:2", MUSTER_TOKEN: "from-env\n" };
+  expect(resolveTarget({ addresses: ["c:3"], token: "t" }, env, () => [local])).toEqual({
+    addresses: ["http://c:3"],
+    token: "t",
+  });
+  expect(resolveTarget({}, env, () => [local])).toEqual({
+    addresses: ["http://a:1", "http://b:2"],
+    token: "from-env",
+  });
+  expect(resolveTarget({}, {}, () => [local]).addresses).toEqual([local.address]);
+});
+
+test("a local server's token goes to its address alone", () => {
+  const addresses = ["localhost:6000", "127.0.0.1:6001", "[::1]:6000", "head:6000"];
+  const target = resolveTarget({ addresses }, {}, () => [local]);
+  expect(target.addresses[0]).toBe(local.address);
+  expect(target.addresses.map((address) => tokenAt(target, address))).toEqual([
+    "secret",
+    undefined,
+    undefined,
+    undefined,
+  ]);
+});
+
+test("a server is found while its process lives, and only its user can read the record", () => {
+  const state = mkdtempSync(join(tmpdir(), "muster-state-"));
+  onTestFinished(() => rmSync(state, { recursive: true }));
+  announceLocalServer({ address: "http://0.0.0.0:6000", token: "secret" }, state);
+  expect(findLocalServers(state)).toMatchObject([{ address: local.address, token: "secret" }]);
+
+  const path = join(
+    state,
+    readdirSync(state, { recursive: true }).find((name) => name.endsWith(".json")),
+  );
+  expect(statSync(path).mode & 0o077).toBe(0);
+  const gone = spawnSync("true").pid;
+  writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, "utf8")), pid: gone }));
+  expect(findLocalServers(state)).toEqual([]);
+});
