@@ -1,3 +1,4 @@
+import type { ClientHttp2Stream } from "node:http2";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 
@@ -14,31 +15,53 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
   [/Protocol error|HTTP 404|content.type/, STRANGER],
 ];
 
+function ignore(): void {}
+
+/** The library stops listening to a session that has failed before Node reports it, which would end the process. */
+class Session extends Http2SessionManager {
+  readonly transport: Transport = createGrpcTransport({
+    baseUrl: this.authority,
+    sessionManager: this,
+    readMaxBytes: MAX_RESPONSE_BYTES,
+  });
+
+  override async request(...args: Parameters<Http2SessionManager["request"]>): Promise<ClientHttp2Stream> {
+    const stream = await super.request(...args);
+    stream.session?.off("error", ignore).on("error", ignore);
+    return stream;
+  }
+}
+
 /** One server, over one HTTP/2 connection that is opened again when needed. */
 export class Endpoint {
-  readonly transport: Transport;
-  private readonly session: Http2SessionManager;
+  private session: Session;
 
   constructor(
     readonly address: string,
-    ca?: string | Buffer,
+    private readonly ca?: string | Buffer,
   ) {
-    this.session = new Http2SessionManager(address, PINGS, { ca });
-    this.transport = createGrpcTransport({
-      baseUrl: address,
-      sessionManager: this.session,
-      readMaxBytes: MAX_RESPONSE_BYTES,
-    });
+    this.session = new Session(address, PINGS, { ca });
+  }
+
+  get transport(): Transport {
+    return this.session.transport;
   }
 
   /** If this throws, nothing has been sent. */
   async open(): Promise<void> {
-    if (this.session.state() === "open") return;
-    const timeout = new ConnectError("timed out", Code.Unavailable);
-    const timer = setTimeout(() => this.session.abort(timeout), CONNECT_TIMEOUT_MS);
-    const state = await this.session.connect();
-    clearTimeout(timer);
-    if (state === "error") throw this.outage(ConnectError.from(this.session.error()));
+    const { session } = this;
+    if (session.state() === "open") return;
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<"late">((resolve) => {
+      timer = setTimeout(resolve, CONNECT_TIMEOUT_MS, "late");
+    });
+    const state = await Promise.race([session.connect(), late]).finally(() => clearTimeout(timer));
+    if (state === "error") throw this.outage(ConnectError.from(session.error() ?? "connection closed"));
+    if (state !== "late") return;
+    // A session whose ping was cut short waits for it for ever, so it is not used again.
+    session.abort();
+    if (this.session === session) this.session = new Session(this.address, PINGS, { ca: this.ca });
+    throw this.outage(new ConnectError("timed out"));
   }
 
   /** A broken connection shows up under many codes. This gives them all one: UNAVAILABLE. */
