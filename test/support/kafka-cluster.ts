@@ -5,8 +5,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { freePorts } from "./free-ports.js";
 import { kafkaClassPath } from "./kafka-jars.js";
+import { freePort } from "./process.js";
 
 // Test brokers are short-lived and share the machine, so they start quickly rather than run quickly.
 const JAVA = [
@@ -85,7 +85,9 @@ function propertiesOf({ id, port, controllerPort, voters, dir, protocol }) {
 export async function startKafkaCluster({ size = 1, protocol = "PLAINTEXT", settings = {} } = {}) {
   const java = [...JAVA, "-cp", await kafkaClassPath()];
   const dir = mkdtempSync(join(tmpdir(), "muster-kafka-"));
-  const ports = await freePorts(2 * size);
+  const unique = new Set<number>();
+  while (unique.size < 2 * size) unique.add(await freePort());
+  const ports = [...unique];
   const voters = ports.slice(size).map((port, index) => `${index + 1}@127.0.0.1:${port}`);
   const nodes = ports.slice(0, size).map((port, index) => {
     const id = index + 1;
