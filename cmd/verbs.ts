@@ -6,7 +6,7 @@ type Verb = readonly [name: string, summary: string, load: () => Promise<{ comma
 export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   "Start Muster": [
     // serve
-    // agent
+    ["agent", "Add this machine to a cluster, and run its jobs", () => import("./agent.js")],
   ],
   "Run jobs": [
     ["run", "Run a command as a job", () => import("./run.js")],

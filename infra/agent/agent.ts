@@ -1,0 +1,114 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createClient, type Transport } from "@connectrpc/connect";
+import { AgentService } from "../../gen/muster/v1/agent_service_pb.js";
+import { Cause } from "../../gen/muster/v1/run_pb.js";
+import { lockDirectory } from "../log/lock.js";
+import type { Logger } from "../logger.js";
+import type { Executor, OpenExecutor } from "./executor.js";
+import { readIfThere } from "./files.js";
+import { Ledger } from "./ledger.js";
+import { openProcessExecutor, type ProcessOptions } from "./process/executor.js";
+import { Session } from "./session.js";
+
+export const DEFAULT_CLUSTER = "local";
+/** How long a leaving agent waits for a server that does not answer. */
+const FAREWELL_MS = 3_000;
+
+export interface AgentOptions extends ProcessOptions {
+  readonly connection: { readonly transport: Transport };
+  readonly cluster?: string;
+  /** In place of the process executor. */
+  readonly executor?: OpenExecutor;
+}
+
+export interface Agent {
+  /** Resolves when the server first welcomes the agent. */
+  readonly ready: Promise<void>;
+  /** Resolves if the server refuses the agent for good. */
+  readonly failed: Promise<Error>;
+  /** Jobs go on, for the next agent to adopt, unless `stopJobs` evicts them and removes the nodes. */
+  close(options?: { readonly stopJobs?: boolean; readonly reason?: string }): Promise<void>;
+}
+
+/** Adopts the pods in `dir`, then dials the server for as long as it takes. */
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const dir = resolve(options.dir);
+  const lock = lockDirectory(dir);
+  try {
+    const agentId = agentIdIn(dir);
+    const ledger = new Ledger(options.logger);
+    const executor = await (options.executor?.(ledger, agentId) ??
+      openProcessExecutor({ ...options, dir }, ledger));
+    return connect(options, { agentId, ledger, executor, unlock: () => lock.release() });
+  } catch (error) {
+    lock.release();
+    throw error;
+  }
+}
+
+interface Parts {
+  readonly agentId: string;
+  readonly ledger: Ledger;
+  readonly executor: Executor;
+  unlock(): void;
+}
+
+function connect({ connection, cluster = DEFAULT_CLUSTER, logger }: AgentOptions, parts: Parts): Agent {
+  const { agentId, ledger, executor } = parts;
+  let onWelcome = (): void => {};
+  const ready = new Promise<void>((welcomed) => {
+    onWelcome = welcomed;
+  });
+  const client = createClient(AgentService, connection.transport);
+  const identity = { cluster, agentId, incarnation: randomUUID() };
+  const session = new Session({ client, identity, executor, ledger, logger, onWelcome });
+  const running = session.run();
+  const failed = new Promise<Error>((refused) => void running.catch(refused));
+  const ended = running.catch(() => {});
+
+  async function close(stopJobs: boolean, reason: string): Promise<void> {
+    if (stopJobs) {
+      session.withdraw();
+      await evict(parts, reason, logger);
+      session.sayGoodbye();
+      await Promise.race([ended, sleep(FAREWELL_MS, undefined, { ref: false })]);
+    }
+    session.close();
+    await ended;
+    await executor.close();
+    parts.unlock();
+  }
+
+  let closing: Promise<void> | undefined;
+  return {
+    ready,
+    failed,
+    close({ stopJobs = false, reason = "its agent was stopped" } = {}) {
+      closing ??= close(stopJobs, reason);
+      return closing;
+    },
+  };
+}
+
+/** Stops every pod, and gives the server a moment to record the exits. */
+async function evict({ ledger, executor }: Parts, message: string, logger: Logger): Promise<void> {
+  const live = (): number => ledger.reports().filter(({ exit }) => !exit).length;
+  if (live() > 0) logger.info({ pods: live() }, "stopping the jobs");
+  ledger.evict(executor, { cause: Cause.EVICTED, message, immediately: false });
+  while (live() > 0) await once(ledger, "report");
+  const signal = AbortSignal.timeout(FAREWELL_MS);
+  while (ledger.size > 0 && !signal.aborted) await once(ledger, "forgotten", { signal }).catch(() => {});
+}
+
+function agentIdIn(dir: string): string {
+  const path = join(dir, "agent-id");
+  const kept = readIfThere(path)?.trim();
+  if (kept) return kept;
+  const id = randomUUID();
+  writeFileSync(path, `${id}\n`, { flush: true });
+  return id;
+}

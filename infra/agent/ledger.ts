@@ -1,0 +1,90 @@
+import { EventEmitter } from "node:events";
+import { create } from "@bufbuild/protobuf";
+import {
+  type Assignment,
+  type PodRef,
+  type PodReport,
+  PodReportSchema,
+} from "../../gen/muster/v1/agent_service_pb.js";
+import { Cause, type PodExit, type PodStart } from "../../gen/muster/v1/run_pb.js";
+import type { Logger } from "../logger.js";
+import { type Executor, type ExecutorEvents, podKey, type Stop, stoppedBeforeStart } from "./executor.js";
+
+/** The pods that the server has not yet told the agent to forget, and what has happened to each. */
+export class Ledger
+  extends EventEmitter<{ report: [PodReport]; nodes: []; forgotten: [] }>
+  implements ExecutorEvents
+{
+  readonly #reports = new Map<string, PodReport>();
+  #refusal: Stop | undefined;
+
+  constructor(private readonly logger: Logger) {
+    super();
+  }
+
+  get size(): number {
+    return this.#reports.size;
+  }
+
+  reports(): PodReport[] {
+    return [...this.#reports.values()];
+  }
+
+  adopted(ref: PodRef): void {
+    this.#reportOf(ref);
+  }
+
+  started(ref: PodRef, start: PodStart): void {
+    this.logger.debug({ job: ref.jobId, pod: ref.pod }, "a pod started");
+    this.emit("report", Object.assign(this.#reportOf(ref), { start }));
+  }
+
+  exited(ref: PodRef, exit: PodExit): void {
+    this.logger.debug({ job: ref.jobId, pod: ref.pod, failure: exit.message }, "a pod exited");
+    this.emit("report", Object.assign(this.#reportOf(ref), { exit }));
+  }
+
+  nodesChanged(): void {
+    this.emit("nodes");
+  }
+
+  assign(executor: Executor, assignment: Assignment): void {
+    const { ref } = assignment;
+    if (!ref || this.#reports.has(podKey(ref))) return;
+    this.#reportOf(ref);
+    if (this.#refusal) this.exited(ref, stoppedBeforeStart(this.#refusal));
+    else executor.start(assignment);
+  }
+
+  stop(executor: Executor, ref: PodRef, stop: Stop): void {
+    const report = this.#reports.get(podKey(ref));
+    if (!report) this.exited(ref, stoppedBeforeStart(stop));
+    else if (report.exit) this.emit("report", report);
+    else executor.stop(ref, stop);
+  }
+
+  /** Stops every pod, and any that is assigned from now on. */
+  evict(executor: Executor, stop: Stop): void {
+    this.#refusal = stop;
+    for (const { ref, exit } of this.reports()) if (ref && !exit) executor.stop(ref, stop);
+  }
+
+  forget(executor: Executor, ref: PodRef): void {
+    const report = this.#reports.get(podKey(ref));
+    if (!report) return;
+    if (!report.exit) {
+      // Its exit will be reported, and forgotten in turn.
+      executor.stop(ref, { cause: Cause.CANCELLED, message: "the run is over", immediately: true });
+      return;
+    }
+    this.#reports.delete(podKey(ref));
+    executor.forget(ref);
+    this.emit("forgotten");
+  }
+
+  #reportOf(ref: PodRef): PodReport {
+    const report = this.#reports.get(podKey(ref)) ?? create(PodReportSchema, { ref });
+    this.#reports.set(podKey(ref), report);
+    return report;
+  }
+}

@@ -1,0 +1,46 @@
+import { hostname } from "node:os";
+import { create } from "@bufbuild/protobuf";
+import { CPU, MEMORY } from "../../../domain/capacity/resources.js";
+import { ImageSupport, type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
+import { detectCapacity, type Gpus } from "./capacity.js";
+
+export interface NodeOptions {
+  readonly dir: string;
+  /** The host name by default. */
+  readonly node?: string;
+  /** How other nodes reach this one. The host name by default. */
+  readonly advertise?: string;
+  /** Quantities, in place of what is detected. */
+  readonly cpu?: string;
+  readonly memory?: string;
+  readonly resources?: Readonly<Record<string, string>>;
+  readonly labels?: Readonly<Record<string, string>>;
+  readonly accelerator?: string;
+  readonly slice?: string;
+  readonly ignoreImages?: boolean;
+}
+
+/** Kubernetes' names for what Node calls `process.arch`, where they differ. */
+const ARCHITECTURES: Partial<Record<string, string>> = { x64: "amd64", ppc64: "ppc64le" };
+
+export async function describeNode(options: NodeOptions): Promise<{ spec: NodeSpec; gpus: Gpus }> {
+  const { dir, cpu, memory, accelerator, slice } = options;
+  const given = { ...options.resources, ...(cpu && { [CPU]: cpu }), ...(memory && { [MEMORY]: memory }) };
+  const { resources, gpus } = await detectCapacity(dir, given);
+  const spec = create(NodeSpecSchema, {
+    name: options.node ?? hostname(),
+    host: options.advertise ?? hostname(),
+    resources,
+    labels: {
+      "kubernetes.io/os": process.platform,
+      "kubernetes.io/arch": ARCHITECTURES[process.arch] ?? process.arch,
+      ...(gpus.product && { "nvidia.com/gpu.product": gpus.product }),
+      ...options.labels,
+    },
+    executor: "process",
+    images: options.ignoreImages ? ImageSupport.IGNORED : ImageSupport.UNSPECIFIED,
+    accelerator,
+    slice,
+  });
+  return { spec, gpus };
+}

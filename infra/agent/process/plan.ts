@@ -1,0 +1,85 @@
+import { resolve } from "node:path";
+import { quoted } from "../../../domain/refusal.js";
+import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
+import type { Container, Pod } from "../../../gen/muster/v1/spec_pb.js";
+import type { Environment } from "../executor.js";
+import type { Step } from "./script.js";
+
+/** The layers of a container's environment, around its own variables. */
+export interface Surroundings {
+  readonly defaults: Environment;
+  /** What the job may not change. */
+  readonly fixed: Environment;
+  /** Where a container with no working directory runs. */
+  readonly dir: string;
+}
+
+function containersOf(pod: Pod): Container[] {
+  return [...pod.initContainers, ...pod.containers];
+}
+
+/** Throws the reason why host processes cannot stand in for this pod, if there is one. */
+export function checkPod(pod: Pod, ignoreImages: boolean): void {
+  if (pod.needsKubernetes.length > 0) {
+    throw new Error(
+      `it needs ${pod.needsKubernetes.join(", ")}, which only the Kubernetes executor provides`,
+    );
+  }
+  if (pod.containers.length === 0) throw new Error("it has no container");
+  for (const { name, image, command } of containersOf(pod)) {
+    const container = `container ${quoted(name)}`;
+    if (image && !ignoreImages) {
+      throw new Error(
+        `${container} names an image, and this node's agent was started without --ignore-images`,
+      );
+    }
+    if (command[0]) continue;
+    const why = image ? `, and this node runs host processes, not the entry point of ${quoted(image)}` : "";
+    throw new Error(`${container} has no command${why}`);
+  }
+}
+
+export function notesOn(pod: Pod, { fixed }: Surroundings): string[] {
+  const notes = containersOf(pod).flatMap(({ image, env }) => [
+    ...(image ? [`the image ${quoted(image)} was not used: the command ran on the host`] : []),
+    ...env
+      .filter(({ name, value }) => Object.hasOwn(fixed, name) && fixed[name] !== value)
+      .map(({ name }) => `the job's ${name} was not used: the agent sets it`),
+  ]);
+  return [...new Set(notes)];
+}
+
+export function addressesOf({ spec }: Assignment, host: string): Record<number, string> {
+  const ports = spec?.exposures.flatMap((exposure) => exposure.ports) ?? [];
+  return Object.fromEntries(
+    ports.map((port) => [port, `${host.includes(":") ? `[${host}]` : host}:${port}`]),
+  );
+}
+
+/** Kubernetes' rule: `$(NAME)` is replaced if NAME is set, and `$$` is one `$`. */
+export function expandReferences(text: string, env: ReadonlyMap<string, string>): string {
+  return text.replace(/\$\$|\$\(([^)]*)\)/g, (whole, name?: string) =>
+    name === undefined ? "$" : (env.get(name) ?? whole),
+  );
+}
+
+export function stepOf(pod: Pod, container: Container, { defaults, fixed, dir }: Surroundings): Step {
+  const env = new Map(Object.entries({ ...defaults, ...fixed }));
+  // A command line that never was a Kubernetes spec is taken as typed.
+  const expand = (text: string): string =>
+    pod.kubernetesSpec.length > 0 ? expandReferences(text, env) : text;
+  for (const { name, value } of container.env) if (!Object.hasOwn(fixed, name)) env.set(name, expand(value));
+  const argv = [...container.command, ...container.args].map(expand);
+
+  const badName = [...env.keys()].find((name) => !/^[^=\0]+$/.test(name));
+  if (badName !== undefined) throw new Error(`${quoted(badName)} cannot name an environment variable`);
+  if ([...argv, ...env.values(), container.workingDir].some((text) => text.includes("\0"))) {
+    throw new Error(`container ${quoted(container.name)} has a NUL character, which no process can be given`);
+  }
+  return {
+    name: container.name,
+    argv,
+    env: Object.fromEntries(env),
+    dir: resolve(dir, container.workingDir),
+  };
+}
