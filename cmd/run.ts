@@ -1,10 +1,10 @@
-import { ConnectError } from "@connectrpc/connect";
-import { BadFieldSchema, type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
+import { type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Connection } from "../infra/client/connection.js";
 import { submitJobs } from "../infra/client/jobs.js";
 import { conclude, followJobs } from "./jobs/follow.js";
 import { jobsOf } from "./jobs/run-spec.js";
+import { idsOf, locatedBy } from "./jobs/submit-work.js";
 import { untilSignal } from "./lifecycle.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
@@ -29,12 +29,9 @@ function collectEnv(text: string, earlier?: Record<string, string>): Record<stri
   return { ...earlier, [text]: process.env[text] ?? refuse("it is not set here: write NAME=VALUE") };
 }
 
-/** The request's own paths mean nothing to someone who typed flags. */
-function withoutPath(error: unknown): never {
-  const [field] = ConnectError.from(error).findDetails(BadFieldSchema);
-  if (!field) throw error;
-  const part = field.path.replace(/^jobs\[\d+\]\.(spec\.)?(pods\[\d+\]\.)?(containers\[\d+\]\.)?/, "");
-  throw new Error(`${part.replace(/\[\d+\]/g, "")}: ${field.problem}`);
+/** Where the field lies in the request means nothing to someone who typed flags. */
+function fieldName(path: string): string {
+  return path.replace(/\[\d+\]/g, "").replace(/^jobs\.(spec\.)?(pods\.)?(containers\.)?/, "");
 }
 
 function exitCodeOf(jobs: readonly Job[]): number {
@@ -103,8 +100,8 @@ export const command = clientCommand("run")
   .action((words, options) =>
     withConnection(options, async (connection) => {
       const jobs = jobsOf(words, options, { cwd: process.cwd(), env: process.env });
-      const response = await submitJobs(connection, { jobs }).catch(withoutPath);
-      const jobIds = response.jobs.map((job) => job.jobId);
+      const response = await submitJobs(connection, { jobs }).catch(locatedBy(fieldName));
+      const jobIds = idsOf(response);
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
       else process.exitCode = await attach(connection, jobIds, options);
     }),

@@ -10,6 +10,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   ],
   "Run jobs": [
     ["run", "Run a command as a job", () => import("./run.js")],
+    ["submit", "Submit job and queue files", () => import("./submit.js")],
     ["jobs", "List jobs, or show one", () => import("./jobs.js")],
     ["logs", "Print jobs' output", () => import("./logs.js")],
     ["watch", "Print jobs' states as they change", () => import("./watch.js")],

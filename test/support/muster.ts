@@ -41,7 +41,7 @@ export function shellJob(script: string, job: MessageInitShape<typeof NewJobSche
   return { ...job, spec: { pods, ...job.spec } } as MessageInitShape<typeof NewJobSchema>;
 }
 
-/** A server in a sandbox, whose `cli`, `ok` and `json` find it unaided, as its user's would. */
+/** A server in a sandbox, whose `cli`, `ok` and `json` find its token unaided, as its user's would. */
 export class Muster extends Sandbox {
   readonly serverDir = this.path("server");
   readonly topic = `muster-${randomUUID()}`;
@@ -61,6 +61,8 @@ export class Muster extends Sandbox {
     super();
     this.address = `127.0.0.1:${port}`;
     this.url = `http://${this.address}`;
+    // While the server is down, a client would otherwise try the default port, which is not the test's.
+    this.env.MUSTER_ADDRESS = this.address;
     this.connection = this.connectAs(() => this.token);
   }
 

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { freePorts } from "./free-ports.js";
 
 const PATIENCE_MS = 90_000;
 
@@ -20,16 +20,8 @@ export async function eventually<T>(probe: () => T | Promise<T>, timeoutMs = PAT
   }
 }
 
-/** Below the range that the kernel hands out, so that nothing takes it while its server restarts. */
 export async function freePort(): Promise<number> {
-  for (;;) {
-    const port = 15_000 + Math.floor(Math.random() * 17_000);
-    const free = await new Promise((resolve) => {
-      const server = createServer().on("error", () => resolve(false));
-      server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)));
-    });
-    if (free) return port;
-  }
+  return (await freePorts(1))[0] as number;
 }
 
 export interface Outcome {

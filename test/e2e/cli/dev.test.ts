@@ -1,0 +1,51 @@
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { describeBackEnds } from "../../support/back-ends.js";
+import { eventually, freePort, Muster, ROOT } from "../../support/muster.js";
+
+const example = (name) => join(ROOT, "examples", name);
+
+function isAlive(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+describeBackEnds("muster dev", (backEnd) => {
+  async function unstarted() {
+    const muster = new Muster(await freePort(), { ...(await backEnd()), verb: "dev" });
+    onTestFinished(() => muster.close());
+    const dev = (...args) =>
+      muster.cli(["dev", ...muster.logArgs, "--listen", muster.address, "--cpu", "8", ...args]);
+    return { muster, dev };
+  }
+
+  test("--exit shows the jobs' output, and succeeds only if they all do", async () => {
+    const { dev } = await unstarted();
+    const hello = await dev("--exit", example("hello.yaml"));
+    expect(hello).toMatchObject({ code: 0, stdout: expect.stringMatching(/hello/i) });
+    expect(hello.stderr).toMatch(/Job \w+.* succeeded/);
+  });
+
+  test("a bad file is refused before anything starts", async () => {
+    const { muster, dev } = await unstarted();
+    const outcome = await dev(muster.write("empty.yaml", ""));
+    expect(outcome).toEqual({
+      code: 1,
+      stdout: "",
+      stderr: expect.stringMatching(/^muster: .*empty\.yaml.*\n$/),
+    });
+  });
+
+  test("stopping it stops its jobs", async () => {
+    const { muster } = await unstarted();
+    await muster.start();
+    const id = await muster.submit("sh -c 'echo $PPID'; exec sleep 600");
+    const pid = Number(await eventually(async () => (await muster.output(id)) || undefined));
+    expect(isAlive(pid)).toBe(true);
+    expect(await muster.server.stop("SIGINT")).toMatchObject({ code: 0 });
+    await eventually(() => !isAlive(pid));
+  });
+});
