@@ -46,7 +46,10 @@ export function notesOn(pod: Pod, { fixed }: Surroundings): string[] {
       .filter(({ name, value }) => Object.hasOwn(fixed, name) && fixed[name] !== value)
       .map(({ name }) => `the job's ${name} was not used: the agent sets it`),
   ]);
-  return [...new Set(notes)];
+  const ignored = pod.kubernetesOnly.map(
+    (setting) => `${setting} was not applied: it needs the Kubernetes executor`,
+  );
+  return [...new Set([...notes, ...ignored])];
 }
 
 export function addressesOf({ spec }: Assignment, host: string): Record<number, string> {
