@@ -36,6 +36,18 @@ function describeError({ code, message }: YAMLError): string {
   return `not valid YAML or JSON: ${message.split("\n")[0]}`;
 }
 
+/** Editors allow lines of `//` comment in JSON. No JSON string spans lines, so such a line is never data. */
+function withoutJsonComments(text: string): string {
+  const bare = text.replace(/^[ \t]*\/\/.*/gm, "");
+  if (bare === text) return text;
+  try {
+    JSON.parse(bare);
+    return bare;
+  } catch {
+    return text;
+  }
+}
+
 /** Documents that hold nothing are left out. */
 export function parseDocuments(text: string, name: string): Document[] {
   const lineCounter = new LineCounter();
@@ -43,7 +55,7 @@ export function parseDocuments(text: string, name: string): Document[] {
   const fail: Fail = (offset, problem) => invalid(place(offset), problem);
   const builder = new TreeBuilder(fail);
   // The library's own check for repeated keys takes quadratic time.
-  const parsed = parseAllDocuments(text, {
+  const parsed = parseAllDocuments(withoutJsonComments(text), {
     lineCounter,
     uniqueKeys: false,
     prettyErrors: false,
