@@ -26,8 +26,3 @@ export function defaultAgentDir(): string {
 export function adminTokenPath(serverDir: string): string {
   return join(serverDir, "admin-token");
 }
-
-/** Where a running server leaves the way to its admin token, for the clients of the user who runs it. */
-export function localServerPath(port: number): string {
-  return join(stateDir(), "ports", `${port}.json`);
-}

@@ -13,3 +13,9 @@ export interface Caller {
 
 /** The server, acting by itself. */
 export const SYSTEM: Caller = { user: "muster", groups: [], role: "admin" };
+
+/** Whoever holds the token that a server writes on its first start. */
+export const ADMIN: Caller = { user: "admin", groups: [], role: "admin" };
+
+/** Every caller of a server that asks for no token. */
+export const ANONYMOUS: Caller = { user: "anonymous", groups: [], role: "admin" };

@@ -22,6 +22,8 @@ export interface Door {
   readonly routes?: readonly HttpRoute[];
   /** Also serves each RPC at the routes of its `google.api.http` option, in this JSON. */
   readonly rest?: RestCodec;
+  /** For a door whose requests are larger than the port's limit, or take no token and are not tiny. */
+  readonly maxMessageBytes?: number;
 }
 
 export interface Service {
@@ -85,13 +87,15 @@ export interface HttpResponse {
 
 /**
  * A door's JSON. Path and query parameters are set on the request after its body is decoded.
- * A stream is sent as lines of `{"result":…}`, and a last `{"error":…}` if it fails midway.
+ * A stream is sent as lines of `{"result":…}`.
  */
 export interface RestCodec {
   /** Whatever it throws is reported as INVALID_ARGUMENT. `schema` is that of the rule's `body`. */
   decode(schema: DescMessage, body: string): Message;
   encode(schema: DescMessage, message: Message, query: URLSearchParams): string;
   encodeError(error: ConnectError, httpStatus: number): string;
+  /** The whole last line of a stream that fails, if that differs from `encodeError`. */
+  encodeStreamError?(error: ConnectError, httpStatus: number): string;
   /** Query parameters that name no field and are no mistake, such as `$alt`. */
   readonly systemParameters?: readonly string[];
 }

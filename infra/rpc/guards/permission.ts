@@ -1,0 +1,23 @@
+import type { Caller, Role } from "../../../domain/access/caller.js";
+import { quoted, Refusal } from "../../../domain/refusal.js";
+import type { Access } from "../door.js";
+
+export type TokenAccess = Exclude<Access, "public" | "own-credentials">;
+
+const ROLES: Record<TokenAccess, readonly Role[]> = {
+  user: ["user", "admin"],
+  agent: ["agent", "admin"],
+  "user-or-agent": ["user", "agent", "admin"],
+  admin: ["admin"],
+};
+
+export function needsToken(access: Access): access is TokenAccess {
+  return access !== "public" && access !== "own-credentials";
+}
+
+export function requireAccess(caller: Caller, access: TokenAccess, callName: string): void {
+  const roles = ROLES[access];
+  if (roles.includes(caller.role)) return;
+  const has = `the token of ${quoted(caller.user)} has the role ${caller.role}`;
+  throw new Refusal("denied", `${callName} needs the role ${roles.join(" or ")}, and ${has}`);
+}

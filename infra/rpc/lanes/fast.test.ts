@@ -1,0 +1,70 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Note } from "../testing/echo.js";
+import { as, echoPort, envelope, rawGrpc } from "../testing/port.js";
+
+const limits = { messageBytes: 2000, responseBytes: 1000, nesting: 5, fields: 50, callsPerSecond: 0 };
+const note = (fields) => envelope(toBinary(Note, create(Note, fields)));
+const nested = (depth) => (depth === 0 ? {} : { inner: nested(depth - 1) });
+
+/** Sends a call down both lanes, checks that the answers are the same, and returns its status. */
+async function bothLanes() {
+  const ports = [await echoPort({ limits }), await echoPort({ limits, withoutFastLane: true })];
+  const lanes = ports.map(({ address }) => rawGrpc(address));
+  return async (chunks, headers = {}, method = "Say") => {
+    const all = { ...as("ada").headers, "x-request-id": "same", ...headers };
+    const [fast, connect] = await Promise.all(lanes.map((send) => send(`/test.Echo/${method}`, chunks, all)));
+    const comparable = ({ headers: { date, ...headers }, trailers, body }) => [
+      Object.entries(headers).sort(),
+      Object.entries(trailers).sort(),
+      body,
+    ];
+    expect(comparable(fast)).toEqual(comparable(connect));
+    expect(ports[0].logged.length).toBe(ports[1].logged.length);
+    return Number(fast.trailers["grpc-status"]);
+  };
+}
+
+test.each([
+  ["a reply", 0, [note({ text: "hello", numbers: [1, 2] })]],
+  ["an empty message", 0, [note({})]],
+  ["a message in single bytes", 0, [...note({ text: "who" })].map((byte) => Buffer.from([byte]))],
+  ["headers and trailers", 0, [note({ text: "headers" })], { "x-given": "yes" }],
+  ["a refusal with a detail", 3, [note({ text: "refuse" })]],
+  ["a long refusal", 3, [note({ text: "ramble" })]],
+  ["an error with metadata", 10, [note({ text: "abort" })]],
+  ["an unexpected error", 13, [note({ text: "crash" })]],
+  ["a deadline that passes", 4, [note({ text: "wait" })], { "grpc-timeout": "20m" }],
+  ["a deadline that holds", 0, [note({ text: "deadline" })], { "grpc-timeout": "1H" }],
+  ["a deadline too far for a timer", 0, [note({ text: "deadline" })], { "grpc-timeout": "99999999H" }],
+  ["a bad deadline", 3, [note({})], { "grpc-timeout": "soon" }],
+  ["no token", 16, [note({})], { authorization: "" }],
+  ["another role", 7, [note({})], {}, "Govern"],
+  ["a foreign host", 7, [note({})], { ":authority": "other.example" }],
+  ["no message", 12, []],
+  ["two messages", 12, [note({}), note({})]],
+  ["half a message", 3, [note({ text: "hello" }).subarray(0, 8)]],
+  ["bytes after the message", 3, [note({}), Buffer.from([0])]],
+  ["a compressed flag with no encoding", 3, [envelope(Buffer.from("x"), 1)]],
+  ["text that is not UTF-8", 13, [envelope(Buffer.from([10, 1, 0xff]))]],
+  ["too large a request", 8, [envelope(Buffer.alloc(0), 0, 2 ** 32 - 1)]],
+  ["too large a reply", 8, [note({ data: Buffer.alloc(1500) })]],
+  ["too deep a request", 3, [note(nested(5))]],
+  ["too many fields", 8, [note({ items: Array(51).fill({}) })]],
+])("both lanes answer alike: %s", async (_name, status, chunks, headers, method) => {
+  expect(await (await bothLanes())(chunks, headers, method)).toBe(status);
+});
+
+test("both lanes answer alike to any bytes", async () => {
+  const send = await bothLanes();
+  const bytes = fc.uint8Array({ maxLength: 24 });
+  const notes = fc.record({ text: fc.string(), count: fc.nat(), data: bytes }).map(note);
+  const chunk = fc.oneof(bytes, bytes.map(envelope), notes);
+  await fc.assert(
+    fc.asyncProperty(fc.array(chunk, { maxLength: 3 }), async (chunks) => {
+      await send(chunks);
+    }),
+    { numRuns: 200 },
+  );
+});

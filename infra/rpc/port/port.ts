@@ -1,0 +1,73 @@
+import { hostname } from "node:os";
+import { Refusal } from "../../../domain/refusal.js";
+import type { Door } from "../door.js";
+import { createGateway, type GatewayOptions } from "../gateway.js";
+import { GuardChain, type GuardOptions } from "../guards/chain.js";
+import { healthDoor } from "../standard/health.js";
+import { reflectionDoor } from "../standard/reflection.js";
+import { formatHostPort, type HostPort, isEveryInterface } from "./address.js";
+import { listen, type TlsIdentity } from "./listener.js";
+
+export interface PortOptions
+  extends Omit<GuardOptions, "requireTls">,
+    Pick<GatewayOptions, "withoutFastLane"> {
+  readonly listen: HostPort;
+  readonly tls?: TlsIdentity;
+}
+
+export interface Port {
+  /** As bound, so never 0. */
+  readonly port: number;
+  /** The URL at which this machine reaches the port. */
+  readonly address: string;
+  /** The URL at which other machines are likely to reach it. */
+  readonly publicAddress: string;
+  /** Until this is called, the port is alive but not ready, and answers UNAVAILABLE. */
+  serve(doors: readonly Door[], isReady?: () => boolean): void;
+  /** Ends streams and long polls with UNAVAILABLE, and lets other calls finish. */
+  close(): Promise<void>;
+}
+
+const SHUTDOWN_GRACE_MS = 1500;
+
+/** Opens a listener with its own guard chain, health checks and reflection. */
+export async function openPort(options: PortOptions): Promise<Port> {
+  const { host } = options.listen;
+  const guards = new GuardChain({
+    ...options,
+    allowedHosts: [host, ...(options.allowedHosts ?? [])],
+    requireTls: options.tls !== undefined,
+  });
+  const starting = new Refusal("unavailable", "the server is starting");
+  let gateway = createGateway([healthDoor([], () => false)], guards, { otherwise: starting });
+  const listener = await listen(
+    options.listen,
+    {
+      http1: (request, response) => gateway.http1(request, response),
+      http2: (stream, headers) => gateway.http2(stream, headers),
+    },
+    options.tls,
+  );
+  const url = (name: string): string =>
+    `${options.tls ? "https" : "http"}://${formatHostPort({ host: name, port: listener.port })}`;
+  let closing: Promise<void> | undefined;
+
+  return {
+    port: listener.port,
+    address: url(isEveryInterface(host) ? "127.0.0.1" : host),
+    publicAddress: url(isEveryInterface(host) ? hostname() : host),
+    serve: (doors, isReady = () => true) => {
+      gateway = createGateway(withStandardDoors(doors, isReady), guards, options);
+    },
+    close: () => {
+      guards.shutDown();
+      closing ??= listener.close(SHUTDOWN_GRACE_MS);
+      return closing;
+    },
+  };
+}
+
+export function withStandardDoors(doors: readonly Door[], isReady: () => boolean): Door[] {
+  const all = [...doors, healthDoor(doors, isReady)];
+  return [...all, reflectionDoor(all)];
+}
