@@ -1,0 +1,93 @@
+import { type Container, type JobSpec, type Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import { parseResources } from "../capacity/resources.js";
+import { invalid, quoted } from "../refusal.js";
+import { checkLine, checkName } from "../text.js";
+
+export const MAX_PODS_PER_GANG = 4_096;
+const MAX_CONTAINERS = 64;
+const MAX_RETRIES = 100;
+const MAX_DEPENDENCIES = 1_000;
+const MAX_PORT = 65_535;
+const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
+
+function checkCount(count: number, limit: number, path: string): void {
+  if (count > limit) throw invalid(path, `${count} is too many; the limit is ${limit}`);
+}
+
+function checkPorts(ports: readonly number[], path: string): void {
+  const bad = ports.find((port) => port < 1 || port > MAX_PORT);
+  if (bad !== undefined) throw invalid(path, `${bad} is not a port from 1 to ${MAX_PORT}`);
+}
+
+function checkNoNul(texts: readonly string[], path: string): void {
+  if (texts.some((text) => text.includes("\0")))
+    throw invalid(path, "has a NUL character, which no process can take");
+}
+
+function checkContainer(container: Container, path: string): void {
+  checkName(container.name, `${path}.name`);
+  if (container.image === "" && container.command.length === 0) {
+    throw invalid(`${path}.command`, "is required for a container with no image");
+  }
+  checkNoNul(container.command, `${path}.command`);
+  checkNoNul(container.args, `${path}.args`);
+  checkNoNul([container.workingDir], `${path}.workingDir`);
+  checkPorts(container.ports, `${path}.ports`);
+  for (const [index, { name, value }] of container.env.entries()) {
+    if (name === "" || name.includes("=")) {
+      throw invalid(`${path}.env[${index}].name`, `${quoted(name)} is not a variable's name`);
+    }
+    checkNoNul([name, value], `${path}.env[${index}]`);
+  }
+}
+
+function checkPod(pod: Pod, path: string): void {
+  if (pod.containers.length === 0) throw invalid(`${path}.containers`, "a pod needs at least one container");
+  checkCount(pod.containers.length + pod.initContainers.length, MAX_CONTAINERS, `${path}.containers`);
+  const names = new Set<string>();
+  for (const field of ["initContainers", "containers"] as const) {
+    for (const [index, container] of pod[field].entries()) {
+      const at = `${path}.${field}[${index}]`;
+      checkContainer(container, at);
+      if (names.has(container.name))
+        throw invalid(`${at}.name`, `two containers are named ${quoted(container.name)}`);
+      names.add(container.name);
+    }
+  }
+  parseResources(pod.requests, `${path}.requests`);
+  checkNoNul([pod.outputPath], `${path}.outputPath`);
+  checkNoNul(pod.envFiles, `${path}.envFiles`);
+  for (const { operator } of pod.nodeAffinity.flatMap((term) => term.requirements)) {
+    if (!OPERATORS.includes(operator)) {
+      throw invalid(`${path}.nodeAffinity`, `${quoted(operator)} is not one of ${OPERATORS.join(", ")}`);
+    }
+  }
+}
+
+function checkGrouping({ gang, array, retries, requeue }: JobSpec, path: string): void {
+  if (array) checkName(array.id, `${path}.array.id`);
+  if (!gang || gang.size === 1) return;
+  checkName(gang.id, `${path}.gang.id`);
+  if (gang.size === 0) throw invalid(`${path}.gang.size`, "must be at least 1");
+  checkCount(gang.size, MAX_PODS_PER_GANG, `${path}.gang.size`);
+  if (array) throw invalid(`${path}.gang`, "a job cannot be in both an array and a gang of jobs");
+  if (retries > 0 || requeue === Requeue.ALWAYS) {
+    throw invalid(
+      `${path}.gang`,
+      "a gang of several jobs runs once; for retries, make it one job of several pods",
+    );
+  }
+}
+
+/** A job that another scheduler pulls needs no pods. */
+export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
+  checkLine(spec.name, `${path}.name`, 253);
+  if (spec.pods.length === 0 && !pulled) throw invalid(`${path}.pods`, "a job needs at least one pod");
+  checkCount(spec.pods.length, MAX_PODS_PER_GANG, `${path}.pods`);
+  checkCount(spec.retries, MAX_RETRIES, `${path}.retries`);
+  checkCount(spec.after.length, MAX_DEPENDENCIES, `${path}.after`);
+  for (const [index, pod] of spec.pods.entries()) checkPod(pod, `${path}.pods[${index}]`);
+  for (const [index, { ports }] of spec.exposures.entries())
+    checkPorts(ports, `${path}.exposures[${index}].ports`);
+  checkGrouping(spec, path);
+}

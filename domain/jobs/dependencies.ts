@@ -1,0 +1,88 @@
+import { create } from "@bufbuild/protobuf";
+import { Cause, type Failure, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
+import type { Dependency } from "../../gen/muster/v1/spec_pb.js";
+import { joinLaneIfReady, leaveLane } from "./lanes.js";
+import type { Fate, Gang, Job, Jobs } from "./state.js";
+
+/** Makes the job wait for its unfinished dependencies: of a set, the jobs up to `lastSequence`. */
+export function waitForDependencies(
+  jobs: Jobs,
+  job: Job,
+  after: readonly Dependency[],
+  lastSequence: number,
+): void {
+  for (const { on } of after) {
+    const other = on.case === "jobId" ? jobs.byId.get(on.value) : undefined;
+    if (other && other !== job) {
+      other.dependents ??= [];
+      other.dependents.push(job);
+      job.waitingFor++;
+    }
+    const set = on.case === "jobSet" ? jobs.queues.get(on.value.queue)?.sets.get(on.value.name) : undefined;
+    const [oldest] = set?.jobs ?? [];
+    if (set && oldest && oldest.sequence <= lastSequence && !set.waiters.has(job)) {
+      set.waiters.set(job, lastSequence);
+      job.waitingFor++;
+    }
+  }
+}
+
+export function dependencyFailure(jobId: string, state: JobState): Failure {
+  const how = state === JobState.CANCELLED ? "was cancelled" : "failed";
+  return create(FailureSchema, {
+    cause: Cause.DEPENDENCY,
+    message: `it depends on job ${jobId}, which ${how}`,
+  });
+}
+
+function doom(jobs: Jobs, job: Job, fate: Fate): void {
+  if (job.fate || jobs.byId.get(job.id) !== job) return;
+  job.fate = fate;
+  leaveLane(job);
+  if (!job.run?.stopping) jobs.doomed.add(job);
+}
+
+function satisfy(job: Job): void {
+  if (--job.waitingFor === 0) joinLaneIfReady(job);
+}
+
+export function isSuccess(state: JobState): boolean {
+  return state === JobState.SUCCEEDED || state === JobState.HANDED_OVER;
+}
+
+/** Lets go, or dooms, the jobs that waited for one that has just left its set. */
+export function tellDependents(jobs: Jobs, ended: Job, state: JobState): void {
+  const { waiters } = ended.set;
+  if (!ended.dependents && waiters.size === 0) return;
+  const fate = isSuccess(state)
+    ? undefined
+    : { state: JobState.CANCELLED, failure: dependencyFailure(ended.id, state) };
+  for (const job of ended.dependents ?? []) {
+    if (fate) doom(jobs, job, fate);
+    else satisfy(job);
+  }
+  const [oldest] = ended.set.jobs;
+  for (const [job, lastSequence] of waiters) {
+    if (fate && ended.sequence <= lastSequence) doom(jobs, job, fate);
+    else if (!oldest || oldest.sequence > lastSequence) satisfy(job);
+    else if (fate) continue;
+    else break;
+    waiters.delete(job);
+  }
+}
+
+/** A gang stops together. */
+export function breakGang(jobs: Jobs, gang: Gang, culprit: Job, failure: Failure | undefined): void {
+  if (gang.broken) return;
+  gang.broken = true;
+  gang.closed = true;
+  const cancelled = failure?.cause === Cause.CANCELLED || failure?.cause === Cause.DEPENDENCY;
+  const fate = {
+    state: cancelled ? JobState.CANCELLED : JobState.FAILED,
+    failure: create(FailureSchema, {
+      cause: Cause.GANG,
+      message: `job ${culprit.id} of its gang ${cancelled ? "was cancelled" : `failed: ${failure?.message}`}`,
+    }),
+  };
+  for (const member of gang.members) if (member !== culprit) doom(jobs, member, fate);
+}

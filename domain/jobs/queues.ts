@@ -1,0 +1,114 @@
+import { create, equals } from "@bufbuild/protobuf";
+import { type PriorityClass, type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
+import type { Caller } from "../access/caller.js";
+import { requireAdmin, VERBS } from "../access/permissions.js";
+import { type Decision, type Draft, record } from "../decision.js";
+import { invalid, quoted, Refusal } from "../refusal.js";
+import { checkName, counted } from "../text.js";
+import { queueEvent } from "./events.js";
+import type { Jobs, QueueState } from "./state.js";
+
+export const DEFAULT_QUEUE = "default";
+
+export function noSuchQueue(name: string, path = ""): Refusal {
+  return new Refusal("not-found", `queue ${quoted(name)} does not exist`, path);
+}
+
+export function requireQueue(jobs: Jobs, name: string): QueueState {
+  const queue = jobs.queues.get(name);
+  if (!queue) throw noSuchQueue(name);
+  return queue;
+}
+
+function checkFractions(fractions: Readonly<Record<string, number>>, path: string): void {
+  for (const [name, fraction] of Object.entries(fractions)) {
+    checkName(name, path);
+    if (!(fraction >= 0 && fraction <= 1)) {
+      throw invalid(`${path}.${name}`, `${fraction} is not a fraction of all capacity, from 0 to 1`);
+    }
+  }
+}
+
+function checkQueue(queue: Queue, path: string): void {
+  checkName(queue.name, `${path}.name`);
+  if (!(queue.priorityFactor >= 1 && Number.isFinite(queue.priorityFactor))) {
+    throw invalid(`${path}.priorityFactor`, `must be at least 1, not ${queue.priorityFactor}`);
+  }
+  checkFractions(queue.resourceLimits, `${path}.resourceLimits`);
+  for (const [name, { fractions }] of Object.entries(queue.classLimits)) {
+    checkFractions(fractions, `${path}.classLimits.${name}`);
+  }
+  for (const [key, value] of Object.entries(queue.labels)) {
+    if (key === "" || value === "") throw invalid(`${path}.labels`, "a label needs both a key and a value");
+  }
+  for (const [index, { subjects, verbs }] of queue.permissions.entries()) {
+    const at = `${path}.permissions[${index}]`;
+    const subject = subjects.find(({ kind, name }) => (kind !== "User" && kind !== "Group") || name === "");
+    if (subject) {
+      throw invalid(
+        `${at}.subjects`,
+        `each needs a name and the kind User or Group, not ${quoted(subject.kind)}`,
+      );
+    }
+    const verb = verbs.find((each) => !VERBS.some((known) => known === each));
+    if (verb !== undefined) throw invalid(`${at}.verbs`, `${quoted(verb)} is not one of ${VERBS.join(", ")}`);
+  }
+}
+
+/** Creates the queue, or replaces it. A new queue that names no user as its owner gets the caller. */
+export function putQueue(jobs: Jobs, caller: Caller, queue: Queue, path: string): Draft[] {
+  requireAdmin(caller, "create or change a queue");
+  checkQueue(queue, path);
+  const existing = jobs.queues.get(queue.name)?.config;
+  if (existing)
+    return equals(QueueSchema, existing, queue) ? [] : [queueEvent({ case: "queueUpdated", value: queue })];
+  const userOwners = queue.userOwners.length > 0 ? queue.userOwners : [caller.user];
+  return [queueEvent({ case: "queueCreated", value: { ...queue, userOwners } })];
+}
+
+export function createQueue(jobs: Jobs, caller: Caller, queue: Queue): Decision<void> {
+  const events = putQueue(jobs, caller, queue, "queue");
+  if (jobs.queues.has(queue.name))
+    throw new Refusal("already-exists", `queue ${quoted(queue.name)} already exists`);
+  return record(events);
+}
+
+export function updateQueue(jobs: Jobs, caller: Caller, queue: Queue): Decision<void> {
+  const events = putQueue(jobs, caller, queue, "queue");
+  requireQueue(jobs, queue.name);
+  return record(events);
+}
+
+export function cordonQueue(jobs: Jobs, caller: Caller, name: string, cordoned: boolean): Decision<void> {
+  requireAdmin(caller, "cordon or uncordon a queue");
+  return updateQueue(jobs, caller, { ...requireQueue(jobs, name).config, cordoned });
+}
+
+/** The result says whether the queue existed. */
+export function deleteQueue(jobs: Jobs, caller: Caller, name: string): Decision<boolean> {
+  requireAdmin(caller, "delete a queue");
+  const queue = jobs.queues.get(name);
+  if (!queue) return { events: [], result: false };
+  const unfinished = [...queue.sets.values()].reduce((sum, set) => sum + set.jobs.size, 0);
+  if (unfinished > 0) {
+    throw new Refusal("wrong-state", `queue ${quoted(name)} has ${counted(unfinished, "unfinished job")}`);
+  }
+  if (queue.held.size > 0) throw new Refusal("wrong-state", `queue ${quoted(name)} still holds capacity`);
+  return { events: [queueEvent({ case: "queueDeleted", value: { name } })], result: true };
+}
+
+export function setPriorityClass(caller: Caller, priorityClass: PriorityClass): Decision<void> {
+  requireAdmin(caller, "set a priority class");
+  checkName(priorityClass.name, "priorityClass.name");
+  return record([queueEvent({ case: "priorityClassSet", value: priorityClass })]);
+}
+
+/** The first events of a new log. */
+export function foundingEvents(): Draft[] {
+  return [
+    queueEvent({
+      case: "queueCreated",
+      value: create(QueueSchema, { name: DEFAULT_QUEUE, priorityFactor: 1 }),
+    }),
+  ];
+}

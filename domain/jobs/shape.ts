@@ -1,0 +1,101 @@
+import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
+import type { JobSpec, Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import type { Demand } from "../capacity/filters.js";
+import { add, parseResources, type Resources, type Tally } from "../capacity/resources.js";
+import { DEFAULT_CLASS } from "./classes.js";
+
+/** All that decisions need from a job's spec. Jobs that are alike share one. */
+export interface Shape {
+  readonly key: string;
+  readonly owner: string;
+  readonly demands: readonly Demand[];
+  readonly total: Resources;
+  readonly priorityClass: string;
+  readonly reservation: string;
+  readonly spread: boolean;
+  readonly retries: number;
+  readonly requeue: Requeue;
+  readonly pulled: boolean;
+  users: number;
+}
+
+function imageUse({ containers, initContainers }: Pod): Pick<Demand, "namesImage" | "lacksImage"> {
+  const all = [...containers, ...initContainers];
+  return {
+    namesImage: all.some(({ image }) => image !== ""),
+    lacksImage: all.some(({ image }) => image === ""),
+  };
+}
+
+function podKey(pod: Pod): string {
+  const { requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds } = pod;
+  const { namesImage, lacksImage } = imageUse(pod);
+  return JSON.stringify([
+    requests,
+    nodeSelector,
+    nodeAffinity,
+    tolerations,
+    deadlineSeconds,
+    namesImage,
+    lacksImage,
+  ]);
+}
+
+function demandOf(pod: Pod, { cluster, reservation }: JobSpec): Demand {
+  return {
+    requests: parseResources(pod.requests, "requests"),
+    cluster,
+    reservation,
+    selector: Object.entries(pod.nodeSelector),
+    affinity: pod.nodeAffinity,
+    tolerations: pod.tolerations,
+    deadlineSeconds: pod.deadlineSeconds,
+    ...imageUse(pod),
+  };
+}
+
+/** The shape in `known` that fits the job, or else a new one. */
+export function shapeOf(
+  known: ReadonlyMap<string, Shape>,
+  spec: JobSpec,
+  { owner, pulled }: Pick<JobSubmitted, "owner" | "pulled">,
+): Shape {
+  const { cluster, reservation, spread, retries, requeue } = spec;
+  const priorityClass = spec.priorityClass || DEFAULT_CLASS;
+  const podKeys = spec.pods.map(podKey);
+  const rules = JSON.stringify([
+    owner,
+    pulled,
+    cluster,
+    reservation,
+    priorityClass,
+    spread,
+    retries,
+    requeue,
+  ]);
+  const key = rules + podKeys.map((each, index) => (each === podKeys[index - 1] ? "=" : each)).join("");
+  const existing = known.get(key);
+  if (existing) return existing;
+
+  const total: Tally = new Map();
+  const byKey = new Map<string | undefined, Demand>();
+  const demands = spec.pods.map((pod, index) => {
+    const demand = byKey.get(podKeys[index]) ?? demandOf(pod, spec);
+    byKey.set(podKeys[index], demand);
+    add(total, demand.requests);
+    return demand;
+  });
+  return {
+    key,
+    owner,
+    demands,
+    total,
+    priorityClass,
+    reservation,
+    spread,
+    retries,
+    requeue,
+    pulled,
+    users: 0,
+  };
+}

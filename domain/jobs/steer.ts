@@ -1,0 +1,99 @@
+import { Cause } from "../../gen/muster/v1/run_pb.js";
+import type { Caller } from "../access/caller.js";
+import { requireVerb, type Verb } from "../access/permissions.js";
+import type { Decision, Draft } from "../decision.js";
+import { invalid, quoted, Refusal } from "../refusal.js";
+import { checkLine } from "../text.js";
+import { jobEvent } from "./events.js";
+import { requireQueue } from "./queues.js";
+import type { Job, Jobs } from "./state.js";
+import { checkPriority } from "./submit.js";
+
+const MAX_REASON_LENGTH = 1_000;
+
+/** Jobs by whole id, or a job set, or a whole queue. Each part that is given narrows the rest. */
+export interface Selection {
+  readonly jobIds?: readonly string[];
+  readonly queue?: string;
+  readonly jobSet?: string;
+  readonly only?: (job: Job) => boolean;
+}
+
+/** A command on each of some jobs. */
+export interface Steering {
+  readonly verb: Verb;
+  /** Nothing, for a job that the command leaves as it is. */
+  eventFor(job: Job, caller: Caller): Draft | undefined;
+}
+
+export function cancel(reason: string): Steering {
+  checkLine(reason, "reason", MAX_REASON_LENGTH);
+  return {
+    verb: "cancel",
+    eventFor: (job) =>
+      job.fate?.failure.cause === Cause.CANCELLED
+        ? undefined
+        : jobEvent(job.id, { case: "jobCancelRequested", value: { reason } }),
+  };
+}
+
+export function reprioritize(priority: number): Steering {
+  checkPriority(priority, "priority");
+  return {
+    verb: "reprioritize",
+    eventFor: (job) => jobEvent(job.id, { case: "jobReprioritized", value: { priority } }),
+  };
+}
+
+export function preempt(reason: string): Steering {
+  checkLine(reason, "reason", MAX_REASON_LENGTH);
+  return {
+    verb: "preempt",
+    eventFor: (job, { user }) =>
+      stopRun(job, Cause.PREEMPTED, `preempted by ${user}${reason && `: ${reason}`}`),
+  };
+}
+
+/** Asks for the job's run to be stopped, unless it has none or has been asked already. */
+export function stopRun({ id, run }: Job, cause: Cause, message: string): Draft | undefined {
+  if (!run || run.stopping) return undefined;
+  return jobEvent(id, { case: "runStopRequested", value: { runId: run.id, failure: { cause, message } } });
+}
+
+function candidates(jobs: Jobs, { jobIds = [], queue = "", jobSet = "" }: Selection): Job[] {
+  const sets = queue === "" ? undefined : requireQueue(jobs, queue).sets;
+  if (jobIds.length === 0) {
+    if (!sets) throw invalid("selector", "name jobs by their ids, or a job set and its queue");
+    return jobSet === ""
+      ? [...sets.values()].flatMap((set) => [...set.jobs])
+      : [...(sets.get(jobSet)?.jobs ?? [])];
+  }
+  const found = [...new Set(jobIds)].flatMap((id) => jobs.byId.get(id) ?? []);
+  const stray = found.find(
+    ({ set }) => (sets && set.queue.sets !== sets) || (jobSet !== "" && set.name !== jobSet),
+  );
+  if (!stray) return found;
+  const where = [queue && `queue ${quoted(queue)}`, jobSet && `job set ${quoted(jobSet)}`].filter(Boolean);
+  throw new Refusal("not-found", `job ${stray.id} is not in ${where.join(", ")}`);
+}
+
+/** The ids of the unfinished jobs that are selected. Refuses unless the caller may steer them all. */
+export function select(jobs: Jobs, caller: Caller, selection: Selection, verb: Verb): string[] {
+  const selected = candidates(jobs, selection).filter(selection.only ?? (() => true));
+  for (const job of selected) requireVerb(caller, job.set.queue.config, verb, job.shape.owner);
+  return selected.map(({ id }) => id);
+}
+
+/** The result has those of the jobs that had not ended. */
+export function steer(
+  jobs: Jobs,
+  caller: Caller,
+  jobIds: readonly string[],
+  steering: Steering,
+): Decision<string[]> {
+  const live = jobIds.flatMap((id) => jobs.byId.get(id) ?? []);
+  return {
+    events: live.flatMap((job) => steering.eventFor(job, caller) ?? []),
+    result: live.map(({ id }) => id),
+  };
+}

@@ -1,0 +1,20 @@
+import { invalid, quoted } from "./refusal.js";
+
+const CONTROL_CHARACTER = /\p{Cc}/u;
+
+/** Text that will be shown on one line. */
+export function checkLine(text: string, path: string, maxLength: number): void {
+  if (text.length > maxLength) {
+    throw invalid(path, `is ${text.length} characters long; the limit is ${maxLength}`);
+  }
+  if (CONTROL_CHARACTER.test(text)) throw invalid(path, `${quoted(text)} has a control character`);
+}
+
+export function checkName(text: string, path: string, maxLength = 253): void {
+  if (text.trim() === "") throw invalid(path, "is required");
+  checkLine(text, path, maxLength);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,30 @@
+import type { Event } from "../../gen/muster/v1/event_pb.js";
+import type { Context, Draft } from "../decision.js";
+import { settle } from "../jobs/settle.js";
+import { schedule } from "./scheduling/schedule.js";
+import type { State } from "./state.js";
+
+/**
+ * What must follow an event, in the same batch. It sees the state after all of the command's
+ * events and the reactions so far, so it must check that its cause still holds.
+ */
+export type Reaction = (state: State, event: Event, context: Context) => readonly Draft[];
+
+/**
+ * Work that the state calls for, done before each batch. Each group of events is applied before the
+ * chore goes on. The engine may drop it between groups, and then starts it afresh.
+ */
+export type Chore = (state: State, context: Context) => Iterable<readonly Draft[]>;
+
+const settleJob: Reaction = ({ jobs }, { area }) => {
+  const job = area.case === "jobs" ? jobs.byId.get(area.value.jobId) : undefined;
+  return job ? settle(job) : [];
+};
+
+const settleDoomed: Chore = function* ({ jobs }) {
+  for (const job of jobs.doomed) yield settle(job);
+};
+
+export const REACTIONS: readonly Reaction[] = [settleJob];
+
+export const CHORES: readonly Chore[] = [settleDoomed, schedule];

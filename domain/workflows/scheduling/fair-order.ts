@@ -1,0 +1,60 @@
+import { classRule } from "../../jobs/classes.js";
+import { compareInClass } from "../../jobs/lanes.js";
+import type { Job, Lane, QueueState } from "../../jobs/state.js";
+import type { State } from "../state.js";
+import { costOf } from "./shares.js";
+
+interface Contender {
+  readonly queue: QueueState;
+  /** The lanes still in play, the next to go last. */
+  readonly lanes: Lane[];
+  cost: number;
+}
+
+/** Inserts into a list that is sorted with the least last. */
+function insert<Item>(sorted: Item[], item: Item, compare: (a: Item, b: Item) => number): void {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (compare(sorted[middle] as Item, item) > 0) low = middle + 1;
+    else high = middle;
+  }
+  sorted.splice(low, 0, item);
+}
+
+/** The order of jobs in one queue. */
+export function compareInQueue({ jobs }: State, a: Job, b: Job): number {
+  const rank = ({ shape }: Job): number => classRule(jobs.classes, shape.priorityClass).priority;
+  return rank(b) - rank(a) || compareInClass(a, b);
+}
+
+/**
+ * Yields the first job of each lane, in the order in which they deserve room: by priority class, then
+ * from the queue with the lowest weighted dominant share. A lane comes again if its job has left it.
+ */
+export function* inFairOrder(state: State): Generator<[Lane, Job]> {
+  const head = (lane: Lane | undefined): Job => lane?.heap[0] as Job;
+  const rank = ({ lanes }: Contender): number =>
+    classRule(state.jobs.classes, head(lanes.at(-1)).shape.priorityClass).priority;
+  const byHead = (a: Lane, b: Lane): number => compareInQueue(state, head(a), head(b));
+  const byDesert = (a: Contender, b: Contender): number =>
+    rank(b) - rank(a) || a.cost - b.cost || head(a.lanes.at(-1)).sequence - head(b.lanes.at(-1)).sequence;
+  const contenders: Contender[] = [];
+  const enter = (contender: Contender): void => {
+    if (contender.lanes.length === 0) return;
+    contender.cost = costOf(contender.queue, contender.queue.held, state.capacity.total);
+    insert(contenders, contender, byDesert);
+  };
+
+  for (const queue of state.jobs.queues.values()) {
+    if (!queue.config.cordoned)
+      enter({ queue, lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)), cost: 0 });
+  }
+  for (let next = contenders.pop(); next; next = contenders.pop()) {
+    const lane = next.lanes.pop() as Lane;
+    const job = head(lane);
+    yield [lane, job];
+    if (lane.heap.length > 0 && head(lane) !== job) insert(next.lanes, lane, byHead);
+    enter(next);
+  }
+}

@@ -1,0 +1,36 @@
+import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { evolveCapacity, silenceAgents } from "../capacity/evolve.js";
+import { type Capacity, createCapacity } from "../capacity/state.js";
+import { evolveJobs } from "../jobs/evolve.js";
+import { evolveQueues } from "../jobs/evolve-queues.js";
+import { createJobs, type Jobs } from "../jobs/state.js";
+
+/**
+ * What the writer decides from: live things only.
+ * It is plain data (objects, arrays, maps, sets; no classes or functions), so that it can be copied whole.
+ */
+export interface State {
+  readonly capacity: Capacity;
+  readonly jobs: Jobs;
+}
+
+export function createState(): State {
+  return { capacity: createCapacity(), jobs: createJobs() };
+}
+
+export function evolve(state: State, { area, actor }: Event): void {
+  switch (area.case) {
+    case "writer":
+      silenceAgents(state.capacity);
+      break;
+    case "capacity":
+      evolveCapacity(state.capacity, area.value);
+      break;
+    case "queues":
+      evolveQueues(state.jobs, area.value);
+      break;
+    case "jobs":
+      evolveJobs(state.jobs, state.capacity, area.value, actor);
+      break;
+  }
+}
