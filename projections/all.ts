@@ -1,0 +1,13 @@
+import { allocationsProjection } from "./allocations.js";
+import { jobsProjection } from "./jobs.js";
+import { nodesProjection } from "./nodes.js";
+import type { Projection } from "./projection.js";
+import { queuesProjection } from "./queues.js";
+
+/** Each sees the tags that those before it have set. */
+export const PROJECTIONS: readonly Projection[] = [
+  jobsProjection,
+  allocationsProjection,
+  queuesProjection,
+  nodesProjection,
+];

@@ -1,0 +1,75 @@
+import type { JobEvent } from "../gen/muster/v1/job_events_pb.js";
+import { JobState } from "../gen/muster/v1/run_pb.js";
+import type { Projection } from "./projection.js";
+
+export function stateAfter(state: JobState, kind: JobEvent["kind"]): JobState {
+  switch (kind.case) {
+    case "jobSubmitted":
+      return JobState.QUEUED;
+    case "runLeased":
+      return JobState.LEASED;
+    case "podStarted":
+      return state === JobState.LEASED ? JobState.RUNNING : state;
+    case "runStopRequested":
+      return JobState.STOPPING;
+    case "runEnded":
+      return kind.value.requeued ? JobState.QUEUED : state;
+    case "jobEnded":
+      return kind.value.state;
+    default:
+      return state;
+  }
+}
+
+interface Row {
+  readonly job: number;
+  readonly jobSet: number;
+  readonly state: JobState;
+  readonly queue: string;
+}
+
+/**
+ * An index of jobs; `job` is the position of the first submission. All else about a job, now or
+ * earlier, is folded from its events, whose rows hold each past state.
+ */
+export const jobsProjection: Projection = {
+  schema: `
+    CREATE TABLE job_sets (job_set INTEGER PRIMARY KEY, name TEXT NOT NULL, queue TEXT NOT NULL, UNIQUE (name, queue));
+    CREATE TABLE jobs (
+      job INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job_set INTEGER NOT NULL, queue TEXT NOT NULL,
+      owner TEXT NOT NULL, state INTEGER NOT NULL, external_uri TEXT
+    );
+    CREATE INDEX jobs_by_set ON jobs (job_set);
+    CREATE INDEX jobs_by_owner ON jobs (owner);
+    CREATE INDEX jobs_by_state ON jobs (state, queue);
+    CREATE INDEX jobs_by_uri ON jobs (external_uri) WHERE external_uri IS NOT NULL;`,
+
+  prepare(db) {
+    const find = db.prepare<[string], Row>(
+      "SELECT job, job_set AS jobSet, state, queue FROM jobs WHERE id = ?",
+    );
+    const findSet = db
+      .prepare<[string, string], number>("SELECT job_set FROM job_sets WHERE name = ? AND queue = ?")
+      .pluck();
+    const addSet = db.prepare("INSERT INTO job_sets (name, queue) VALUES (?, ?)");
+    const add = db.prepare("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)");
+    const setState = db.prepare("UPDATE jobs SET state = ? WHERE job = ?");
+
+    return ({ position, event: { area } }, tags) => {
+      if (area.case !== "jobs") return;
+      const { jobId, kind } = area.value;
+      if (kind.case === "jobSubmitted" && !kind.value.resubmission) {
+        const { queue, jobSet: name, owner, spec } = kind.value;
+        const jobSet = findSet.get(name, queue) ?? Number(addSet.run(name, queue).lastInsertRowid);
+        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, spec?.externalUri || null);
+        Object.assign(tags, { job: position, jobSet, state: JobState.QUEUED, queue });
+        return;
+      }
+      const row = find.get(jobId);
+      if (!row) return;
+      const state = stateAfter(row.state, kind);
+      if (state !== row.state) setState.run(state, row.job);
+      Object.assign(tags, row, { state });
+    };
+  },
+};

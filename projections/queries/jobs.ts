@@ -1,0 +1,145 @@
+import { quoted, Refusal } from "../../domain/refusal.js";
+import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
+import type { Job } from "../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { jobFrom } from "../job-story.js";
+import type { Views } from "../views.js";
+import { eventAt, eventsOfJob, NOW } from "./events.js";
+
+export const UNFINISHED_STATES = [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING];
+
+export function hasEnded(state: JobState): boolean {
+  return !UNFINISHED_STATES.includes(state);
+}
+
+export interface JobRow {
+  /** The position of its first submission. */
+  readonly job: number;
+  readonly id: string;
+  readonly queue: string;
+  readonly jobSet: string;
+  readonly owner: string;
+  readonly state: JobState;
+}
+
+const JOBS = `SELECT job, id, jobs.queue, name AS jobSet, owner, state FROM jobs CROSS JOIN job_sets USING (job_set)`;
+
+export function findJob(views: Views, id: string): JobRow | undefined {
+  return views.get(`${JOBS} WHERE id = ?`, id);
+}
+
+export function jobRowAt(views: Views, job: number): JobRow | undefined {
+  return views.get(`${JOBS} WHERE job = ?`, job);
+}
+
+/** Takes an id or a prefix that only one job has, in either case. */
+export function requireJob(views: Views, idOrPrefix: string): JobRow {
+  const prefix = idOrPrefix.toLowerCase();
+  const [row, other] = prefix
+    ? views.all<JobRow>(`${JOBS} WHERE id >= ? AND id < ? LIMIT 2`, prefix, `${prefix}~`)
+    : [];
+  if (!row) throw new Refusal("not-found", `job ${quoted(idOrPrefix)} does not exist`);
+  if (other)
+    throw new Refusal("invalid", `more than one job's id starts with ${quoted(idOrPrefix)}; give more of it`);
+  return row;
+}
+
+/** The job with its runs and its spec. */
+export function readJob(views: Views, { job }: Pick<JobRow, "job">, at = NOW): Job {
+  return jobFrom(eventsOfJob(views, job, at));
+}
+
+export function readSubmission(views: Views, { job }: Pick<JobRow, "job">): JobSubmitted | undefined {
+  const area = eventAt(views, job)?.area;
+  return area?.case === "jobs" && area.value.kind.case === "jobSubmitted" ? area.value.kind.value : undefined;
+}
+
+export interface JobSetRow {
+  readonly jobSet: number;
+  readonly queue: string;
+  readonly name: string;
+}
+
+/** With no queue, the sets of that name in every queue. */
+export function findJobSets(views: Views, queue: string, name: string): JobSetRow[] {
+  const sql =
+    "SELECT job_set AS jobSet, queue, name FROM job_sets WHERE name = ? AND ? IN (queue, '') ORDER BY queue";
+  return views.all(sql, name, queue);
+}
+
+export function requireJobSet(views: Views, queue: string, name: string): JobSetRow {
+  const [set, ...others] = findJobSets(views, queue, name);
+  if (!set)
+    throw new Refusal(
+      "not-found",
+      `job set ${quoted(name)} does not exist${queue && ` in queue ${quoted(queue)}`}`,
+    );
+  if (others.length === 0) return set;
+  const queues = [set, ...others].slice(0, 5).map((each) => quoted(each.queue));
+  throw new Refusal(
+    "invalid",
+    `job set ${quoted(name)} is in several queues (${queues.join(", ")}); name one`,
+  );
+}
+
+/** Each part that is given and not empty narrows the rest. */
+export interface JobFilter {
+  readonly queue?: string;
+  readonly jobSet?: string;
+  readonly owner?: string;
+  readonly states?: readonly JobState[];
+  readonly externalUri?: string;
+  /** Only the jobs of this owner, and all those in these queues. */
+  readonly visibleTo?: { readonly owner: string; readonly queues: readonly string[] } | undefined;
+}
+
+function conditions({ queue, jobSet, owner, states, externalUri, visibleTo }: JobFilter): string {
+  const sets = `SELECT job_set FROM job_sets WHERE name = :jobSet`;
+  const parts = [
+    queue && "jobs.queue = :queue",
+    jobSet && `jobs.job_set IN (${sets})`,
+    // A set, or the unfinished jobs, is nearly always smaller than all of an owner's jobs.
+    owner && `${jobSet || states?.length ? "+" : ""}owner = :owner`,
+    states?.length && `${jobSet ? "+" : ""}state IN (SELECT value FROM json_each(:states))`,
+    externalUri && "external_uri = :externalUri",
+    visibleTo && "(+owner = :viewer OR +jobs.queue IN (SELECT value FROM json_each(:visibleQueues)))",
+  ];
+  return ["job < :before", ...parts.filter(Boolean)].join(" AND ");
+}
+
+/** Newest first, from the job before position `before`. A limit of -1 is none. */
+export function listJobs(views: Views, filter: JobFilter, limit = -1, before = NOW): JobRow[] {
+  const { states, visibleTo, ...texts } = filter;
+  return views.all(`${JOBS} WHERE ${conditions(filter)} ORDER BY job DESC LIMIT :limit`, {
+    ...texts,
+    states: JSON.stringify(states ?? []),
+    viewer: visibleTo?.owner ?? "",
+    visibleQueues: JSON.stringify(visibleTo?.queues ?? []),
+    before,
+    limit,
+  });
+}
+
+export interface JobCounts {
+  readonly queued: number;
+  /** Those that hold capacity. */
+  readonly active: number;
+}
+
+const COUNTS = `total(state = ${JobState.QUEUED}) AS queued, total(state != ${JobState.QUEUED}) AS active`;
+const UNFINISHED_IN_QUEUE = `state IN (${UNFINISHED_STATES.join()}) AND jobs.queue = ?`;
+
+export function countJobs(views: Views, queue: string): JobCounts {
+  return (
+    views.get(`SELECT ${COUNTS} FROM jobs WHERE ${UNFINISHED_IN_QUEUE}`, queue) ?? { queued: 0, active: 0 }
+  );
+}
+
+/** The queue's job sets that have unfinished jobs, by name. */
+export function countJobsBySet(views: Views, queue: string): (JobCounts & { name: string })[] {
+  const from = "FROM jobs CROSS JOIN job_sets USING (job_set)";
+  return views.all(
+    `SELECT name, ${COUNTS} ${from} WHERE ${UNFINISHED_IN_QUEUE} GROUP BY name ORDER BY name`,
+    queue,
+  );
+}

@@ -1,0 +1,38 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { add, formatResources, parseResources, type Tally } from "../../domain/capacity/resources.js";
+import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
+import type { Views } from "../views.js";
+
+interface Row {
+  readonly cluster: string;
+  readonly name: string;
+  readonly node: Uint8Array;
+}
+
+function withAllocations(views: Views, row: Row): Node {
+  const allocations = views.all<{ id: string; requests: string }>(
+    `SELECT id, requests FROM allocations CROSS JOIN jobs USING (job)
+     WHERE cluster = ? AND node = ? AND to_position IS NULL ORDER BY job`,
+    row.cluster,
+    row.name,
+  );
+  const allocated: Tally = new Map();
+  for (const { requests } of allocations) add(allocated, parseResources(JSON.parse(requests), "requests"));
+  const jobIds = [...new Set(allocations.map(({ id }) => id))];
+  return { ...fromBinary(NodeSchema, row.node), allocated: formatResources(allocated), jobIds };
+}
+
+/** With no cluster, those of every cluster. */
+export function listNodes(views: Views, cluster = ""): Node[] {
+  return views
+    .all<Row>("SELECT * FROM nodes WHERE ? IN (cluster, '') ORDER BY cluster, name", cluster)
+    .map((row) => withAllocations(views, row));
+}
+
+/** Undefined once the node has gone. */
+export function agentOfNode(views: Views, cluster: string, name: string): string | undefined {
+  return (
+    views.get<{ agent: string }>("SELECT agent FROM nodes WHERE cluster = ? AND name = ?", cluster, name)
+      ?.agent || undefined
+  );
+}

@@ -1,0 +1,59 @@
+import { nodeKey } from "../../domain/capacity/state.js";
+import type { JobEvent, QueueEvent } from "../../gen/muster/v1/job_events_pb.js";
+import { type Failure, JobState } from "../../gen/muster/v1/run_pb.js";
+
+const MAX_NODES_NAMED = 4;
+
+const because = (failure: Pick<Failure, "message"> | undefined): string =>
+  failure?.message ? `: ${failure.message}` : "";
+
+function whatHappened(kind: JobEvent["kind"]): string {
+  switch (kind.case) {
+    case "jobSubmitted": {
+      const { queue, jobSet, resubmission } = kind.value;
+      return `${resubmission ? "submitted again" : "submitted"} to queue ${queue}, job set ${jobSet}`;
+    }
+    case "jobReprioritized":
+      return `has priority ${kind.value.priority}`;
+    case "jobCancelRequested":
+      return `is to be cancelled${because({ message: kind.value.reason })}`;
+    case "runLeased": {
+      const nodes = [...new Set(kind.value.nodes.map(nodeKey))];
+      const more = nodes.length > MAX_NODES_NAMED ? ` and ${nodes.length - MAX_NODES_NAMED} more` : "";
+      return `run ${kind.value.attempt} placed on ${nodes.slice(0, MAX_NODES_NAMED).join(", ")}${more}`;
+    }
+    case "podAccepted":
+      return `pod ${kind.value.pod} accepted by its agent`;
+    case "podStarted":
+      return `pod ${kind.value.pod} started${because({ message: kind.value.start?.notes.join("; ") ?? "" })}`;
+    case "podExited":
+      return `pod ${kind.value.pod} ${kind.value.exit?.cause ? `ended${because(kind.value.exit)}` : "succeeded"}`;
+    case "runStopRequested":
+      return `is being stopped${because(kind.value.failure)}`;
+    case "runEnded":
+      return `run ended${kind.value.requeued ? " and the job is queued again" : ""}${because(kind.value.failure)}`;
+    case "jobEnded":
+      return `${JobState[kind.value.state]?.toLowerCase().replace("_", " ")}${because(kind.value.failure)}`;
+    case undefined:
+      return "";
+  }
+}
+
+export function summarizeJob({ jobId, kind }: JobEvent): string {
+  return `job ${jobId} ${whatHappened(kind)}`;
+}
+
+export function summarizeQueue({ kind }: QueueEvent): string {
+  switch (kind.case) {
+    case "queueCreated":
+      return `queue ${kind.value.name} created with priority factor ${kind.value.priorityFactor}`;
+    case "queueUpdated":
+      return `queue ${kind.value.name} updated${kind.value.cordoned ? ", and is cordoned" : ""}`;
+    case "queueDeleted":
+      return `queue ${kind.value.name} deleted`;
+    case "priorityClassSet":
+      return `priority class ${kind.value.name} has priority ${kind.value.priority}`;
+    case undefined:
+      return "";
+  }
+}

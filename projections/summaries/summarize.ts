@@ -1,0 +1,19 @@
+import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { summarizeCapacity } from "./capacity.js";
+import { summarizeJob, summarizeQueue } from "./jobs.js";
+
+/** One line for a person. It holds users' text as they gave it. */
+export function summarize({ area }: Event): string {
+  switch (area.case) {
+    case "writer":
+      return `the server at ${area.value.kind.value?.address} became the writer`;
+    case "capacity":
+      return summarizeCapacity(area.value);
+    case "queues":
+      return summarizeQueue(area.value);
+    case "jobs":
+      return summarizeJob(area.value);
+    case undefined:
+      return "";
+  }
+}
