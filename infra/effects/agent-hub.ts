@@ -1,0 +1,105 @@
+import type { Caller } from "../../domain/access/caller.js";
+import { Refusal } from "../../domain/refusal.js";
+import type { AgentMessage, Hello } from "../../gen/muster/v1/agent_service_pb.js";
+import type { Core } from "../cell.js";
+import { AgentSession, type ToAgent } from "./agent-session.js";
+import { Dispatcher } from "./dispatcher.js";
+import { Presence } from "./presence.js";
+
+/** How many of one agent's messages may wait for the log before the server stops reading. */
+const MAX_IN_FLIGHT = 1_000;
+
+/** The agents that are connected to this writer. */
+export class AgentHub {
+  readonly #sessions = new Map<string, AgentSession>();
+  readonly #dispatcher: Dispatcher;
+  readonly #presence: Presence;
+
+  constructor(
+    private readonly core: Core,
+    private readonly leaseTimeoutMs: number,
+  ) {
+    this.#dispatcher = new Dispatcher(core, this.#sessions);
+    this.#presence = new Presence(core.engine, leaseTimeoutMs, {
+      has: (agentId) => this.sessionOf(agentId) !== undefined,
+      drop: (agentId) =>
+        this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent's lease has expired")),
+    });
+    core.engine.on("reset", () => this.#dropAll("the server is catching up with its log"));
+  }
+
+  sessionOf(agentId: string): AgentSession | undefined {
+    const session = this.#sessions.get(agentId);
+    return session?.greeted && !session.outgoing.isClosed ? session : undefined;
+  }
+
+  /** Serves one connection, from its hello until either side ends it. */
+  async *serve(
+    caller: Caller,
+    messages: AsyncIterable<AgentMessage>,
+    signal: AbortSignal,
+  ): AsyncIterable<ToAgent> {
+    const incoming = messages[Symbol.asyncIterator]();
+    const first: IteratorResult<AgentMessage, undefined> = await incoming.next();
+    if (first.value?.kind.case !== "hello") throw new Refusal("invalid", "a session starts with a hello");
+    const hello = first.value.kind.value;
+    const session = new AgentSession(this.core.engine, caller, hello);
+    await session.admit(hello);
+    signal.throwIfAborted();
+    const abort = (): void => session.close(signal.reason);
+    signal.addEventListener("abort", abort);
+    try {
+      await this.#open(session, hello);
+      this.#listen(session, incoming).then(
+        () => session.close(),
+        (error: unknown) => session.close(error),
+      );
+      yield* session.outgoing;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      this.#release(session);
+    }
+  }
+
+  close(): void {
+    this.#presence.close();
+    this.#dropAll("the server is stopping");
+  }
+
+  async #open(session: AgentSession, hello: Hello): Promise<void> {
+    const { agentId, cluster } = hello;
+    this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent has opened a newer session"));
+    this.#sessions.set(agentId, session);
+    this.#presence.hear(agentId);
+    const value = { heartbeatIntervalMs: this.#presence.windowMs, leaseTimeoutMs: this.leaseTimeoutMs };
+    await session.greet(hello, { case: "welcome", value });
+    this.#dispatcher.catchUp(agentId);
+    this.core.logger.info({ agentId, cluster, nodes: hello.nodes.length }, "agent connected");
+  }
+
+  async #listen(session: AgentSession, incoming: AsyncIterator<AgentMessage>): Promise<void> {
+    let last = Promise.resolve();
+    for (let count = 1, next = await incoming.next(); !next.done; count++, next = await incoming.next()) {
+      if (session.outgoing.isClosed) return;
+      this.#presence.hear(session.identity.agentId);
+      const handled = session.receive(next.value).catch((error: unknown) => session.close(error));
+      if (next.value.kind.case === "report" || next.value.kind.case === "nodes") last = handled;
+      if (count % MAX_IN_FLIGHT === 0) await last;
+    }
+    await last;
+  }
+
+  #release(session: AgentSession): void {
+    const { agentId } = session.identity;
+    session.close();
+    if (this.#sessions.get(agentId) !== session) return;
+    this.#sessions.delete(agentId);
+    this.#presence.disconnected(agentId);
+    if (session.greeted) this.core.logger.info({ agentId }, "agent disconnected");
+  }
+
+  #dropAll(reason: string): void {
+    for (const session of this.#sessions.values()) session.close(new Refusal("unavailable", reason));
+    this.#sessions.clear();
+  }
+}

@@ -1,0 +1,195 @@
+import { type Caller, SYSTEM } from "../../domain/access/caller.js";
+import type { Context, Decision, Draft } from "../../domain/decision.js";
+import type { Entry } from "../../domain/entry.js";
+import { Refusal } from "../../domain/refusal.js";
+import { applyDrafts } from "../../domain/workflows/apply.js";
+import { CHORES } from "../../domain/workflows/follow-ups.js";
+import type { State } from "../../domain/workflows/state.js";
+import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { eventWithRetryKey } from "../../projections/queries/events.js";
+import type { Checkpoint, Log } from "../log/log.js";
+import type { Logger } from "../logger.js";
+import { Outbox, type Parcel } from "./outbox.js";
+import type { ReadModels } from "./read-models.js";
+import { MAX_PROJECTION_LAG } from "./replay.js";
+import { Unprojected } from "./unprojected.js";
+
+/** A chore stops for this batch once it has made so many events, so that calls are still answered. */
+const CHORE_EVENTS = 250;
+const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
+
+/** All that the engine takes from outside, so that a simulator can drive it. */
+export interface Surroundings {
+  readonly log: Log;
+  readonly models: ReadModels;
+  readonly logger: Logger;
+  now(): number;
+  newId(nowMs: number): string;
+  /** Calls back once the calls that have already arrived have been handled. */
+  defer(work: () => void): void;
+}
+
+export interface CommandContext extends Context {
+  /** The events, oldest first, that the read models may not show yet. */
+  unprojected(): readonly Event[];
+}
+
+export type Decide<Result> = (state: State, context: CommandContext) => Decision<Result>;
+
+export interface TermStart {
+  readonly state: State;
+  readonly head: Checkpoint;
+  /** That of the last event. */
+  readonly timeMs: number;
+  onCommit(entries: readonly Entry[]): void;
+  /** The state is no longer that of the log. */
+  onEnd(cause: unknown): void;
+}
+
+const ignore = (): void => {};
+
+/** A stretch of writing from one state. It ends when a batch loses or the state is spoilt. */
+export class Term {
+  head: Checkpoint;
+  readonly #outbox = new Outbox();
+  readonly #unprojected = new Unprojected();
+  #timeMs: number;
+  #flushing = false;
+  #choresDue = true;
+  #ended: Refusal | undefined;
+
+  constructor(
+    private readonly world: Surroundings,
+    private readonly start: TermStart,
+  ) {
+    this.head = start.head;
+    this.#timeMs = start.timeMs;
+  }
+
+  /** Decides at once. The result, or the refusal, is held back until all that it rests on is durable. */
+  execute<Result>(caller: Caller, decide: Decide<Result>): Promise<Result> {
+    if (this.#ended) return Promise.reject(this.#ended);
+    if (this.#outbox.bytes > MAX_OUTBOX_BYTES) {
+      return Promise.reject(
+        new Refusal("unavailable", "the server has more to write than it can hold; try again"),
+      );
+    }
+    return new Promise((resolve, reject) => {
+      const context = this.#contextFor(caller);
+      let decision: Decision<Result>;
+      try {
+        decision = decide(this.start.state, context);
+      } catch (refusal) {
+        this.#post([], context, (error) => reject(error ?? refusal));
+        return;
+      }
+      this.#post(decision.events, context, (error) => (error ? reject(error) : resolve(decision.result)));
+    });
+  }
+
+  end(refusal: Refusal): void {
+    this.#ended ??= refusal;
+    this.#outbox.failAll(refusal);
+  }
+
+  #contextFor(caller: Caller): CommandContext {
+    const { now, newId, models } = this.world;
+    this.#timeMs = Math.max(this.#timeMs, now());
+    const nowMs = this.#timeMs;
+    return {
+      nowMs,
+      caller,
+      newId: () => newId(nowMs),
+      earlier: (key) => this.#unprojected.withRetryKey(key) ?? eventWithRetryKey(models.views, key),
+      unprojected: () => this.#unprojected.all(),
+    };
+  }
+
+  /** Returns how many events the drafts became. */
+  #post(drafts: readonly Draft[], context: Context, settle: Parcel["settle"]): number {
+    try {
+      const events = drafts.length > 0 ? applyDrafts(this.start.state, drafts, context) : [];
+      this.#outbox.add(events, settle);
+      this.#unprojected.add(events);
+      this.#choresDue ||= events.length > 0;
+      this.#flushSoon();
+      return events.length;
+    } catch (error) {
+      settle(this.#abandon(error));
+      return 0;
+    }
+  }
+
+  #abandon(cause: unknown): Refusal {
+    if (this.#ended) return this.#ended;
+    const why = cause instanceof Error ? cause.message : String(cause);
+    const refusal = new Refusal(
+      "unavailable",
+      `the server could not confirm a write to its log (${why}); try again`,
+    );
+    this.end(refusal);
+    this.start.onEnd(cause);
+    return refusal;
+  }
+
+  #flushSoon(): void {
+    if (this.#flushing || this.#ended) return;
+    this.#flushing = true;
+    this.world.defer(() => void this.#flush());
+  }
+
+  async #flush(): Promise<void> {
+    let parcels: Parcel[] = [];
+    try {
+      await this.world.models.projected.reach(this.head.position - MAX_PROJECTION_LAG);
+      if (this.#choresDue && !this.#ended) this.#doChores();
+      parcels = this.#outbox.takeBatch();
+      if (parcels.length > 0) await this.#commit(parcels);
+      for (const { settle } of parcels) settle();
+    } catch (error) {
+      const refusal = this.#abandon(error);
+      for (const { settle } of parcels) settle(refusal);
+    }
+    this.#flushing = false;
+    if (this.#choresDue || !this.#outbox.isEmpty) this.#flushSoon();
+  }
+
+  #doChores(): void {
+    this.#choresDue = false;
+    const context = this.#contextFor(SYSTEM);
+    for (const chore of CHORES) {
+      let events = 0;
+      try {
+        for (const drafts of chore(this.start.state, context)) {
+          if (drafts.length > 0) events += this.#post(drafts, context, ignore);
+          if (this.#ended) return;
+          if (events >= CHORE_EVENTS) break;
+        }
+      } catch (err) {
+        this.world.logger.error({ err }, "a scheduling step failed");
+      }
+    }
+  }
+
+  async #commit(parcels: readonly Parcel[]): Promise<void> {
+    const { log, models } = this.world;
+    const encoded = parcels.flatMap((parcel) => parcel.encoded);
+    // A reply that appends nothing could come from a writer that has been deposed.
+    const result =
+      encoded.length > 0
+        ? await log.append(this.head, encoded)
+        : { won: await log.endsAt(this.head), end: this.head };
+    if (!result.won) throw new Error("another writer has added to the log");
+    // The read models are being rebuilt or closed, and get this batch from the log.
+    if (this.#ended) return;
+    this.head = result.end;
+    this.#unprojected.commit(parcels.length, this.head.position);
+    this.#unprojected.dropUpTo(models.projected.value);
+    if (encoded.length === 0) return;
+    models.feed({ events: encoded, end: this.head });
+    const first = this.head.position - encoded.length + 1;
+    this.start.onCommit(
+      parcels.flatMap(({ events }) => events).map((event, index) => ({ position: first + index, event })),
+    );
+  }
+}

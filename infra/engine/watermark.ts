@@ -1,0 +1,42 @@
+interface Waiter {
+  readonly target: number;
+  settle(error?: unknown): void;
+}
+
+/** A number that only rises, and can be waited for. */
+export class Watermark {
+  readonly #waiters = new Set<Waiter>();
+  #failure: Error | undefined;
+
+  constructor(public value: number) {}
+
+  raise(value: number): void {
+    this.value = value;
+    for (const waiter of this.#waiters) if (waiter.target <= value) waiter.settle();
+  }
+
+  /** Fails every wait, now and later. */
+  fail(error: Error): void {
+    this.#failure ??= error;
+    for (const waiter of this.#waiters) waiter.settle(error);
+  }
+
+  reach(target: number, signal?: AbortSignal): Promise<void> {
+    if (this.#failure || signal?.aborted) return Promise.reject(this.#failure ?? signal?.reason);
+    if (target <= this.value) return Promise.resolve();
+    return new Promise((resolve, reject) => {
+      const abort = (): void => waiter.settle(signal?.reason);
+      const waiter: Waiter = {
+        target,
+        settle: (error) => {
+          this.#waiters.delete(waiter);
+          signal?.removeEventListener("abort", abort);
+          if (error === undefined) resolve();
+          else reject(error);
+        },
+      };
+      this.#waiters.add(waiter);
+      signal?.addEventListener("abort", abort);
+    });
+  }
+}
