@@ -1,0 +1,145 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Caller } from "../../domain/access/caller.js";
+import { Refusal } from "../../domain/refusal.js";
+import { counted } from "../../domain/text.js";
+import type { OutputData } from "../../gen/muster/v1/agent_service_pb.js";
+import type { OutputSchema, ReadOutputRequest, Run } from "../../gen/muster/v1/job_service_pb.js";
+import { hasEnded, type JobRow, readJob } from "../../projections/queries/jobs.js";
+import { agentOfNode } from "../../projections/queries/nodes.js";
+import type { Cell } from "../cell.js";
+import { merge, unlessAborted } from "../effects/async.js";
+import { watchableJob } from "./visibility.js";
+
+export type Output = MessageInitShape<typeof OutputSchema>;
+export type OutputWanted = Pick<ReadOutputRequest, "jobId" | "attempt" | "pod" | "follow" | "cursors">;
+
+const WAIT_FOR_OUTPUT_MS = 10_000;
+const WAIT_FOR_AGENT_MS = 200;
+
+/** Reads the output of one run's pods. */
+class RunOutput {
+  #run: Run;
+  #readAt = 0;
+
+  constructor(
+    private readonly cell: Cell,
+    private readonly row: JobRow,
+    run: Run,
+    private readonly wanted: OutputWanted,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#run = run;
+  }
+
+  async *of(pod: number): AsyncGenerator<Output> {
+    const base = { attempt: this.#run.attempt, pod };
+    if (!(await this.#hasReachedAgent(pod))) return;
+    for (let cursor = this.wanted.cursors[pod] ?? 0n; ; ) {
+      const data = await this.#fetch(pod, cursor);
+      if (typeof data === "string" || data.error) {
+        const why = typeof data === "string" ? data : data.error;
+        const tail = cursor === 0n ? this.#refreshed().pods[pod]?.exit?.outputTail : undefined;
+        yield { ...base, notice: `${why}${tail ? "; these are its last lines" : ""}` };
+        if (tail) yield { ...base, data: Buffer.from(tail) };
+        return;
+      }
+      if (data.truncated)
+        yield { ...base, notice: "earlier output was dropped, since only the tail is kept" };
+      cursor = data.cursor;
+      for (const chunk of data.chunks) {
+        yield {
+          ...base,
+          data: chunk.data,
+          stderr: chunk.stderr,
+          cursor: chunk === data.chunks.at(-1) ? cursor : 0n,
+        };
+      }
+      if (data.complete || (!this.wanted.follow && data.chunks.length === 0)) return;
+    }
+  }
+
+  #refreshed(): Run {
+    const { views, projected } = this.cell;
+    if (this.#readAt === projected.value) return this.#run;
+    this.#readAt = projected.value;
+    this.#run = readJob(views, this.row).runs.find(({ id }) => id === this.#run.id) ?? this.#run;
+    return this.#run;
+  }
+
+  async #hasReachedAgent(index: number): Promise<boolean> {
+    for (let pod = this.#run.pods[index]; pod; pod = this.#refreshed().pods[index]) {
+      if (pod.start || pod.exit || !this.wanted.follow) return pod.accepted && pod.start !== undefined;
+      await this.cell.projected.reach(this.#readAt + 1, this.signal);
+    }
+    return false;
+  }
+
+  /** The agent's answer, or why there is none. */
+  async #fetch(pod: number, cursor: bigint): Promise<OutputData | string> {
+    const { follow } = this.wanted;
+    const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
+    const ref = { jobId: this.row.id, runId: this.#run.id, pod };
+    for (;;) {
+      const agentId = agentOfNode(this.cell.views, cluster, name);
+      if (agentId === undefined) return `the output is on node ${name}, which has gone`;
+      const asked = this.cell.agents
+        .sessionOf(agentId)
+        ?.readOutput({ ref, cursor, waitMs: follow ? WAIT_FOR_OUTPUT_MS : 0 });
+      const data = asked && (await unlessAborted(asked, this.signal));
+      if (data) return data;
+      if (!follow)
+        throw new Refusal("unavailable", `the output is on node ${name}, whose agent is not connected`);
+      await sleep(WAIT_FOR_AGENT_MS, undefined, { signal: this.signal });
+    }
+  }
+}
+
+/** With `follow`, waits for a run that is still to come. Undefined if the job has had none. */
+async function findRun(
+  cell: Cell,
+  row: JobRow,
+  { attempt, follow }: OutputWanted,
+  signal: AbortSignal,
+): Promise<Run | undefined> {
+  for (;;) {
+    const position = cell.projected.value;
+    const { runs, state } = readJob(cell.views, row);
+    const run = attempt === 0 ? runs.at(-1) : runs.find((each) => each.attempt === attempt);
+    if (run) return run;
+    if (!follow || hasEnded(state)) {
+      if (attempt === 0) return undefined;
+      throw new Refusal(
+        "not-found",
+        `job ${row.id} has had ${counted(runs.length, "run")}, so it has no run ${attempt}`,
+      );
+    }
+    await cell.projected.reach(position + 1, signal);
+  }
+}
+
+/** Fetches a run's output from its agents. */
+export async function* readOutput(
+  cell: Cell,
+  caller: Caller,
+  wanted: OutputWanted,
+  signal: AbortSignal,
+): AsyncGenerator<Output> {
+  const row = await cell.query((views) => watchableJob(views, caller, wanted.jobId));
+  const run = await findRun(cell, row, wanted, signal);
+  if (!run) {
+    yield { notice: "the job has not run" };
+    return;
+  }
+  if (wanted.pod !== undefined && wanted.pod >= run.pods.length) {
+    throw new Refusal("not-found", `job ${row.id} has ${counted(run.pods.length, "pod")}, counted from 0`);
+  }
+  setMaxListeners(0, signal);
+  const output = new RunOutput(cell, row, run, wanted, signal);
+  const sources = (wanted.pod === undefined ? [...run.pods.keys()] : [wanted.pod]).map((pod) =>
+    output.of(pod),
+  );
+  if (wanted.follow) yield* merge(sources);
+  else for (const source of sources) yield* source;
+}

@@ -1,0 +1,28 @@
+import type { Caller } from "../../domain/access/caller.js";
+import { type Selection, type Steering, select, steer } from "../../domain/jobs/steer.js";
+import type { Core } from "../cell.js";
+
+/** A command on more jobs than this is carried out in steps, so that other calls are still answered. */
+const STEP_JOBS = 500;
+
+/**
+ * Cancels, reprioritizes or preempts the selected jobs, and returns the ids of those that had not ended.
+ * The newest go first, so that the room that one leaves is not given to another that is about to go.
+ */
+export async function steerJobs(
+  { engine }: Core,
+  caller: Caller,
+  selection: Selection,
+  steering: Steering,
+): Promise<string[]> {
+  let left: string[] | undefined;
+  const done: string[][] = [];
+  do {
+    const changed = await engine.execute(caller, ({ jobs }) => {
+      left ??= select(jobs, caller, selection, steering.verb);
+      return steer(jobs, caller, left.splice(-STEP_JOBS), steering);
+    });
+    done.push(changed);
+  } while (left?.length);
+  return done.reverse().flat();
+}

@@ -1,0 +1,22 @@
+import type { Cell } from "../cell.js";
+import type { Door } from "./door.js";
+import { agentService } from "./muster/agents.js";
+import { jobService } from "./muster/jobs.js";
+import { logService } from "./muster/log.js";
+import { nodeService } from "./muster/nodes.js";
+import { queueService } from "./muster/queues.js";
+
+/** Every API on the server's main port. */
+export function createDoors(cell: Cell): Door[] {
+  return [
+    {
+      services: [
+        jobService(cell),
+        queueService(cell),
+        nodeService(cell),
+        logService(cell),
+        agentService(cell),
+      ],
+    },
+  ];
+}

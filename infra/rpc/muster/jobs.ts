@@ -1,0 +1,83 @@
+import type { Caller } from "../../../domain/access/caller.js";
+import { cancel, reprioritize, type Steering } from "../../../domain/jobs/steer.js";
+import { invalid, quoted } from "../../../domain/refusal.js";
+import {
+  type Job,
+  type JobSelector,
+  JobService,
+  type ListJobsRequest,
+} from "../../../gen/muster/v1/job_service_pb.js";
+import { listJobs, readJob } from "../../../projections/queries/jobs.js";
+import type { Views } from "../../../projections/views.js";
+import type { Cell } from "../../cell.js";
+import { readOutput } from "../../operations/read-output.js";
+import { steerJobs } from "../../operations/steer.js";
+import { submit } from "../../operations/submit.js";
+import { resolveSelector, visibleTo, watchableJob } from "../../operations/visibility.js";
+import { watchJobs } from "../../operations/watch-jobs.js";
+import { callerOf, type Service, service } from "../door.js";
+
+const DEFAULT_PAGE_SIZE = 100;
+const MAX_PAGE_SIZE = 1_000;
+
+const withoutSpec = (job: Job): Job => ({ ...job, spec: undefined });
+
+function listPage(
+  views: Views,
+  caller: Caller,
+  request: ListJobsRequest,
+): { jobs: Job[]; nextPageToken: string } {
+  const { queue, jobSet, states, pageToken } = request;
+  if (!/^\d{0,15}$/.test(pageToken))
+    throw invalid("pageToken", `${quoted(pageToken)} did not come from this server`);
+  const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
+  const owner = request.owner || (request.allOwners ? "" : caller.user);
+  const filter = { queue, jobSet, owner, states, visibleTo: visibleTo(views, caller) };
+  const rows = listJobs(views, filter, size + 1, pageToken ? Number(pageToken) : undefined);
+  const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row)));
+  return { jobs, nextPageToken: rows.length > size ? String(rows[size - 1]?.job) : "" };
+}
+
+export function jobService(cell: Cell): Service {
+  async function steer(
+    caller: Caller,
+    selector: JobSelector | undefined,
+    steering: Steering,
+  ): Promise<{ jobIds: string[] }> {
+    const selected = await cell.query((views) => resolveSelector(views, selector));
+    const selection =
+      "jobs" in selected
+        ? { jobIds: selected.jobs.map(({ id }) => id) }
+        : { queue: selected.set.queue, jobSet: selected.set.name };
+    return { jobIds: await steerJobs(cell, caller, selection, steering) };
+  }
+
+  return service(
+    JobService,
+    {
+      submitJobs: "user",
+      getJob: "user",
+      listJobs: "user",
+      watchJobs: "user",
+      cancelJobs: "user",
+      reprioritizeJobs: "user",
+      readOutput: "user",
+    },
+    {
+      submitJobs: async ({ jobs, queues }, context) => ({
+        jobs: await submit(cell, callerOf(context), { jobs, queues }),
+      }),
+      getJob: ({ jobId }, context) =>
+        cell.query((views) => readJob(views, watchableJob(views, callerOf(context), jobId))),
+      listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
+      async *watchJobs({ selector, untilEnded }, context) {
+        const options = { selector, untilEnded, signal: context.signal };
+        for await (const job of watchJobs(cell, callerOf(context), options)) yield withoutSpec(job);
+      },
+      cancelJobs: ({ selector, reason }, context) => steer(callerOf(context), selector, cancel(reason)),
+      reprioritizeJobs: ({ selector, priority }, context) =>
+        steer(callerOf(context), selector, reprioritize(priority)),
+      readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
+    },
+  );
+}

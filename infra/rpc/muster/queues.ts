@@ -1,0 +1,55 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { HandlerContext } from "@connectrpc/connect";
+import { createQueue, deleteQueue, noSuchQueue, updateQueue } from "../../../domain/jobs/queues.js";
+import { invalid } from "../../../domain/refusal.js";
+import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
+import { QueueService, type QueueStatusSchema } from "../../../gen/muster/v1/queue_service_pb.js";
+import { countJobs } from "../../../projections/queries/jobs.js";
+import { findQueue, listQueues } from "../../../projections/queries/queues.js";
+import type { Views } from "../../../projections/views.js";
+import type { Core } from "../../cell.js";
+import { callerOf, type Service, service } from "../door.js";
+
+function statusOf(views: Views, queue: Queue): MessageInitShape<typeof QueueStatusSchema> {
+  const { queued, active } = countJobs(views, queue.name);
+  return { queue, queuedJobs: queued, activeJobs: active };
+}
+
+function existingQueue(views: Views, name: string): Queue {
+  const queue = findQueue(views, name);
+  if (!queue) throw noSuchQueue(name);
+  return queue;
+}
+
+export function queueService({ engine, query }: Core): Service {
+  const put =
+    (decide: typeof createQueue) =>
+    async ({ queue }: { queue?: Queue | undefined }, context: HandlerContext): Promise<Queue> => {
+      if (!queue) throw invalid("queue", "is required");
+      await engine.execute(callerOf(context), ({ jobs }, { caller }) => decide(jobs, caller, queue));
+      return query((views) => findQueue(views, queue.name) ?? queue);
+    };
+
+  return service(
+    QueueService,
+    {
+      createQueue: "admin",
+      updateQueue: "admin",
+      deleteQueue: "admin",
+      getQueue: "user",
+      listQueues: "user",
+    },
+    {
+      createQueue: put(createQueue),
+      updateQueue: put(updateQueue),
+      deleteQueue: async ({ name }, context) => ({
+        existed: await engine.execute(callerOf(context), ({ jobs }, { caller }) =>
+          deleteQueue(jobs, caller, name),
+        ),
+      }),
+      getQueue: ({ name }) => query((views) => statusOf(views, existingQueue(views, name))),
+      listQueues: () =>
+        query((views) => ({ queues: listQueues(views).map((queue) => statusOf(views, queue)) })),
+    },
+  );
+}
