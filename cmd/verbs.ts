@@ -5,7 +5,7 @@ type Verb = readonly [name: string, summary: string, load: () => Promise<{ comma
 /** Every verb, under its heading in `muster --help`. A verb's file exports its `command`. */
 export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   "Start Muster": [
-    // serve
+    ["serve", "Run a server", () => import("./serve.js")],
     ["agent", "Add this machine to a cluster, and run its jobs", () => import("./agent.js")],
   ],
   "Run jobs": [

@@ -1,0 +1,105 @@
+import { ANONYMOUS } from "../../domain/access/caller.js";
+import { openCell } from "../cell.js";
+import type { KafkaOptions } from "../log/kafka/options.js";
+import { lockDirectory } from "../log/lock.js";
+import { openLog } from "../log/open.js";
+import type { Logger } from "../logger.js";
+import { createDoors } from "../rpc/doors.js";
+import { everyoneIs } from "../rpc/guards/identity.js";
+import type { Limits } from "../rpc/guards/limits.js";
+import { type HostPort, isLoopback } from "../rpc/port/address.js";
+import { openPort, type PortOptions } from "../rpc/port/port.js";
+import { loadAdminToken } from "./admin-token.js";
+import { tokenAuthenticator } from "./authenticator.js";
+import { Closers } from "./closers.js";
+import { loadCertificate, type TlsFiles } from "./tls.js";
+
+export interface ServerOptions {
+  readonly dir: string;
+  readonly logger: Logger;
+  readonly listen: HostPort;
+  /** The URL at which other machines reach this server. */
+  readonly advertise?: string;
+  readonly kafka?: KafkaOptions;
+  /** Without it, every caller is an admin. */
+  readonly auth: boolean;
+  readonly tls?: TlsFiles;
+  readonly allowedHosts?: readonly string[];
+  readonly allowedOrigins?: readonly string[];
+  readonly limits?: Partial<Limits>;
+  readonly leaseTimeoutMs: number;
+}
+
+export interface Server {
+  /** The URL at which this machine reaches it. */
+  readonly address: string;
+  readonly dir: string;
+  /** Undefined if it asks for no token. */
+  readonly adminToken: string | undefined;
+  /** Resolves if the server cannot go on. It must still be closed. */
+  readonly failed: Promise<Error>;
+  close(): Promise<void>;
+}
+
+export async function startServer(options: ServerOptions): Promise<Server> {
+  const closers = new Closers();
+  try {
+    return await start(options, closers);
+  } catch (error) {
+    await closers
+      .close()
+      .catch((err) => options.logger.warn({ err }, "could not close after a failed start"));
+    throw error;
+  }
+}
+
+async function start(options: ServerOptions, closers: Closers): Promise<Server> {
+  const { dir, logger, kafka, leaseTimeoutMs } = options;
+  const portOptions = checkPort(options);
+  const lock = lockDirectory(dir);
+  closers.add(() => lock.release());
+  const adminToken = options.auth ? loadAdminToken(dir) : undefined;
+  const authenticate = adminToken ? tokenAuthenticator(adminToken) : everyoneIs(ANONYMOUS);
+
+  // The port is bound first: its address goes into the log, and health checks pass during a long replay.
+  const port = await openPort({ ...portOptions, authenticate });
+  closers.add(() => port.close());
+  const log = await openLog({ dir, kafka });
+  closers.add(() => log.close());
+  const cell = await openCell({
+    log,
+    dir,
+    logger,
+    leaseTimeoutMs,
+    address: options.advertise ?? port.publicAddress,
+  });
+  closers.add(() => cell.close());
+
+  port.serve(createDoors(cell));
+  // Calls in progress finish before the cell closes under them.
+  closers.add(() => port.close());
+  return { address: port.address, dir, adminToken, failed: cell.failed, close: () => closers.close() };
+}
+
+function checkPort(options: ServerOptions): Omit<PortOptions, "authenticate"> {
+  const { listen, logger, allowedOrigins, limits, advertise } = options;
+  if (!options.auth && !isLoopback(listen.host)) {
+    throw new Error(
+      `--no-auth lets anyone run code here, so it needs a loopback address, not ${listen.host}`,
+    );
+  }
+  const tls = options.tls && loadCertificate(options.tls);
+  if (tls && tls.expiresAtMs < Date.now()) logger.warn("the TLS certificate has expired");
+  if (!tls && !isLoopback(listen.host))
+    logger.warn("without --tls-cert, tokens cross the network in the clear");
+  const advertised = advertise ? [new URL(advertise).hostname] : [];
+  const allowedHosts = [...(options.allowedHosts ?? []), ...advertised, ...(tls?.names ?? [])];
+  return {
+    listen,
+    logger,
+    allowedOrigins,
+    allowedHosts,
+    limits,
+    tls: tls && { cert: tls.cert, key: tls.key },
+  };
+}
