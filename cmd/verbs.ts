@@ -5,6 +5,7 @@ type Verb = readonly [name: string, summary: string, load: () => Promise<{ comma
 /** Every verb, under its heading in `muster --help`. A verb's file exports its `command`. */
 export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   "Start Muster": [
+    ["dev", "Start a server and an agent on this machine", () => import("./dev.js")],
     ["serve", "Run a server", () => import("./serve.js")],
     ["agent", "Add this machine to a cluster, and run its jobs", () => import("./agent.js")],
   ],
@@ -22,5 +23,8 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["queue", "Create, list and change queues", () => import("./queue.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
   ],
-  "Read the log": [["audit", "Print the log's events", () => import("./audit.js")]],
+  "Read the log": [
+    ["audit", "Print the log's events", () => import("./audit.js")],
+    ["replay", "Rebuild the read models from the log", () => import("./replay.js")],
+  ],
 };

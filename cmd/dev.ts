@@ -1,0 +1,91 @@
+import { once } from "node:events";
+import { join } from "node:path";
+import { type Agent, startAgent } from "../infra/agent/agent.js";
+import { type Connection, connect } from "../infra/client/connection.js";
+import type { Work } from "../infra/files/work-file.js";
+import { createLogger, type Logger } from "../infra/logger.js";
+import type { Server } from "../infra/server/server.js";
+import { conclude, followJobs } from "./jobs/follow.js";
+import { idsOf, submitWork } from "./jobs/submit-work.js";
+import { untilSignal } from "./lifecycle.js";
+import { examples } from "./options/help.js";
+import { collectPairs, collectQuantities, parseMemory, parseQuantityText } from "./options/parsers.js";
+import { note } from "./output/print.js";
+import { serveCommand, startServing } from "./serve.js";
+
+const INTERRUPTED = 130;
+
+const devCommand = serveCommand("dev")
+  .description(
+    "Start a server and an agent on this machine, submit the files, and show their jobs' progress and output. " +
+      "Commands run on this machine, without their images. Stopping it stops the running jobs.",
+  )
+  .argument("[file...]", "job and queue files")
+  .option("--exit", "stop when the files' jobs have ended, and exit 0 only if all succeeded")
+  .optionsGroup("The agent:")
+  .option("--cpu <n>", "CPUs to offer (default: detected)", parseQuantityText)
+  .option("--memory <quantity>", "memory to offer, such as 64Gi (default: detected)", parseMemory)
+  .option("--resource <name=quantity>", "offer another resource, such as nvidia.com/gpu=4", collectQuantities)
+  .option("--label <key=value>", "a label for jobs to select", collectPairs)
+  .addHelpText(
+    "after",
+    examples([
+      ["muster dev", 'run until Ctrl-C; "muster run" in another terminal finds it'],
+      ["muster dev --exit examples/hello.yaml", "run one file's jobs, then stop"],
+    ]),
+  );
+
+type DevFlags = ReturnType<typeof devCommand.opts>;
+
+/** A closed terminal or pipe must stop the jobs too, or they would go on unseen. */
+function untilStopped(): Promise<unknown> {
+  process.stdout.removeAllListeners("error").on("error", () => {});
+  return Promise.race([untilSignal(["SIGINT", "SIGTERM", "SIGHUP"]), once(process.stdout, "error")]);
+}
+
+async function startLocalAgent(server: Server, connection: Connection, flags: DevFlags, logger: Logger) {
+  const { cpu, memory, resource: resources, label: labels } = flags;
+  const dir = join(server.dir, "agent");
+  return startAgent({ connection, logger, dir, cpu, memory, resources, labels, ignoreImages: true });
+}
+
+/** Gives the exit code that the work has earned. */
+async function runWork(connection: Connection, work: Work | undefined, signal: AbortSignal): Promise<number> {
+  const jobIds = work ? idsOf(await submitWork(connection, work)) : [];
+  if (jobIds.length === 0) return 0;
+  const output = jobIds.length > 1 ? "labelled" : "plain";
+  const jobs = await followJobs(connection, { jobIds }, { progress: true, output, signal });
+  return signal.aborted ? INTERRUPTED : conclude(jobs);
+}
+
+async function attend(server: Server, agent: Agent, connection: Connection, flags: DevFlags, work?: Work) {
+  const over = new AbortController();
+  const failed = Promise.race([server.failed, agent.failed]).then((error) => Promise.reject(error));
+  const stopped = untilStopped().then(() => (flags.exit ? INTERRUPTED : 0));
+  const worked = agent.ready.then(async () => {
+    note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
+    const code = await runWork(connection, work, over.signal);
+    if (flags.exit || over.signal.aborted) return code;
+    note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');
+    return stopped;
+  });
+  return Promise.race([failed, stopped, worked]).finally(() => over.abort());
+}
+
+export const command = devCommand.action(async (files, flags) => {
+  if (flags.exit && files.length === 0) throw new Error("--exit needs a file whose jobs to wait for");
+  const reader = files.length > 0 ? await import("../infra/files/work-file.js") : undefined;
+  const work = await reader?.readWorkFile(...files);
+  const logger = createLogger({ level: flags.logLevel ?? "warn" });
+  const server = await startServing(flags, logger);
+  const connection = connect({ addresses: [server.address], token: server.adminToken });
+  let agent: Agent | undefined;
+  try {
+    agent = await startLocalAgent(server, connection, flags, logger);
+    process.exitCode = await attend(server, agent, connection, flags, work);
+  } finally {
+    await agent?.close({ stopJobs: true, reason: '"muster dev" was stopped' });
+    connection.close();
+    await server.close();
+  }
+});
