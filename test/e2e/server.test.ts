@@ -40,6 +40,7 @@ describe("a server", () => {
       "--protocol",
       "grpc",
       "--http2-prior-knowledge",
+      "--reflect-header=*",
       "-H",
       `Authorization: Bearer ${muster.token}`,
     ];
