@@ -11,6 +11,7 @@ interface Entry {
  */
 export class Census {
   readonly #groups = new Map<number, string>();
+  readonly #waiting: (() => void)[] = [];
   #known = new Map<number, Entry>();
   #table: ProcessTable = processTable();
 
@@ -35,6 +36,15 @@ export class Census {
       if (entry) known.set(pid, entry);
     }
     this.#known = known;
+  }
+
+  /** Refreshes, then calls back. Pods that end together share one refresh. */
+  afterRefresh(callback: () => void): void {
+    if (this.#waiting.push(callback) > 1) return;
+    setImmediate(() => {
+      this.refresh();
+      for (const waiting of this.#waiting.splice(0)) waiting();
+    });
   }
 
   /** Those seen by the last `refresh` that are still the same process. */

@@ -136,17 +136,21 @@ export class Supervisor {
   #reap(): void {
     if (this.#phase !== "running") return;
     this.#phase = "reaping";
+    // One signal to the group cannot be outrun by forking, and needs no census.
+    if (this.#wrapperLives()) sendSignal(-this.pod.record.pid, "SIGKILL");
     this.#killAll(1);
   }
 
   /** The exit is reported only when every process is gone, since they hold memory and GPUs until then. */
   #killAll(waitMs: number): void {
     const { census, record } = this.pod;
-    census.refresh();
-    const left = census.members(record.tag);
-    for (const pid of left) sendSignal(pid, "SIGKILL");
-    if (left.length === 0) this.#finish();
-    else this.#after(waitMs, () => this.#killAll(Math.min(2 * waitMs, LONGEST_REAP_WAIT_MS)));
+    census.afterRefresh(() => {
+      if (this.#phase !== "reaping") return;
+      const left = census.members(record.tag);
+      for (const pid of left) sendSignal(pid, "SIGKILL");
+      if (left.length === 0) this.#finish();
+      else this.#after(waitMs, () => this.#killAll(Math.min(2 * waitMs, LONGEST_REAP_WAIT_MS)));
+    });
   }
 
   #finish(): void {
