@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { describeBackEnds } from "../../support/back-ends.js";
@@ -23,10 +24,13 @@ describeBackEnds("muster dev", (backEnd) => {
   }
 
   test("--exit shows the jobs' output, and succeeds only if they all do", async () => {
-    const { dev } = await unstarted();
+    const { muster, dev } = await unstarted();
     const hello = await dev("--exit", example("hello.yaml"));
     expect(hello).toMatchObject({ code: 0, stdout: expect.stringMatching(/hello/i) });
     expect(hello.stderr).toMatch(/Job \w+.* succeeded/);
+    const failing = readFileSync(example("hello.yaml"), "utf8").replace("echo", "exit 3; echo");
+    const both = await dev("--exit", example("hello.yaml"), muster.write("failing.yaml", failing));
+    expect(both).toMatchObject({ code: 1, stderr: expect.stringContaining("2 jobs: 1 succeeded, 1 failed") });
   });
 
   test("a bad file is refused before anything starts", async () => {

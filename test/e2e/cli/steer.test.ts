@@ -49,15 +49,9 @@ describeBackEnds("following and steering jobs", (backEnd) => {
   });
 
   test("a user's text cannot steer the terminal", async () => {
-    const name = "evil\u202e\x9b2J";
-    const id = await muster.submit("true", { spec: nowhere, jobSet: "names" });
-    await muster.jobs.cancelJobs({ selector: { jobIds: [id] }, reason: `${name}\x1b[2J\nforged line` });
-    for (const args of [
-      ["jobs", id],
-      ["audit", "--job", id],
-      ["jobs", id, "--json"],
-    ]) {
-      const text = await muster.ok(args);
+    const id = await muster.submit("printf 'evil\u202e\x9b2J\x1b[2J\\nforged line'; exit 1");
+    await muster.untilEnded(id);
+    for (const text of [await muster.ok(["jobs", id]), await muster.ok(["jobs", id, "--json"])]) {
       expect(text).toContain("evil");
       expect(text).not.toMatch(/[^\n\P{Cc}]|\u202e|^forged/mu);
     }
