@@ -91,7 +91,7 @@ export function jobDetails(job: Job): string[] {
     Submitted: timeText(job.submitTime),
     Started: timeText(job.startTime),
     Ended: timeText(job.endTime),
-    Command: [...new Set(pods.flatMap(commandsOf))],
+    Command: [...new Set(pods.flatMap(commandsOf))].flatMap((text) => text.split("\n")),
     Directory: pods[0]?.containers[0]?.workingDir ?? "",
     Pods: pods.length > 1 ? pods.length : "",
     Requests: [...new Set(pods.map((pod) => pairsText(pod.requests)))],

@@ -27,10 +27,15 @@ export interface FollowOptions {
   readonly onChange?: (job: Job) => void;
 }
 
+/** Jobs often share a name, and those submitted together differ only at the end of their ids. */
+function labelOf({ name, id }: Job): string {
+  return `${name || "job"}-${id.slice(-4)}`;
+}
+
 export function outputPrefix(job: Job, run: Run | undefined, labelled: boolean): (pod: number) => string {
   return (pod) => {
     const rank = run && run.pods.length > 1 ? [run.pods[pod]?.rank ?? pod] : [];
-    const parts = [...(labelled ? [job.name || job.id] : []), ...rank];
+    const parts = [...(labelled ? [labelOf(job)] : []), ...rank];
     return parts.length > 0 ? `[${parts.join(" ")}] ` : "";
   };
 }

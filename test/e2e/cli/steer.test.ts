@@ -24,8 +24,8 @@ describeBackEnds("following and steering jobs", (backEnd) => {
     expect(watched.map((job) => job.state).sort()).toEqual(["JOB_STATE_FAILED", "JOB_STATE_SUCCEEDED"]);
     expect(await muster.cli(["logs", "--job-set", "pair"])).toEqual({
       code: 0,
-      stdout: "[good] fine\n",
-      stderr: "[bad] oops\n",
+      stdout: `[good-${good.slice(-4)}] fine\n`,
+      stderr: `[bad-${bad.slice(-4)}] oops\n`,
     });
     expect(await muster.ok(["jobs", "--job-set", "pair", "--state", "failed", "--ids"])).toBe(bad);
     expect(await muster.ok(["jobs", bad])).toMatch(/Exit code: +2\n.*Last output: +oops/s);

@@ -1,0 +1,39 @@
+// Node spends half of a short command's time finding and linking modules, so each client verb becomes one file.
+import { existsSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { root } from "./tools.mjs";
+
+const VERBS = "run submit jobs logs watch wait cancel reprioritize retry explain queue node audit usage";
+const INLINED = /^@(bufbuild|connectrpc)\//;
+const NOTICE = "// Includes protobuf-es (Apache-2.0 and BSD-3-Clause) and connect-es (Apache-2.0).";
+const outdir = join(root, "dist/cmd");
+
+/** Other packages stay where they are, and so does what a verb loads on demand, which may look for files beside it. */
+const boundaries = {
+  name: "boundaries",
+  setup(build) {
+    build.onResolve({ filter: /./ }, ({ path, kind, resolveDir }) => {
+      if (kind === "entry-point" || INLINED.test(path)) return undefined;
+      if (!path.startsWith(".")) return { path, external: true };
+      if (kind !== "dynamic-import") return undefined;
+      return { path: `./${relative(outdir, resolve(resolveDir, path))}`, external: true };
+    });
+  },
+};
+
+export async function bundleVerbs() {
+  const { build } = await import("esbuild");
+  await build({
+    entryPoints: VERBS.split(" ")
+      .map((verb) => join(outdir, `${verb}.js`))
+      .filter(existsSync),
+    outdir,
+    allowOverwrite: true,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    banner: { js: NOTICE },
+    plugins: [boundaries],
+    logLevel: "warning",
+  });
+}
