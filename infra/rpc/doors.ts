@@ -1,4 +1,5 @@
 import type { Cell } from "../cell.js";
+import { armadaDoor } from "./armada/door.js";
 import type { Door } from "./door.js";
 import { agentService } from "./muster/agents.js";
 import { jobService } from "./muster/jobs.js";
@@ -18,5 +19,6 @@ export function createDoors(cell: Cell): Door[] {
         agentService(cell),
       ],
     },
+    armadaDoor(cell),
   ];
 }

@@ -1,0 +1,42 @@
+import { create } from "@bufbuild/protobuf";
+import type { Event } from "../../../gen/muster/v1/event_pb.js";
+import { JobSchema } from "../../../gen/muster/v1/job_service_pb.js";
+import { tell } from "../../../projections/job-story.js";
+import { eventsOfJob } from "../../../projections/queries/events.js";
+import type { Views } from "../../../projections/views.js";
+import type { Story } from "./translate/events.js";
+
+const MAX_REMEMBERED = 256;
+
+function advance(story: Story, event: Event): Story {
+  tell(story.job, event);
+  const kind = event.area.case === "jobs" ? event.area.value.kind : undefined;
+  if (kind?.case === "jobSubmitted") story.cancellation = undefined;
+  if (kind?.case === "jobCancelRequested")
+    story.cancellation = { requestor: event.actor, reason: kind.value.reason };
+  return story;
+}
+
+export function storyOf(events: readonly Event[]): Story {
+  return events.reduce(advance, { job: create(JobSchema) });
+}
+
+/** The jobs that a stream has lately spoken of, so that an event seldom needs its job's past read again. */
+export class Stories {
+  readonly #recent = new Map<number, Story>();
+
+  constructor(private readonly views: Views) {}
+
+  /** Call it for each of the job's events, in order. `job` is its row, the position of its first event. */
+  after(job: number, position: number, event: Event): Story {
+    const known = this.#recent.get(job);
+    const story = known
+      ? advance(known, event)
+      : storyOf(position === job ? [event] : eventsOfJob(this.views, job, position));
+    this.#recent.delete(job);
+    if (!story.job.endTime) this.#recent.set(job, story);
+    const [oldest] = this.#recent.keys();
+    if (oldest !== undefined && this.#recent.size > MAX_REMEMBERED) this.#recent.delete(oldest);
+    return story;
+  }
+}
