@@ -52,8 +52,11 @@ export function notesOn(pod: Pod, { fixed }: Surroundings): string[] {
   return [...new Set([...notes, ...ignored])];
 }
 
-export function addressesOf({ spec }: Assignment, host: string): Record<number, string> {
-  const ports = spec?.exposures.flatMap((exposure) => exposure.ports) ?? [];
+/** Among several pods, a port belongs to those that declare it. */
+export function addressesOf({ spec, pod, worldSize }: Assignment, host: string): Record<number, string> {
+  const isOwn = (port: number): boolean =>
+    worldSize <= 1 || !!pod?.containers.some(({ ports }) => ports.includes(port));
+  const ports = spec?.exposures.flatMap((exposure) => exposure.ports.filter(isOwn)) ?? [];
   return Object.fromEntries(
     ports.map((port) => [port, `${host.includes(":") ? `[${host}]` : host}:${port}`]),
   );
