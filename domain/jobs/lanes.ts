@@ -1,7 +1,9 @@
 import { gangOf, type Job, type Lane, membersOf } from "./state.js";
 
+export type Place = Pick<Job, "priority" | "sequence">;
+
 /** The order within a priority class: the lower priority number, then the earlier submission. */
-export function compareInClass(a: Job, b: Job): number {
+export function compareInClass(a: Place, b: Place): number {
   return a.priority - b.priority || a.sequence - b.sequence;
 }
 

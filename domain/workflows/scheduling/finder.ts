@@ -43,6 +43,14 @@ export class Finder {
     return place(unit, shortlists.length === 1 ? only.toReversed() : this.nodes, room, nowMs);
   }
 
+  /** Whether the unit would fit if the present nodes were empty. */
+  couldEverFit(unit: Unit, nowMs: number): boolean {
+    const [demand] = unit.demands;
+    if (!demand || unit.demands.length > 1)
+      return place(unit, this.nodes, ({ total }) => total, nowMs) !== undefined;
+    return this.nodes.some((node) => accepts(node, demand, node.total, nowMs));
+  }
+
   #shortlist(demand: Demand, nowMs: number): readonly Node[] {
     const { nodes } = this;
     const list = this.#shortlists.get(demand) ?? { nodes: [], openings: -1 };

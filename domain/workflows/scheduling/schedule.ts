@@ -1,56 +1,171 @@
-import type { Node } from "../../capacity/state.js";
+import { Cause } from "../../../gen/muster/v1/run_pb.js";
+import { rejectingFilter } from "../../capacity/filters.js";
+import { place } from "../../capacity/placer.js";
+import { add, fitsIn } from "../../capacity/resources.js";
+import { type Node, nodeKey } from "../../capacity/state.js";
 import type { Context, Draft } from "../../decision.js";
 import { jobEvent } from "../../jobs/events.js";
-import { arrayOf, type Job, membersOf } from "../../jobs/state.js";
+import { arrayOf, type Job, type Lane, membersOf } from "../../jobs/state.js";
+import { stopRun } from "../../jobs/steer.js";
 import type { State } from "../state.js";
+import { bindsJob, type Claim, needsOf } from "./claims.js";
+import { mightEvict, planEviction } from "./eviction.js";
 import { inFairOrder } from "./fair-order.js";
-import { Finder } from "./finder.js";
-import { limitOn } from "./shares.js";
-import { unitOf } from "./unit.js";
+import { type Memory, memoryOf } from "./memory.js";
+import { dominantShare, limitOn } from "./shares.js";
+import { type Unit, unitOf } from "./unit.js";
 
-/** What the scheduler keeps between passes. None of it is in the log: a new writer starts without it. */
-interface Memory {
-  readonly finder: Finder;
-  /** The state's revision when the last whole pass ended. */
-  settledAt: number;
+/** Each of these looks at every node, so a pass makes only so many. */
+const MAX_EVICTION_PLANS = 32;
+const MAX_CLAIM_SEARCHES = 8;
+/** How many waiting units may have room kept for them at once, at most one of each queue. */
+const MAX_WAITING_CLAIMS = 8;
+
+interface Waiter {
+  readonly lane: Lane;
+  readonly unit: Unit;
 }
 
-const memories = new WeakMap<State, Memory>();
+class Pass {
+  readonly #memory: Memory;
+  /** Those that found no room, and that nothing has overtaken yet. */
+  #waiters: Waiter[] = [];
+  #evictionPlans = MAX_EVICTION_PLANS;
+  #claimSearches = MAX_CLAIM_SEARCHES;
 
-export function memoryOf(state: State): Memory {
-  const memory = memories.get(state) ?? { finder: new Finder(state.capacity), settledAt: -1 };
-  memories.set(state, memory);
-  return memory;
+  constructor(
+    private readonly state: State,
+    private readonly context: Context,
+  ) {
+    this.#memory = memoryOf(state);
+  }
+
+  *run(): Generator<Draft[]> {
+    const { claims } = this.#memory;
+    for (const claim of claims.all()) if (!this.#stands(claim)) claims.drop(claim);
+    for (const [lane, job] of inFairOrder(this.state)) {
+      const unit = unitOf(this.state.jobs, job);
+      if (!this.#mayStart(unit, job, 1)) continue;
+      const nodes = this.#find(lane, unit, job);
+      if (nodes) {
+        const own = claims.of(lane);
+        const used = own.find(({ needs }) => nodes.some((node) => needs.has(node))) ?? own[0];
+        if (used) claims.drop(used);
+        yield this.#lease(job, nodes);
+        continue;
+      }
+      yield* this.#evictFor(lane, unit, job);
+      if (claims.of(lane).length === 0) this.#waiters.push({ lane, unit });
+    }
+  }
+
+  /** Whether the array's and the queue's limits let `count` more such jobs start. */
+  #mayStart(unit: Unit, job: Job, count: number): boolean {
+    const array = arrayOf(job);
+    if (array && array.running + count > array.maxRunning) return false;
+    const total =
+      count === 1 ? unit.total : new Map([...unit.total].map(([name, each]) => [name, each * BigInt(count)]));
+    return !limitOn({ ...unit, total }, this.state.capacity.total);
+  }
+
+  #stands(claim: Claim): boolean {
+    const { lane, unit, needs } = claim;
+    const [job] = lane.heap;
+    const count = this.#memory.claims.of(lane).indexOf(claim) + 1;
+    if (!job || count > lane.heap.length || lane.queue.config.cordoned || !this.#mayStart(unit, job, count))
+      return false;
+    return [...needs].every(
+      ([node, need]) =>
+        this.state.capacity.nodes.get(nodeKey(node)) === node &&
+        fitsIn(need, node.total) &&
+        unit.demands.some((demand) => !rejectingFilter(node, demand, this.context.nowMs)),
+    );
+  }
+
+  /** Before a job overtakes those that found no room, they get to claim theirs. */
+  #find(lane: Lane, unit: Unit, job: Job): Node[] | undefined {
+    const { finder, claims } = this.#memory;
+    const room = claims.room(bindsJob(unit, job, lane));
+    const nodes = finder.find(unit, room, this.context.nowMs);
+    if (!nodes || this.#waiters.length === 0) return nodes;
+    for (const waiter of this.#waiters.splice(0)) this.#claimFor(waiter);
+    return finder.find(unit, room, this.context.nowMs);
+  }
+
+  /** Keeps the emptiest nodes that would hold the unit from filling up again. */
+  #claimFor({ lane, unit }: Waiter): void {
+    const { finder, claims } = this.#memory;
+    const waiting = claims.all().filter(({ evicts }) => !evicts);
+    if (waiting.length >= MAX_WAITING_CLAIMS || waiting.some((claim) => claim.unit.queue === unit.queue))
+      return;
+    if (!finder.couldEverFit(unit, this.context.nowMs) || this.#claimSearches-- <= 0) return;
+    const emptiest = finder.nodes
+      .filter((node) => claims.on(node).length === 0)
+      .map((node) => ({ node, used: usedShare(node) }))
+      .sort((a, b) => a.used - b.used)
+      .map(({ node }) => node);
+    const nodes = place(unit, emptiest, ({ total }) => total, this.context.nowMs);
+    if (!nodes) return;
+    const needs = needsOf(unit, nodes);
+    const leaving = new Set([...needs.keys()].flatMap(({ allocations }) => [...allocations]));
+    claims.add({ lane, unit, needs, leaving, evicts: false });
+  }
+
+  *#evictFor(lane: Lane, unit: Unit, job: Job): Generator<Draft[]> {
+    const { finder, claims } = this.#memory;
+    const promised = (): number => claims.of(lane).filter(({ evicts }) => evicts).length;
+    while (promised() < lane.heap.length && this.#mayStart(unit, job, promised() + 1)) {
+      if (
+        this.#evictionPlans <= 0 ||
+        !mightEvict(this.state, claims, unit) ||
+        !finder.couldEverFit(unit, this.context.nowMs)
+      )
+        return;
+      this.#evictionPlans--;
+      const eviction = planEviction(this.state, claims, unit, finder.nodes, this.context.nowMs);
+      if (!eviction) return;
+      for (const claim of claims.of(lane)) if (!claim.evicts) claims.drop(claim);
+      claims.add({ lane, unit, needs: eviction.needs, leaving: eviction.leaving, evicts: true });
+      yield [...eviction.victims].flatMap(
+        (victim) => stopRun(victim, Cause.PREEMPTED, this.#whyEvicted(victim, unit)) ?? [],
+      );
+    }
+  }
+
+  #whyEvicted({ shape, set }: Job, { rule, queue, shape: winner }: Unit): string {
+    const forJob = `preempted for a job of queue ${queue.config.name}`;
+    return this.state.jobs.classes.get(shape.priorityClass)?.priority === rule.priority
+      ? `${forJob}, since queue ${set.queue.config.name} was above its fair share`
+      : `${forJob} in the higher priority class ${winner.priorityClass}`;
+  }
+
+  #lease(job: Job, nodes: readonly Node[]): Draft[] {
+    let rank = 0;
+    return membersOf(job).map(({ id, attempts, shape }) => {
+      const firstRank = rank;
+      rank += shape.demands.length;
+      const names = nodes.slice(firstRank, rank).map(({ cluster, name }) => ({ cluster, name }));
+      const run = { runId: this.context.newId(), attempt: attempts + 1 };
+      return jobEvent(id, {
+        case: "runLeased",
+        value: { ...run, nodes: names, firstRank, worldSize: nodes.length },
+      });
+    });
+  }
 }
 
-function lease(job: Job, nodes: readonly Node[], context: Context): Draft[] {
-  let rank = 0;
-  return membersOf(job).map(({ id, attempts, shape }) => {
-    const firstRank = rank;
-    rank += shape.demands.length;
-    const names = nodes.slice(firstRank, rank).map(({ cluster, name }) => ({ cluster, name }));
-    const value = {
-      runId: context.newId(),
-      attempt: attempts + 1,
-      nodes: names,
-      firstRank,
-      worldSize: nodes.length,
-    };
-    return jobEvent(id, { case: "runLeased", value });
-  });
+function usedShare({ total, allocations }: Node): number {
+  const used = new Map<string, bigint>();
+  for (const { requests } of allocations) add(used, requests);
+  return dominantShare(used, total);
 }
 
 /** One pass over the queues, if anything has changed since the last. */
 export function* schedule(state: State, context: Context): Generator<Draft[]> {
   const memory = memoryOf(state);
-  const revision = (): number => state.jobs.revision + state.capacity.openings;
-  if (memory.settledAt === revision()) return;
-  for (const [, job] of inFairOrder(state)) {
-    const array = arrayOf(job);
-    const unit = unitOf(state.jobs, job);
-    if ((array && array.running >= array.maxRunning) || limitOn(unit, state.capacity.total)) continue;
-    const nodes = memory.finder.find(unit, (node) => node.free, context.nowMs);
-    if (nodes) yield lease(job, nodes, context);
-  }
-  memory.settledAt = revision();
+  const revision = state.jobs.revision + state.capacity.openings;
+  if (memory.settledAt === revision) return;
+  yield* new Pass(state, context).run();
+  // A pass that changed something is followed by another, since a claim may have ended in it.
+  memory.settledAt = revision;
 }

@@ -1,0 +1,88 @@
+import type { Room } from "../../capacity/placer.js";
+import { add, amountOf, type Resources, subtract, type Tally } from "../../capacity/resources.js";
+import type { Allocation, Node } from "../../capacity/state.js";
+import { compareInClass, type Place } from "../../jobs/lanes.js";
+import type { Lane } from "../../jobs/state.js";
+import type { Unit } from "./unit.js";
+
+/**
+ * Room that is kept for a lane's next job, which will fit once the pods in `leaving` have gone.
+ * Others may use the nodes meanwhile, but only what would be left over.
+ */
+export interface Claim {
+  readonly lane: Lane;
+  readonly unit: Unit;
+  readonly needs: ReadonlyMap<Node, Resources>;
+  readonly leaving: ReadonlySet<Allocation>;
+  /** The pods in `leaving` have been asked to stop, as opposed to being waited for. */
+  readonly evicts: boolean;
+}
+
+export function needsOf({ demands }: Pick<Unit, "demands">, nodes: readonly Node[]): Map<Node, Tally> {
+  const needs = new Map<Node, Tally>();
+  for (const [pod, node] of nodes.entries()) {
+    const need = needs.get(node) ?? new Map();
+    add(need, demands[pod]?.requests ?? new Map());
+    needs.set(node, need);
+  }
+  return needs;
+}
+
+const NONE: readonly Claim[] = [];
+
+export class Claims {
+  readonly #byLane = new Map<Lane, Claim[]>();
+  readonly #byNode = new Map<Node, Claim[]>();
+
+  all(): Claim[] {
+    return [...this.#byLane.values()].flat();
+  }
+
+  of(lane: Lane): readonly Claim[] {
+    return this.#byLane.get(lane) ?? NONE;
+  }
+
+  on(node: Node): readonly Claim[] {
+    return this.#byNode.get(node) ?? NONE;
+  }
+
+  add(claim: Claim): void {
+    this.#byLane.set(claim.lane, [...this.of(claim.lane), claim]);
+    for (const node of claim.needs.keys()) this.#byNode.set(node, [...this.on(node), claim]);
+  }
+
+  drop(claim: Claim): void {
+    const dropFrom = <Key>(index: Map<Key, Claim[]>, key: Key): void => {
+      const rest = index.get(key)?.filter((other) => other !== claim) ?? [];
+      if (rest.length === 0) index.delete(key);
+      else index.set(key, rest);
+    };
+    dropFrom(this.#byLane, claim.lane);
+    for (const node of claim.needs.keys()) dropFrom(this.#byNode, node);
+  }
+
+  /** What is free on each node and not kept by a claim that `binds`. */
+  room(binds: (claim: Claim) => boolean): Room {
+    return (node) => {
+      const binding = this.#byNode.get(node)?.filter(binds) ?? NONE;
+      if (binding.length === 0) return node.free;
+      const spare = new Map(node.free);
+      for (const pod of node.allocations)
+        if (binding.some(({ leaving }) => leaving.has(pod))) add(spare, pod.requests);
+      for (const { needs } of binding) subtract(spare, needs.get(node) ?? new Map());
+      for (const [name, millis] of spare)
+        if (millis > amountOf(node.free, name)) spare.set(name, amountOf(node.free, name));
+      return spare;
+    };
+  }
+}
+
+/** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
+export function bindsJob(unit: Unit, job: Place, lane: Lane | undefined): (claim: Claim) => boolean {
+  return (claim) => {
+    if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
+    const [head] = claim.lane.heap;
+    const isPeer = claim.unit.queue === unit.queue && claim.unit.rule.priority === unit.rule.priority;
+    return !isPeer || !head || compareInClass(head, job) < 0;
+  };
+}
