@@ -1,5 +1,7 @@
 import { invalid, quoted } from "./refusal.js";
 
+export const MAX_REASON_LENGTH = 1_000;
+
 const CONTROL_CHARACTER = /\p{Cc}/u;
 
 /** Text that will be shown on one line. */

@@ -1,5 +1,18 @@
 import type { QueueEvent } from "../../gen/muster/v1/job_events_pb.js";
-import type { Jobs } from "./state.js";
+import type { Queue } from "../../gen/muster/v1/queue_pb.js";
+import type { Jobs, QueueState } from "./state.js";
+
+export function newQueue(config: Queue): QueueState {
+  return {
+    config,
+    sets: new Map(),
+    gangs: new Map(),
+    lanes: new Map(),
+    held: new Map(),
+    heldByClass: new Map(),
+    stopping: new Map(),
+  };
+}
 
 export function evolveQueues(jobs: Jobs, { kind }: QueueEvent): void {
   jobs.revision++;
@@ -8,17 +21,7 @@ export function evolveQueues(jobs: Jobs, { kind }: QueueEvent): void {
     case "queueUpdated": {
       const existing = jobs.queues.get(kind.value.name);
       if (existing) existing.config = kind.value;
-      else {
-        jobs.queues.set(kind.value.name, {
-          config: kind.value,
-          sets: new Map(),
-          gangs: new Map(),
-          lanes: new Map(),
-          held: new Map(),
-          heldByClass: new Map(),
-          stopping: new Map(),
-        });
-      }
+      else jobs.queues.set(kind.value.name, newQueue(kind.value));
       break;
     }
     case "queueDeleted":

@@ -3,13 +3,11 @@ import type { Caller } from "../access/caller.js";
 import { requireVerb, type Verb } from "../access/permissions.js";
 import type { Decision, Draft } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
-import { checkLine } from "../text.js";
+import { checkLine, MAX_REASON_LENGTH } from "../text.js";
 import { jobEvent } from "./events.js";
 import { requireQueue } from "./queues.js";
 import type { Job, Jobs } from "./state.js";
 import { checkPriority } from "./submit.js";
-
-const MAX_REASON_LENGTH = 1_000;
 
 /** Jobs by whole id, or a job set, or a whole queue. Each part that is given narrows the rest. */
 export interface Selection {

@@ -24,8 +24,7 @@ function memoized<Result>(find: (dependency: Dependency) => Result): (dependency
   };
 }
 
-/** Replaces id prefixes by ids, and gives each job set its queue. */
-function resolveDependencies(views: Views, caller: Caller, jobs: readonly NewJob[]): void {
+function resolveEach(views: Views, caller: Caller, jobs: readonly NewJob[]): void {
   const resolve = memoized(({ on }): Dependency["on"] => {
     if (on.case === "jobId") return { case: "jobId", value: watchableJob(views, caller, on.value).id };
     if (on.case === undefined) throw invalid("", "names neither a job nor a job set");
@@ -43,6 +42,12 @@ function resolveDependencies(views: Views, caller: Caller, jobs: readonly NewJob
         : error;
     }
   }
+}
+
+/** Replaces id prefixes by ids, and gives each job set its queue. */
+export async function resolveDependencies(core: Core, caller: Caller, { jobs }: Submission): Promise<void> {
+  if (jobs.some(({ spec }) => spec?.after.length))
+    await core.query((views) => resolveEach(views, caller, jobs));
 }
 
 /** Answers from the read models and, above their position, from the writer's memory. */
@@ -77,9 +82,7 @@ export function failedDependenciesIn(
 
 /** Stores all of the submission or none of it. The result is in the order of its jobs. */
 export async function submit(core: Core, caller: Caller, submission: Submission): Promise<Submitted[]> {
-  if (submission.jobs.some(({ spec }) => spec?.after.length)) {
-    await core.query((views) => resolveDependencies(views, caller, submission.jobs));
-  }
+  await resolveDependencies(core, caller, submission);
   return core.engine.execute(caller, (state, context) =>
     submitJobs(state.jobs, context, {
       ...submission,

@@ -1,5 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { add, formatResources, parseResources, type Tally } from "../../domain/capacity/resources.js";
+import { quoted, Refusal } from "../../domain/refusal.js";
 import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
 
@@ -35,4 +36,21 @@ export function agentOfNode(views: Views, cluster: string, name: string): string
     views.get<{ agent: string }>("SELECT agent FROM nodes WHERE cluster = ? AND name = ?", cluster, name)
       ?.agent || undefined
   );
+}
+
+/** The cluster may be empty if only one has a node of that name. */
+export function requireNode(views: Views, cluster: string, name: string): Node {
+  const [row, other] = views.all<Row>(
+    "SELECT * FROM nodes WHERE name = ? AND ? IN (cluster, '')",
+    name,
+    cluster,
+  );
+  if (!row)
+    throw new Refusal(
+      "not-found",
+      `node ${quoted(name)} does not exist${cluster && ` in cluster ${quoted(cluster)}`}`,
+    );
+  if (other)
+    throw new Refusal("invalid", `more than one cluster has a node ${quoted(name)}; name the cluster`);
+  return withAllocations(views, row);
 }

@@ -1,6 +1,14 @@
 import { nodeKey } from "../../domain/capacity/state.js";
 import type { CapacityEvent, NodeName } from "../../gen/muster/v1/capacity_pb.js";
 
+const MAX_NODES_NAMED = 4;
+
+export function someNodes(all: readonly NodeName[]): string {
+  const nodes = [...new Set(all.map(nodeKey))];
+  const more = nodes.length > MAX_NODES_NAMED ? ` and ${nodes.length - MAX_NODES_NAMED} more` : "";
+  return nodes.slice(0, MAX_NODES_NAMED).join(", ") + more;
+}
+
 const named = (node: NodeName | undefined): string => `node ${node ? nodeKey(node) : ""}`;
 
 export function summarizeCapacity({ kind }: CapacityEvent): string {

@@ -1,8 +1,6 @@
-import { nodeKey } from "../../domain/capacity/state.js";
 import type { JobEvent, QueueEvent } from "../../gen/muster/v1/job_events_pb.js";
 import { type Failure, JobState } from "../../gen/muster/v1/run_pb.js";
-
-const MAX_NODES_NAMED = 4;
+import { someNodes } from "./capacity.js";
 
 const because = (failure: Pick<Failure, "message"> | undefined): string =>
   failure?.message ? `: ${failure.message}` : "";
@@ -17,11 +15,8 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return `has priority ${kind.value.priority}`;
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
-    case "runLeased": {
-      const nodes = [...new Set(kind.value.nodes.map(nodeKey))];
-      const more = nodes.length > MAX_NODES_NAMED ? ` and ${nodes.length - MAX_NODES_NAMED} more` : "";
-      return `run ${kind.value.attempt} placed on ${nodes.slice(0, MAX_NODES_NAMED).join(", ")}${more}`;
-    }
+    case "runLeased":
+      return `run ${kind.value.attempt} placed on ${someNodes(kind.value.nodes)}`;
     case "podAccepted":
       return `pod ${kind.value.pod} accepted by its agent`;
     case "podStarted":

@@ -10,7 +10,9 @@ import {
 import { listJobs, readJob } from "../../../projections/queries/jobs.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../cell.js";
+import { explain, plan } from "../../operations/explain.js";
 import { readOutput } from "../../operations/read-output.js";
+import { retry } from "../../operations/retry.js";
 import { steerJobs } from "../../operations/steer.js";
 import { submit } from "../../operations/submit.js";
 import { resolveSelector, visibleTo, watchableJob } from "../../operations/visibility.js";
@@ -61,6 +63,9 @@ export function jobService(cell: Cell): Service {
       watchJobs: "user",
       cancelJobs: "user",
       reprioritizeJobs: "user",
+      retryJobs: "user",
+      explainJob: "user",
+      planJobs: "user",
       readOutput: "user",
     },
     {
@@ -77,6 +82,11 @@ export function jobService(cell: Cell): Service {
       cancelJobs: ({ selector, reason }, context) => steer(callerOf(context), selector, cancel(reason)),
       reprioritizeJobs: ({ selector, priority }, context) =>
         steer(callerOf(context), selector, reprioritize(priority)),
+      retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
+      explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
+      planJobs: async ({ jobs, queues }, context) => ({
+        jobs: await plan(cell, callerOf(context), { jobs, queues }),
+      }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
   );

@@ -1,12 +1,34 @@
-import { NodeService } from "../../../gen/muster/v1/node_service_pb.js";
-import { listNodes } from "../../../projections/queries/nodes.js";
+import type { Caller } from "../../../domain/access/caller.js";
+import { type Drain, setDraining } from "../../../domain/workflows/drain.js";
+import type { NodeName } from "../../../gen/muster/v1/capacity_pb.js";
+import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.js";
+import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
 import type { Core } from "../../cell.js";
-import { type Service, service } from "../door.js";
+import { callerOf, type Service, service } from "../door.js";
 
-export function nodeService({ query }: Core): Service {
+export function nodeService({ engine, query }: Core): Service {
+  async function drain(
+    caller: Caller,
+    named: NodeName | undefined,
+    change: Omit<Drain, "node">,
+  ): Promise<Node> {
+    const name = named?.name ?? "";
+    const { cluster } = await query((views) => requireNode(views, named?.cluster ?? "", name));
+    await engine.execute(caller, (state) =>
+      setDraining(state, caller, { ...change, node: { cluster, name } }),
+    );
+    return query((views) => requireNode(views, cluster, name));
+  }
+
   return service(
     NodeService,
-    { listNodes: "user" },
-    { listNodes: ({ cluster }) => query((views) => ({ nodes: listNodes(views, cluster) })) },
+    { listNodes: "user", drainNode: "admin", undrainNode: "admin" },
+    {
+      listNodes: ({ cluster }) => query((views) => ({ nodes: listNodes(views, cluster) })),
+      drainNode: ({ node, reason, evict }, context) =>
+        drain(callerOf(context), node, { draining: true, reason, evict }),
+      undrainNode: ({ node }, context) =>
+        drain(callerOf(context), node, { draining: false, reason: "", evict: false }),
+    },
   );
 }

@@ -1,6 +1,13 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { HandlerContext } from "@connectrpc/connect";
-import { createQueue, deleteQueue, noSuchQueue, updateQueue } from "../../../domain/jobs/queues.js";
+import {
+  cordonQueue,
+  createQueue,
+  deleteQueue,
+  noSuchQueue,
+  setPriorityClass,
+  updateQueue,
+} from "../../../domain/jobs/queues.js";
 import { invalid } from "../../../domain/refusal.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import { QueueService, type QueueStatusSchema } from "../../../gen/muster/v1/queue_service_pb.js";
@@ -38,6 +45,9 @@ export function queueService({ engine, query }: Core): Service {
       deleteQueue: "admin",
       getQueue: "user",
       listQueues: "user",
+      cordonQueue: "admin",
+      setPriorityClass: "admin",
+      listPriorityClasses: "user",
     },
     {
       createQueue: put(createQueue),
@@ -47,6 +57,23 @@ export function queueService({ engine, query }: Core): Service {
           deleteQueue(jobs, caller, name),
         ),
       }),
+      async cordonQueue({ name, cordoned }, context) {
+        await engine.execute(callerOf(context), ({ jobs }, { caller }) =>
+          cordonQueue(jobs, caller, name, cordoned),
+        );
+        return query((views) => existingQueue(views, name));
+      },
+      async setPriorityClass({ priorityClass }, context) {
+        if (!priorityClass) throw invalid("priorityClass", "is required");
+        await engine.execute(callerOf(context), (_, { caller }) => setPriorityClass(caller, priorityClass));
+        return priorityClass;
+      },
+      listPriorityClasses: () =>
+        engine.read(({ jobs }) => ({
+          priorityClasses: [...jobs.classes]
+            .map(([name, rule]) => ({ name, ...rule }))
+            .sort((a, b) => b.priority - a.priority),
+        })),
       getQueue: ({ name }) => query((views) => statusOf(views, existingQueue(views, name))),
       listQueues: () =>
         query((views) => ({ queues: listQueues(views).map((queue) => statusOf(views, queue)) })),

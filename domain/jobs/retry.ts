@@ -1,0 +1,41 @@
+import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
+import { requireAdmin, requireVerb } from "../access/permissions.js";
+import type { Context, Decision } from "../decision.js";
+import { Admission, type FailedDependencies } from "./admission.js";
+import { requireQueue } from "./queues.js";
+import type { Jobs } from "./state.js";
+
+/** A job that ended without success. */
+export interface Retried {
+  readonly id: string;
+  readonly submitted: JobSubmitted;
+  readonly priority: number;
+  readonly attempts: number;
+}
+
+/** Puts the jobs, oldest first, back in their queues. The result leaves out those that are there already. */
+export function retryJobs(
+  jobs: Jobs,
+  { caller }: Context,
+  retried: readonly Retried[],
+  failedDependencies: FailedDependencies,
+): Decision<string[]> {
+  const admission = new Admission(jobs, failedDependencies);
+  const ended = retried.filter(({ id }) => !jobs.byId.has(id));
+  for (const { id, submitted, priority, attempts } of ended) {
+    const { queue, jobSet, owner, clientId, pulled, spec } = submitted;
+    const { config } = requireQueue(jobs, queue);
+    requireVerb(caller, config, "submit");
+    // The job runs as its owner, so another's right to submit is not enough.
+    if (owner !== caller.user) requireAdmin(caller, "retry another user's job");
+    const resubmission = { earlierAttempts: attempts };
+    if (spec)
+      admission.admit(
+        id,
+        { queue, jobSet, owner, clientId, pulled, spec, priority, resubmission },
+        `job ${id}`,
+      );
+  }
+  admission.requireWholeGangs();
+  return { events: admission.events, result: ended.map(({ id }) => id) };
+}

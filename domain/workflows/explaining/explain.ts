@@ -1,0 +1,86 @@
+import { create } from "@bufbuild/protobuf";
+import { type Explanation, ExplanationSchema, HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
+import { laneOf } from "../../jobs/lanes.js";
+import { arrayOf, gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
+import { quoted } from "../../refusal.js";
+import { counted } from "../../text.js";
+import { compareInQueue } from "../scheduling/fair-order.js";
+import { unitOf } from "../scheduling/unit.js";
+import type { State } from "../state.js";
+import { assess, type Hold } from "./assess.js";
+
+const MAX_NAMED = 3;
+
+function dependenciesOf(jobs: Jobs, job: Job): string[] {
+  const names: string[] = [];
+  for (const { sets } of jobs.queues.values()) {
+    for (const set of sets.values()) {
+      const last = set.waiters.get(job);
+      const left = last === undefined ? 0 : [...set.jobs].filter(({ sequence }) => sequence <= last).length;
+      if (left > 0) names.push(`${counted(left, "job")} of job set ${quoted(set.name)}`);
+    }
+  }
+  for (const { id, dependents } of jobs.byId.values()) if (dependents?.includes(job)) names.push(`job ${id}`);
+  return names;
+}
+
+export function incompleteGang(id: string, present: number, size: number): Hold {
+  return {
+    kind: HoldKind.INCOMPLETE_GANG,
+    message: `only ${present} of the ${size} jobs of gang ${quoted(id)} have been submitted`,
+  };
+}
+
+export function arrayLimit(maxRunning: number): Hold {
+  return {
+    kind: HoldKind.ARRAY_LIMIT,
+    message: `its array runs at most ${counted(maxRunning, "job")} at once`,
+  };
+}
+
+function ownHolds({ jobs }: State, job: Job): Hold[] {
+  const [gang, array] = [gangOf(job), arrayOf(job)];
+  const holds: Hold[] = [];
+  const dependent = membersOf(job).find(({ waitingFor }) => waitingFor > 0);
+  if (dependent) {
+    const names = dependenciesOf(jobs, dependent);
+    const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
+    holds.push({
+      kind: HoldKind.DEPENDENCY,
+      message: `${names.slice(0, MAX_NAMED).join(", ")}${more} must succeed first`,
+    });
+  }
+  if (gang && gang.members.length < gang.size)
+    holds.push(incompleteGang(gang.id, gang.members.length, gang.size));
+  if (array && array.running >= array.maxRunning) holds.push(arrayLimit(array.maxRunning));
+  return holds;
+}
+
+/** Undefined unless the job is in its queue. */
+export function explainWait(state: State, jobId: string, nowMs: number): Explanation | undefined {
+  const job = state.jobs.byId.get(jobId);
+  if (!job || job.run) return undefined;
+  if (job.shape.pulled) {
+    const message = "its cluster has its own scheduler, and has not yet accepted it";
+    return create(ExplanationSchema, {
+      summary: `It waits: ${message}.`,
+      holds: [{ kind: HoldKind.PULL, message }],
+    });
+  }
+  const [first = job] = membersOf(job);
+  const lane = laneOf(first);
+  const candidate = {
+    unit: unitOf(state.jobs, job),
+    place: first,
+    lane: lane?.heap[0] === first ? lane : undefined,
+  };
+  const { explanation } = assess(state, { ...candidate, holds: ownHolds(state, job) }, nowMs);
+  const [hold] = explanation.holds;
+  explanation.summary = hold ? `It waits: ${hold.message}.` : "It is about to be placed.";
+  for (const { heap } of job.set.queue.lanes.values()) {
+    explanation.readyJobs += heap.length;
+    if (first.heapIndex < 0) continue;
+    for (const other of heap) if (compareInQueue(state, other, first) <= 0) explanation.placeInQueue++;
+  }
+  return explanation;
+}

@@ -1,0 +1,40 @@
+import { create } from "@bufbuild/protobuf";
+import type { Caller } from "../../domain/access/caller.js";
+import type { Submission } from "../../domain/jobs/submit.js";
+import { explainWait } from "../../domain/workflows/explaining/explain.js";
+import { planJobs } from "../../domain/workflows/explaining/plan.js";
+import { type Explanation, ExplanationSchema } from "../../gen/muster/v1/explanation_pb.js";
+import type { Job } from "../../gen/muster/v1/job_service_pb.js";
+import { readJob } from "../../projections/queries/jobs.js";
+import { failedRuns, standingOf } from "../../projections/summaries/standing.js";
+import type { Views } from "../../projections/views.js";
+import type { Core } from "../cell.js";
+import { failedDependenciesIn, resolveDependencies } from "./submit.js";
+import { watchableJob } from "./visibility.js";
+
+/** Each gives lines for `Explanation.details`. */
+const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns];
+
+export async function explain(
+  core: Core,
+  caller: Caller,
+  jobId: string,
+): Promise<{ job: Job; explanation: Explanation }> {
+  const row = await core.query((views) => watchableJob(views, caller, jobId));
+  const waiting = await core.engine.read((state, nowMs) => explainWait(state, row.id, nowMs));
+  return core.query((views) => {
+    const job = { ...readJob(views, row), spec: undefined };
+    const explanation = waiting ?? create(ExplanationSchema, { summary: standingOf(job) });
+    explanation.details.push(...DETAILS.flatMap((detail) => detail(job, views)));
+    return { job, explanation };
+  });
+}
+
+/** A dry run of `submit`. */
+export async function plan(core: Core, caller: Caller, submission: Submission): Promise<Explanation[]> {
+  await resolveDependencies(core, caller, submission);
+  return core.engine.execute(caller, (state, context) => {
+    const failedDependencies = failedDependenciesIn(core.views, state, context);
+    return { events: [], result: planJobs(state, context, { ...submission, failedDependencies }) };
+  });
+}
