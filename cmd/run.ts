@@ -2,6 +2,8 @@ import { type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Connection } from "../infra/client/connection.js";
 import { submitJobs } from "../infra/client/jobs.js";
+import { collectAfter, resolveAfter } from "./jobs/after.js";
+import { parseArray } from "./jobs/array.js";
 import { conclude, followJobs } from "./jobs/follow.js";
 import { jobsOf } from "./jobs/run-spec.js";
 import { idsOf, locatedBy } from "./jobs/submit-work.js";
@@ -9,6 +11,7 @@ import { untilSignal } from "./lifecycle.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import {
+  collect,
   collectPairs,
   collectQuantities,
   parseCount,
@@ -18,11 +21,13 @@ import {
   parseNumber,
   parseQuantityText,
   refuse,
+  wholeNumber,
 } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
 
 const INTERRUPTED = 130;
 const PATIENCE_MS = 2000;
+const MAX_RANKS = 4096;
 
 function collectEnv(text: string, earlier?: Record<string, string>): Record<string, string> {
   if (text.includes("=")) return collectPairs(text, earlier);
@@ -76,13 +81,24 @@ export const command = clientCommand("run")
   .optionsGroup("The job:")
   .option("-n, --name <name>", "its name in listings (default: the program or script)", parseName)
   .option("-q, --queue <name>", 'its queue (default: "default")', parseName)
-  .option("-s, --job-set <name>", 'its job set (default: "default")', parseName)
+  .option("-s, --job-set <name>", 'its job set (default: "default", or a new one for an array)', parseName)
   .option("-p, --priority <number>", "its place in the queue; lower goes first", parseNumber)
+  .option("--priority-class <name>", 'its class: see "muster priority-class list"', parseName)
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
   .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever", collectEnv)
+  .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
+  .option("-o, --output <path>", "a file on the node that also gets the output", parseName)
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
+  .option("--retries <count>", "run it again this many times if it fails", parseCount)
+  .option("--requeue", "queue it again after preemption, as after a lost node")
+  .option("--no-requeue", "never queue it again, even after a lost node")
+  .optionsGroup("Gangs, sweeps and pipelines:")
+  .option("--gang <ranks>", "this many ranks, started together or not at all", wholeNumber(1, MAX_RANKS))
+  .option("--spread", "at most one rank on each node")
+  .option("--array <indexes>", "a job for each MUSTER_INDEX; 0-199%20 runs 20 at once", parseArray)
+  .option("--after <job|set>", "start once these have succeeded; repeat for more", collectAfter)
   .optionsGroup("What each rank needs:")
   .option("--cpu <quantity>", "CPUs, such as 4 or 500m", parseQuantityText, "1")
   .option("--memory <quantity>", "memory, with a unit, such as 16Gi", parseMemory)
@@ -95,11 +111,15 @@ export const command = clientCommand("run")
     examples([
       "muster run -- python train.py --lr 0.01",
       "muster run --gpus 2 --memory 32Gi --time 12h --detach -- ./train.sh",
+      "muster run --gang 4 --gpus 8 --spread --retries 2 -- python train.py",
+      "muster run --array 0-199%20 --job-set sweep --detach -- python trial.py",
+      "muster run --after sweep -- python summarise.py",
     ]),
   )
   .action((words, options) =>
     withConnection(options, async (connection) => {
-      const jobs = jobsOf(words, options, { cwd: process.cwd(), env: process.env });
+      const dependencies = await resolveAfter(connection, options.after, options.queue);
+      const jobs = jobsOf(words, { ...options, dependencies }, { cwd: process.cwd(), env: process.env });
       const response = await submitJobs(connection, { jobs }).catch(locatedBy(fieldName));
       const jobIds = idsOf(response);
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);

@@ -39,6 +39,7 @@ export function tell(job: Job, { area, time }: Event): void {
     const { queue, jobSet, owner, clientId, priority, spec } = kind.value;
     Object.assign(job, { id: jobId, name: spec?.name ?? "", queue, jobSet, owner, clientId, priority, spec });
     Object.assign(job, {
+      arrayIndex: spec?.array?.index,
       submitTime: job.submitTime ?? time,
       endTime: undefined,
       failure: undefined,

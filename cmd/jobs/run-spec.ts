@@ -1,8 +1,10 @@
+import { randomBytes } from "node:crypto";
 import { basename, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
-import { type Pod, PodSchema } from "../../gen/muster/v1/spec_pb.js";
+import { type Dependency, type Pod, PodSchema, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import type { ArraySpec } from "./array.js";
 
 export interface RunOptions {
   readonly name?: string;
@@ -21,6 +23,15 @@ export interface RunOptions {
   readonly memory?: string;
   readonly gpus?: number;
   readonly resource?: Record<string, string>;
+  readonly gang?: number;
+  readonly spread?: boolean;
+  readonly retries?: number;
+  readonly requeue?: boolean;
+  readonly priorityClass?: string;
+  readonly array?: ArraySpec;
+  readonly dependencies?: Dependency[];
+  readonly output?: string;
+  readonly envFile?: string[];
 }
 
 /** Where `muster run` was called. */
@@ -63,14 +74,36 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
       ...options.resource,
     },
     nodeSelector: options.selector,
+    outputPath: options.output,
+    envFiles: options.envFile,
     deadlineSeconds: Math.ceil((options.time ?? 0) / 1000),
   });
 }
 
+function requeueOf({ requeue }: RunOptions): Requeue {
+  if (requeue === undefined) return Requeue.UNSPECIFIED;
+  return requeue ? Requeue.ALWAYS : Requeue.NEVER;
+}
+
 /** The jobs that a `muster run` command line stands for. */
 export function jobsOf(command: readonly string[], options: RunOptions, caller: Caller): NewJob[] {
-  const { queue, jobSet, priority, cluster } = options;
+  const { queue, jobSet, priority, array } = options;
   const name = options.name ?? defaultName(command);
-  const spec = { name, cluster, labels: options.label, pods: [podOf(command, options, caller)] };
-  return [create(NewJobSchema, { queue, jobSet, priority, spec })];
+  const spec = {
+    name,
+    pods: Array<Pod>(options.gang ?? 1).fill(podOf(command, options, caller)),
+    labels: options.label,
+    cluster: options.cluster,
+    priorityClass: options.priorityClass,
+    spread: options.spread,
+    retries: options.retries,
+    requeue: requeueOf(options),
+    after: options.dependencies,
+  };
+  if (!array) return [create(NewJobSchema, { queue, jobSet, priority, spec })];
+  const id = randomBytes(4).toString("hex");
+  const home = { queue, jobSet: jobSet ?? `${name.replace(/[^\w.-]+/g, "-")}-${id}`, priority };
+  return array.indexes.map((index) =>
+    create(NewJobSchema, { ...home, spec: { ...spec, array: { id, index, maxRunning: array.maxRunning } } }),
+  );
 }
