@@ -3,11 +3,13 @@ import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
 import type { Projection } from "./projection.js";
 import { queuesProjection } from "./queues.js";
+import { runsProjection } from "./runs.js";
 
 /** Each sees the tags that those before it have set. */
 export const PROJECTIONS: readonly Projection[] = [
   jobsProjection,
   allocationsProjection,
+  runsProjection,
   queuesProjection,
   nodesProjection,
 ];

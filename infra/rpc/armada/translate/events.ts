@@ -5,16 +5,11 @@ import type { Event } from "../../../../gen/muster/v1/event_pb.js";
 import type { JobEnded, JobEvent, RunEnded } from "../../../../gen/muster/v1/job_events_pb.js";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../../../gen/muster/v1/run_pb.js";
+import type { Story } from "../stories.js";
 import { POOL } from "./queue.js";
 import { namespaceOf, toArmadaJob } from "./submitted-job.js";
 
 export type ArmadaEvent = NonNullable<MessageInitShape<typeof EventMessageSchema>["events"]>;
-
-/** A job as an event has just left it, with who asked for it to be cancelled. */
-export interface Story {
-  readonly job: Job;
-  cancellation?: { readonly requestor: string; readonly reason: string } | undefined;
-}
 
 interface Head {
   readonly jobId: string;
@@ -95,7 +90,10 @@ function jobEnded({ job, cancellation }: Story, head: Head, { state, failure }: 
   if (state === JobState.HANDED_OVER)
     return { case: "leased", value: { ...head, clusterId: job.spec?.cluster } };
   if (state !== JobState.CANCELLED) return failed(job, head);
-  return { case: "cancelled", value: { ...head, reason: failure?.message, ...cancellation } };
+  return {
+    case: "cancelled",
+    value: { ...head, reason: cancellation?.reason ?? failure?.message, requestor: cancellation?.requestor },
+  };
 }
 
 function podEvents(job: Job, head: Head, kind: JobEvent["kind"]): ArmadaEvent[] {
