@@ -78,7 +78,11 @@ export const command = devCommand.action(async (files, flags) => {
   const work = await reader?.readWorkFile(...files);
   const logger = createLogger({ level: flags.logLevel ?? "warn" });
   const server = await startServing(flags, logger);
-  const connection = connect({ addresses: [server.address], token: server.adminToken });
+  const connection = connect({
+    addresses: [server.address],
+    token: server.adminToken,
+    trust: () => ({ pinned: server.certificate }),
+  });
   let agent: Agent | undefined;
   try {
     agent = await startLocalAgent(server, connection, flags, logger);

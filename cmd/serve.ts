@@ -103,7 +103,7 @@ export async function startServing(
   const { address, dir, adminToken } = server;
   let withdraw: (() => void) | undefined;
   try {
-    withdraw = announceLocalServer({ address, token: adminToken });
+    withdraw = announceLocalServer({ address, token: adminToken, certificate: server.certificate });
   } catch (error) {
     // A service account often has no home to write to.
     logger.warn({ reason: (error as Error).message }, "this user's clients will need --address and --token");

@@ -23,6 +23,11 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["queue", "Create, list and change queues", () => import("./queue.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
   ],
+  "Sign in": [
+    ["login", "Save a server's address and your token", () => import("./login.js")],
+    ["logout", "Forget them", () => import("./logout.js")],
+    ["token", "Create, list and revoke tokens", () => import("./token.js")],
+  ],
   "Read the log": [
     ["audit", "Print the log's events", () => import("./audit.js")],
     ["replay", "Rebuild the read models from the log", () => import("./replay.js")],

@@ -4,6 +4,7 @@ import { nodesProjection } from "./nodes.js";
 import type { Projection } from "./projection.js";
 import { queuesProjection } from "./queues.js";
 import { runsProjection } from "./runs.js";
+import { tokensProjection } from "./tokens.js";
 
 /** Each sees the tags that those before it have set. */
 export const PROJECTIONS: readonly Projection[] = [
@@ -11,5 +12,6 @@ export const PROJECTIONS: readonly Projection[] = [
   allocationsProjection,
   runsProjection,
   queuesProjection,
+  tokensProjection,
   nodesProjection,
 ];

@@ -7,6 +7,7 @@ import { collectList } from "./parsers.js";
 export interface ClientOptions {
   readonly address?: string[];
   readonly token?: string;
+  readonly tlsCa?: string;
   readonly json?: boolean;
 }
 
@@ -21,11 +22,19 @@ export function clientCommand(name: string) {
         .helpGroup(GROUP),
     )
     .addOption(new Option("--token <token>", "who you are (or MUSTER_TOKEN)").helpGroup(GROUP))
+    .addOption(
+      new Option("--tls-ca <file>", "trust these certificates for https:// (or MUSTER_TLS_CA)").helpGroup(
+        GROUP,
+      ),
+    )
     .addOption(new Option("--json", "print the API's protobuf JSON").helpGroup(GROUP));
 }
 
 export function connectionOf(options: ClientOptions): Connection {
-  return connect({ ...resolveTarget({ addresses: options.address, token: options.token }), notify: note });
+  return connect({
+    ...resolveTarget({ addresses: options.address, token: options.token, caPath: options.tlsCa }),
+    notify: note,
+  });
 }
 
 export async function withConnection<T>(

@@ -7,9 +7,13 @@ export interface Caller {
   readonly role: Role;
   /** The only cluster that an agent may act for. */
   readonly cluster?: string;
+  readonly tokenId?: string;
   /** Recorded in the events that the call causes. */
   readonly requestId?: string;
 }
+
+/** The group that every user is in. */
+export const EVERYONE = "everyone";
 
 /** The server, acting by itself. */
 export const SYSTEM: Caller = { user: "muster", groups: [], role: "admin" };
@@ -19,3 +23,8 @@ export const ADMIN: Caller = { user: "admin", groups: [], role: "admin" };
 
 /** Every caller of a server that asks for no token. */
 export const ANONYMOUS: Caller = { user: "anonymous", groups: [], role: "admin" };
+
+/** An agent's events name its machine, whichever token it holds. No user's name has a colon. */
+export function agentAs(caller: Caller, cluster: string, node: string): Caller {
+  return { ...caller, user: `agent:${cluster}/${node}` };
+}

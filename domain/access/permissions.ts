@@ -1,6 +1,6 @@
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import { quoted, Refusal } from "../refusal.js";
-import type { Caller } from "./caller.js";
+import { type Caller, EVERYONE } from "./caller.js";
 
 export const VERBS = ["submit", "cancel", "preempt", "reprioritize", "watch"] as const;
 export type Verb = (typeof VERBS)[number];
@@ -15,7 +15,7 @@ export function isAllowed(caller: Caller, queue: Queue | undefined, verb: Verb, 
   if (jobOwner === caller.user) return true;
   if (!queue) return false;
   const isCaller = (kind: string, name: string): boolean =>
-    kind === "User" ? name === caller.user : caller.groups.includes(name);
+    kind === "User" ? name === caller.user : name === EVERYONE || caller.groups.includes(name);
   return (
     queue.userOwners.some((name) => isCaller("User", name)) ||
     queue.groupOwners.some((name) => isCaller("Group", name)) ||

@@ -1,6 +1,6 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { type PriorityClass, type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
-import type { Caller } from "../access/caller.js";
+import { type Caller, EVERYONE } from "../access/caller.js";
 import { requireAdmin, VERBS } from "../access/permissions.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
@@ -108,7 +108,11 @@ export function foundingEvents(): Draft[] {
   return [
     queueEvent({
       case: "queueCreated",
-      value: create(QueueSchema, { name: DEFAULT_QUEUE, priorityFactor: 1 }),
+      value: create(QueueSchema, {
+        name: DEFAULT_QUEUE,
+        priorityFactor: 1,
+        permissions: [{ subjects: [{ kind: "Group", name: EVERYONE }], verbs: ["submit"] }],
+      }),
     }),
   ];
 }

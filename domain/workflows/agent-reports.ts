@@ -114,11 +114,14 @@ export function reportNodes(
 export function reportMissingPods(state: State, context: Context, hello: Hello): Decision<void> {
   checkClusterName(hello.cluster, "cluster");
   checkName(hello.agentId, "agentId");
-  const { role, cluster, user } = context.caller;
+  const { role, cluster } = context.caller;
   const nodes = [...(state.capacity.agents.get(hello.agentId)?.nodes ?? [])];
   const foreign = [hello, ...nodes].find((each) => each.cluster !== cluster);
   if (role !== "admin" && foreign) {
-    throw new Refusal("denied", `${quoted(user)} may not act for cluster ${quoted(foreign.cluster)}`);
+    throw new Refusal(
+      "denied",
+      `this token acts only for cluster ${quoted(cluster ?? "")}, and not for ${quoted(foreign.cluster)}`,
+    );
   }
   const present = new Set(hello.pods.map(({ ref }) => `${ref?.runId}/${ref?.pod}`));
   const lost = nodes.flatMap((node) =>

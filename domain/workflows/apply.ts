@@ -15,6 +15,7 @@ export function applyDrafts(state: State, drafts: readonly Draft[], context: Con
     event.time = time;
     event.actor = actor;
     event.requestId ||= context.caller.requestId ?? "";
+    event.tokenId = context.caller.tokenId ?? "";
     evolve(state, event);
     events.push(event);
   };

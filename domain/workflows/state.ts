@@ -1,4 +1,5 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { type Access, createAccess, evolveAccess } from "../access/state.js";
 import { evolveCapacity, silenceAgents } from "../capacity/evolve.js";
 import { type Capacity, createCapacity } from "../capacity/state.js";
 import { evolveJobs } from "../jobs/evolve.js";
@@ -10,18 +11,22 @@ import { createJobs, type Jobs } from "../jobs/state.js";
  * It is plain data (objects, arrays, maps, sets; no classes or functions), so that it can be copied whole.
  */
 export interface State {
+  readonly access: Access;
   readonly capacity: Capacity;
   readonly jobs: Jobs;
 }
 
 export function createState(): State {
-  return { capacity: createCapacity(), jobs: createJobs() };
+  return { access: createAccess(), capacity: createCapacity(), jobs: createJobs() };
 }
 
 export function evolve(state: State, { area, actor }: Event): void {
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
+      break;
+    case "access":
+      evolveAccess(state.access, area.value);
       break;
     case "capacity":
       evolveCapacity(state.capacity, area.value);

@@ -50,7 +50,10 @@ class FailoverConnection implements Connection {
   };
 
   constructor(private readonly options: ConnectOptions) {
-    this.endpoints = options.addresses.map((address) => new Endpoint(parseAddress(address), options.ca));
+    this.endpoints = options.addresses.map((address) => {
+      const url = parseAddress(address);
+      return new Endpoint(url, options.trust?.(url) ?? { ca: options.ca });
+    });
     if (this.endpoints.length === 0) throw new ConnectError("no address was given", Code.InvalidArgument);
   }
 

@@ -1,6 +1,7 @@
 import type { ClientHttp2Stream } from "node:http2";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { type Trust, tlsOptionsOf } from "./trust.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const PINGS = { pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
@@ -11,6 +12,8 @@ const STRANGER = "what listens there is not Muster, or needs https://";
 const REASONS: readonly (readonly [RegExp, string])[] = [
   [/ECONNREFUSED/, "connection refused"],
   [/ENOTFOUND|EAI_AGAIN/, "no such host"],
+  [/SELF_SIGNED|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/, "its certificate is not trusted; see --tls-ca"],
+  [/CERT_ALTNAME/, "its certificate is for another name"],
   [/wrong version number/, "it does not speak TLS"],
   [/Protocol error|HTTP 404|content.type/, STRANGER],
 ];
@@ -38,9 +41,9 @@ export class Endpoint {
 
   constructor(
     readonly address: string,
-    private readonly ca?: string | Buffer,
+    private readonly trust?: Trust,
   ) {
-    this.session = new Session(address, PINGS, { ca });
+    this.session = new Session(address, PINGS, tlsOptionsOf(trust));
   }
 
   get transport(): Transport {
@@ -60,7 +63,7 @@ export class Endpoint {
     if (state !== "late") return;
     // A session whose ping was cut short waits for it for ever, so it is not used again.
     session.abort();
-    if (this.session === session) this.session = new Session(this.address, PINGS, { ca: this.ca });
+    if (this.session === session) this.session = new Session(this.address, PINGS, tlsOptionsOf(this.trust));
     throw this.outage(new ConnectError("timed out"));
   }
 

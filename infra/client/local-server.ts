@@ -9,6 +9,8 @@ export interface LocalServer {
   readonly address: string;
   /** Its admin token; empty if it asks for none. */
   readonly token: string;
+  /** Its own PEM certificate, which need not name the loopback address. */
+  readonly certificate?: string | undefined;
   readonly pid: number;
   readonly startMs: number;
 }
@@ -20,10 +22,16 @@ function recordsDir(state: string): string {
 
 function readRecord(path: string): LocalServer | undefined {
   try {
-    const { address, token, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
+    const { address, token, certificate, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
     // Throws if the server is gone. Anyone may have its port by now, and must not be sent its token.
     process.kill(pid, 0);
-    return { address: parseAddress(address), token: String(token), pid, startMs: Number(startMs) };
+    return {
+      address: parseAddress(address),
+      token: String(token),
+      certificate,
+      pid,
+      startMs: Number(startMs),
+    };
   } catch {
     return undefined;
   }
@@ -47,7 +55,7 @@ export function findLocalServers(state = stateDir()): LocalServer[] {
 
 /** Lets this user's clients find the server that this process runs. Returns a function that undoes it. */
 export function announceLocalServer(
-  server: { readonly address: string; readonly token?: string },
+  server: { readonly address: string; readonly token?: string; readonly certificate?: string },
   state = stateDir(),
 ): () => void {
   const url = new URL(parseAddress(server.address));
@@ -55,6 +63,7 @@ export function announceLocalServer(
   const record: LocalServer = {
     address: url.origin,
     token: server.token ?? "",
+    certificate: server.certificate,
     pid: process.pid,
     startMs: Date.now(),
   };

@@ -5,7 +5,10 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parseAddress } from "./address.js";
 import { announceLocalServer, findLocalServers } from "./local-server.js";
-import { resolveTarget } from "./target.js";
+import { resolveTarget as resolve } from "./target.js";
+
+const resolveTarget = (given, env, findServers, login = undefined) =>
+  resolve(given, env, findServers, () => login);
 
 const local = { address: "http://127.0.0.1:6000", token: "secret", pid: 1, startMs: 0 };
 const tokenAt = ({ token }, address) => (typeof token === "function" ? token(address) : token);
@@ -32,11 +35,11 @@ test.each([
 
 test("flags come before the environment, and the environment before a local server", () => {
   const env = { MUSTER_ADDRESS: "a:1, b:2", MUSTER_TOKEN: "from-env\n" };
-  expect(resolveTarget({ addresses: ["c:3"], token: "t" }, env, () => [local])).toEqual({
+  expect(resolveTarget({ addresses: ["c:3"], token: "t" }, env, () => [local])).toMatchObject({
     addresses: ["http://c:3"],
     token: "t",
   });
-  expect(resolveTarget({}, env, () => [local])).toEqual({
+  expect(resolveTarget({}, env, () => [local])).toMatchObject({
     addresses: ["http://a:1", "http://b:2"],
     token: "from-env",
   });
@@ -52,6 +55,25 @@ test("a local server's token goes to its address alone", () => {
     undefined,
     undefined,
     undefined,
+  ]);
+});
+
+test("a login gives the address when no local server runs, and its token and certificates go there alone", () => {
+  const login = { addresses: ["https://head:50051"], token: "saved", ca: "PEM" };
+  expect(resolveTarget({}, {}, () => [], login).addresses).toEqual(login.addresses);
+  expect(resolveTarget({}, {}, () => [local], login).addresses).toEqual([local.address]);
+  const target = resolveTarget(
+    { addresses: ["head", "http://head:50051", "https://other"] },
+    {},
+    () => [],
+    login,
+  );
+  expect(
+    target.addresses.map((address) => [address, tokenAt(target, address), target.trust(address).ca]),
+  ).toEqual([
+    ["https://head:50051", "saved", "PEM"],
+    ["http://head:50051", undefined, undefined],
+    ["https://other", undefined, undefined],
   ]);
 });
 

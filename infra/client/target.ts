@@ -1,6 +1,8 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { DEFAULT_ADDRESS, parseAddress } from "./address.js";
 import { findLocalServers, type LocalServer } from "./local-server.js";
+import { type Login, readLogin } from "./login.js";
+import { readCertificates, type Trust } from "./trust.js";
 
 /** Which servers to call, and as whom. */
 export interface Target {
@@ -8,6 +10,8 @@ export interface Target {
   readonly addresses: readonly string[];
   /** A function is asked before each call, for the address about to be called. */
   readonly token?: string | ((address: string) => string | undefined);
+  /** For an address with TLS. */
+  readonly trust?: (address: string) => Trust;
 }
 
 type FindServers = () => readonly LocalServer[];
@@ -32,18 +36,40 @@ function localTokens(findServers: FindServers): (address: string) => string | un
   };
 }
 
-/** What is given comes first, then the environment, then a server that this user runs on this machine. */
+/**
+ * What is given comes first, then the environment. After those, a server that this user runs on this machine
+ * gives the address, or else the saved login does. Either gives a token only for its own addresses.
+ */
 export function resolveTarget(
-  given: { readonly addresses?: readonly string[]; readonly token?: string } = {},
+  given: { readonly addresses?: readonly string[]; readonly token?: string; readonly caPath?: string } = {},
   env: NodeJS.ProcessEnv = process.env,
   findServers: FindServers = findLocalServers,
+  findLogin: () => Login | undefined = readLogin,
 ): Target {
-  const local = findServers();
+  const [local, login] = [findServers(), findLogin()];
   const named = given.addresses ?? (env.MUSTER_ADDRESS ?? "").split(/[\s,]+/).filter(Boolean);
   const found = local.find((server) => server.address === DEFAULT_ADDRESS) ?? local[0];
-  const addresses = named.length > 0 ? named.map(parseAddress) : [found?.address ?? DEFAULT_ADDRESS];
+  const unnamed = found ? [found.address] : (login?.addresses ?? [DEFAULT_ADDRESS]);
+  const caPath = given.caPath ?? env.MUSTER_TLS_CA;
+  const ca = caPath ? readCertificates(caPath) : undefined;
+  // A bare HOST:PORT means TLS if certificates are given, or if that server is known to speak it.
+  const known = [...(login?.addresses ?? []), ...local.map(({ address }) => address)];
+  const addresses = (named.length > 0 ? named : unnamed).map((text) => {
+    const secure = pinLocalhost(parseAddress(text).replace(/^http:/, "https:"), local);
+    const isSecure = !text.includes("://") && (ca !== undefined || known.includes(secure));
+    return isSecure ? secure : pinLocalhost(parseAddress(text), local);
+  });
+  const loginAt = (address: string): Login | undefined =>
+    login?.addresses.includes(address) ? login : undefined;
+  const localToken = localTokens(findServers);
   return {
-    addresses: addresses.map((address) => pinLocalhost(address, local)),
-    token: (given.token ?? env.MUSTER_TOKEN)?.trim() || localTokens(findServers),
+    addresses,
+    token:
+      (given.token ?? env.MUSTER_TOKEN)?.trim() ||
+      ((address) => loginAt(address)?.token || localToken(address)),
+    trust: (address) => ({
+      ca: ca ?? loginAt(address)?.ca,
+      pinned: local.find((server) => server.address === address)?.certificate,
+    }),
   };
 }

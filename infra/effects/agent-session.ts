@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Caller } from "../../domain/access/caller.js";
+import { agentAs, type Caller } from "../../domain/access/caller.js";
 import { Refusal } from "../../domain/refusal.js";
 import {
   type AgentIdentity,
@@ -28,6 +28,7 @@ const MAX_UNREAD = 100_000;
 export class AgentSession {
   readonly outgoing = new Mailbox<ToAgent>();
   readonly identity: AgentIdentity;
+  private readonly caller: Caller;
   /** The agent has been told what to do about the pods of its hello, and may be given work. */
   greeted = false;
   readonly #reads = new Map<number, (data: OutputData | undefined) => void>();
@@ -35,9 +36,10 @@ export class AgentSession {
 
   constructor(
     private readonly engine: Engine,
-    private readonly caller: Caller,
-    { cluster, agentId, incarnation }: Hello,
+    caller: Caller,
+    { cluster, agentId, incarnation, nodes }: Hello,
   ) {
+    this.caller = agentAs(caller, cluster, (nodes.length === 1 && nodes[0]?.name) || agentId);
     this.identity = { cluster, agentId, incarnation };
   }
 

@@ -6,6 +6,7 @@ import { jobService } from "./muster/jobs.js";
 import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
 import { queueService } from "./muster/queues.js";
+import { tokenService } from "./muster/tokens.js";
 
 /** Every API on the server's main port. */
 export function createDoors(cell: Cell): Door[] {
@@ -14,6 +15,7 @@ export function createDoors(cell: Cell): Door[] {
       services: [
         jobService(cell),
         queueService(cell),
+        tokenService(cell),
         nodeService(cell),
         logService(cell),
         agentService(cell),

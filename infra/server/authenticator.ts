@@ -1,14 +1,84 @@
-import { ADMIN } from "../../domain/access/caller.js";
-import { hashSecret } from "../../domain/access/secret.js";
-import { Refusal } from "../../domain/refusal.js";
-import { type Authenticator, readCredentials } from "../rpc/guards/identity.js";
+import { ADMIN, type Caller } from "../../domain/access/caller.js";
+import { hashSecret, SECRET_PREFIX } from "../../domain/access/secret.js";
+import { callerWith, lapseOf, tokenIdOf } from "../../domain/access/tokens.js";
+import { quoted, Refusal } from "../../domain/refusal.js";
+import { findToken, type StoredToken } from "../../projections/queries/tokens.js";
+import type { Core } from "../cell.js";
+import { type Authenticator, type Identity, readCredentials } from "../rpc/guards/identity.js";
 
-export function tokenAuthenticator(adminToken: string): Authenticator {
-  const adminHash = hashSecret(adminToken);
-  const admin = { caller: ADMIN };
-  return (authorization) => {
+interface Known extends StoredToken {
+  readonly caller: Caller;
+  /** How far the read models reached when it was read from them. */
+  readonly readAt: number;
+}
+
+const refused = (problem: string): Refusal => new Refusal("unauthenticated", problem);
+const unknown = (): Refusal => refused("this server does not know that token");
+
+/** Identifies callers by the server's admin token and, once it has a cell, by the tokens in the log. */
+export class Tokens {
+  readonly #adminHash: string;
+  readonly #known = new Map<string, Known>();
+  #core: Core | undefined;
+  /** After a start, the read models may lack a revocation until they have been asked once in earnest. */
+  #caughtUp = false;
+
+  constructor(adminToken: string) {
+    this.#adminHash = hashSecret(adminToken);
+  }
+
+  readFrom(core: Core): void {
+    this.#core = core;
+  }
+
+  readonly authenticate: Authenticator = (authorization) => {
+    const { token: secret, user } = readCredentials(authorization);
     // Hashes are compared, so the time that it takes says nothing about the token.
-    if (hashSecret(readCredentials(authorization).token) === adminHash) return admin;
-    throw new Refusal("unauthenticated", "this server does not know that token");
+    const hash = hashSecret(secret);
+    if (hash === this.#adminHash) return named(user, { caller: ADMIN });
+    if (!secret.startsWith(SECRET_PREFIX)) throw unknown();
+    const core = this.#core;
+    if (!core) throw new Refusal("unavailable", "the server is starting");
+    const known = this.#caughtUp ? this.#find(core, hash) : undefined;
+    if (known && !lapseOf(known.token, Date.now())) return named(user, this.#identify(core, known));
+    // Another replica may have only just created or renewed it.
+    return core
+      .query(() => undefined)
+      .then(() => {
+        this.#caughtUp = true;
+        return named(user, this.#identify(core, this.#find(core, hash)));
+      });
   };
+
+  #identify(core: Core, known: Known | undefined): Identity {
+    if (!known) throw unknown();
+    const lapsed = (): Refusal | undefined => {
+      const now = this.#find(core, known.hash);
+      if (!now) return unknown();
+      const lapse = lapseOf(now.token, Date.now());
+      if (lapse) return refused(`token ${now.token.id} ${lapse}`);
+      if (now.position === known.position) return undefined;
+      return new Refusal("unavailable", `token ${now.token.id} has been changed; call again`);
+    };
+    const refusal = lapsed();
+    if (refusal) throw refusal;
+    return { caller: known.caller, lapsed };
+  }
+
+  #find({ views, projected }: Core, hash: string): Known | undefined {
+    const readAt = projected.value;
+    const remembered = this.#known.get(hash);
+    if (remembered?.readAt === readAt) return remembered;
+    const stored = findToken(views, tokenIdOf(hash));
+    if (stored?.hash !== hash) return undefined;
+    const known = { ...stored, readAt, caller: callerWith(stored.token) };
+    this.#known.set(hash, known);
+    return known;
+  }
+}
+
+/** Basic credentials may leave the name out, but may not give another's. */
+function named(user: string | undefined, identity: Identity): Identity {
+  if (!user || user === identity.caller.user) return identity;
+  throw refused(`the token is that of ${quoted(identity.caller.user)}, and came with another user's name`);
 }

@@ -1,16 +1,18 @@
+import { X509Certificate } from "node:crypto";
 import { ANONYMOUS } from "../../domain/access/caller.js";
 import { openCell } from "../cell.js";
 import type { KafkaOptions } from "../log/kafka/options.js";
 import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
+import type { Door } from "../rpc/door.js";
 import { createDoors } from "../rpc/doors.js";
 import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
 import { type HostPort, isLoopback } from "../rpc/port/address.js";
 import { openPort, type PortOptions } from "../rpc/port/port.js";
 import { loadAdminToken } from "./admin-token.js";
-import { tokenAuthenticator } from "./authenticator.js";
+import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
 import { loadCertificate, type TlsFiles } from "./tls.js";
 
@@ -36,6 +38,10 @@ export interface Server {
   readonly dir: string;
   /** Undefined if it asks for no token. */
   readonly adminToken: string | undefined;
+  /** Its own PEM certificate, if it serves TLS. */
+  readonly certificate: string | undefined;
+  /** All that its main port serves. */
+  readonly doors: readonly Door[];
   /** Resolves if the server cannot go on. It must still be closed. */
   readonly failed: Promise<Error>;
   close(): Promise<void>;
@@ -59,7 +65,8 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const lock = lockDirectory(dir);
   closers.add(() => lock.release());
   const adminToken = options.auth ? loadAdminToken(dir) : undefined;
-  const authenticate = adminToken ? tokenAuthenticator(adminToken) : everyoneIs(ANONYMOUS);
+  const tokens = adminToken ? new Tokens(adminToken) : undefined;
+  const authenticate = tokens?.authenticate ?? everyoneIs(ANONYMOUS);
 
   // The port is bound first: its address goes into the log, and health checks pass during a long replay.
   const port = await openPort({ ...portOptions, authenticate });
@@ -74,11 +81,20 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     address: options.advertise ?? port.publicAddress,
   });
   closers.add(() => cell.close());
+  tokens?.readFrom(cell);
 
   port.serve(createDoors(cell));
   // Calls in progress finish before the cell closes under them.
   closers.add(() => port.close());
-  return { address: port.address, dir, adminToken, failed: cell.failed, close: () => closers.close() };
+  return {
+    address: port.address,
+    dir,
+    adminToken,
+    certificate: portOptions.tls && new X509Certificate(portOptions.tls.cert).toString(),
+    doors: port.doors,
+    failed: cell.failed,
+    close: () => closers.close(),
+  };
 }
 
 function checkPort(options: ServerOptions): Omit<PortOptions, "authenticate"> {

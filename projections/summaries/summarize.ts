@@ -1,4 +1,5 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
 
@@ -7,6 +8,8 @@ export function summarize({ area }: Event): string {
   switch (area.case) {
     case "writer":
       return `the server at ${area.value.kind.value?.address} became the writer`;
+    case "access":
+      return summarizeAccess(area.value);
     case "capacity":
       return summarizeCapacity(area.value);
     case "queues":

@@ -13,6 +13,7 @@ import { findJobSets, listJobs, requireJobSet } from "../../../projections/queri
 import { findQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../cell.js";
+import { jobFor } from "../../operations/secrecy.js";
 import { tail } from "../../operations/tail.js";
 import { callerOf, type Service, service } from "../door.js";
 import { required, serving } from "./common.js";
@@ -86,7 +87,10 @@ async function* jobSetEvents(
     for (const { job, position, event } of entries) {
       const story = job === null ? undefined : stories.after(job, position, event);
       if (!story || (!all && story.job.owner !== caller.user)) continue;
-      for (const [index, events] of toArmadaEvents(event, story).entries()) {
+      for (const [index, events] of toArmadaEvents(event, {
+        ...story,
+        job: jobFor(caller, story.job),
+      }).entries()) {
         const id = messageId(position, index);
         if (id > wanted.fromMessageId) yield { id, message: { events } };
       }

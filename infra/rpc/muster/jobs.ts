@@ -13,6 +13,7 @@ import type { Cell } from "../../cell.js";
 import { explain, plan } from "../../operations/explain.js";
 import { readOutput } from "../../operations/read-output.js";
 import { retry } from "../../operations/retry.js";
+import { jobFor } from "../../operations/secrecy.js";
 import { steerJobs } from "../../operations/steer.js";
 import { submit } from "../../operations/submit.js";
 import { resolveSelector, visibleTo, watchableJob } from "../../operations/visibility.js";
@@ -73,7 +74,9 @@ export function jobService(cell: Cell): Service {
         jobs: await submit(cell, callerOf(context), { jobs, queues }),
       }),
       getJob: ({ jobId }, context) =>
-        cell.query((views) => readJob(views, watchableJob(views, callerOf(context), jobId))),
+        cell.query((views) =>
+          jobFor(callerOf(context), readJob(views, watchableJob(views, callerOf(context), jobId))),
+        ),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
       async *watchJobs({ selector, untilEnded }, context) {
         const options = { selector, untilEnded, signal: context.signal };

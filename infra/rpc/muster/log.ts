@@ -7,6 +7,7 @@ import type { EventFilter } from "../../../projections/queries/events.js";
 import { summarize } from "../../../projections/summaries/summarize.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../cell.js";
+import { eventFor } from "../../operations/secrecy.js";
 import { tail } from "../../operations/tail.js";
 import { watchable } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../door.js";
@@ -40,7 +41,7 @@ export function logService(core: Core): Service {
             position: BigInt(position),
             kind: kindOf(event),
             summary: summarize(event),
-            event,
+            event: eventFor(caller, event),
           }));
           yield { entries, position: BigInt(page.position) };
         }

@@ -22,6 +22,8 @@ export interface Port {
   readonly address: string;
   /** The URL at which other machines are likely to reach it. */
   readonly publicAddress: string;
+  /** Those that it serves now, the standard ones too. */
+  readonly doors: readonly Door[];
   /** Until this is called, the port is alive but not ready, and answers UNAVAILABLE. */
   serve(doors: readonly Door[], isReady?: () => boolean): void;
   /** Ends streams and long polls with UNAVAILABLE, and lets other calls finish. */
@@ -39,7 +41,8 @@ export async function openPort(options: PortOptions): Promise<Port> {
     requireTls: options.tls !== undefined,
   });
   const starting = new Refusal("unavailable", "the server is starting");
-  let gateway = createGateway([healthDoor([], () => false)], guards, { otherwise: starting });
+  let served = [healthDoor([], () => false)];
+  let gateway = createGateway(served, guards, { otherwise: starting });
   const listener = await listen(
     options.listen,
     {
@@ -56,8 +59,12 @@ export async function openPort(options: PortOptions): Promise<Port> {
     port: listener.port,
     address: url(isEveryInterface(host) ? "127.0.0.1" : host),
     publicAddress: url(isEveryInterface(host) ? hostname() : host),
+    get doors() {
+      return served;
+    },
     serve: (doors, isReady = () => true) => {
-      gateway = createGateway(withStandardDoors(doors, isReady), guards, options);
+      served = withStandardDoors(doors, isReady);
+      gateway = createGateway(served, guards, options);
     },
     close: () => {
       guards.shutDown();

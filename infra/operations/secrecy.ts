@@ -1,0 +1,62 @@
+// The values in a job's environment are for its owner and admins. Whatever leaves with a spec passes here.
+import { clone, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { Caller } from "../../domain/access/caller.js";
+import { PodSpecSchema } from "../../gen/k8s.io/core/pod_pb.js";
+import { type Event, EventSchema } from "../../gen/muster/v1/event_pb.js";
+import { type JobSpec, JobSpecSchema, type Pod } from "../../gen/muster/v1/spec_pb.js";
+
+export const HIDDEN = "(hidden)";
+
+/** The doors whose `Origin.request` is known to hold no environment. */
+const PLAIN_ORIGINS = ["armada"];
+
+export function seesValuesOf(caller: Caller, owner: string): boolean {
+  return caller.role === "admin" || caller.user === owner;
+}
+
+function hideValues(containers: readonly { env: readonly { value: string }[] }[]): void {
+  for (const variable of containers.flatMap(({ env }) => env)) variable.value &&= HIDDEN;
+}
+
+function hideInPod(pod: Pod): void {
+  hideValues([...pod.containers, ...pod.initContainers]);
+  if (pod.kubernetesSpec.length === 0) return;
+  try {
+    const spec = fromBinary(PodSpecSchema, pod.kubernetesSpec);
+    hideValues([...spec.containers, ...spec.initContainers]);
+    spec.ephemeralContainers = [];
+    pod.kubernetesSpec = toBinary(PodSpecSchema, spec);
+  } catch {
+    // Muster's own API takes any bytes here.
+    pod.kubernetesSpec = new Uint8Array();
+  }
+}
+
+function hideInSpec(spec: JobSpec): JobSpec {
+  spec.pods.forEach(hideInPod);
+  if (spec.origin && !PLAIN_ORIGINS.includes(spec.origin.door)) spec.origin.request = new Uint8Array();
+  return spec;
+}
+
+/** The job as this caller may see it. */
+export function jobFor<Job extends { owner: string; spec?: JobSpec | undefined }>(
+  caller: Caller,
+  job: Job,
+): Job {
+  if (!job.spec || seesValuesOf(caller, job.owner)) return job;
+  return { ...job, spec: hideInSpec(clone(JobSpecSchema, job.spec)) };
+}
+
+function submissionIn({ area }: Event) {
+  return area.case === "jobs" && area.value.kind.case === "jobSubmitted" ? area.value.kind.value : undefined;
+}
+
+/** The event as this caller may see it. */
+export function eventFor(caller: Caller, event: Event): Event {
+  const owner = submissionIn(event)?.owner;
+  if (owner === undefined || seesValuesOf(caller, owner)) return event;
+  const copy = clone(EventSchema, event);
+  const spec = submissionIn(copy)?.spec;
+  if (spec) hideInSpec(spec);
+  return copy;
+}
