@@ -9,11 +9,15 @@ import { Presence } from "./presence.js";
 /** How many of one agent's messages may wait for the log before the server stops reading. */
 const MAX_IN_FLIGHT = 1_000;
 
+/** Longer than an agent waits between two attempts to connect. */
+const GATHERING_MS = 5_000;
+
 /** The agents that are connected to this writer. */
 export class AgentHub {
   readonly #sessions = new Map<string, AgentSession>();
   readonly #dispatcher: Dispatcher;
   readonly #presence: Presence;
+  #readyMs = Date.now();
 
   constructor(
     private readonly core: Core,
@@ -25,7 +29,15 @@ export class AgentHub {
       drop: (agentId) =>
         this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent's lease has expired")),
     });
+    core.engine.on("ready", () => {
+      this.#readyMs = Date.now();
+    });
     core.engine.on("reset", () => this.#dropAll("the server is catching up with its log"));
+  }
+
+  /** This server has only just become the writer, so an agent that is missing may be on its way. */
+  get isGathering(): boolean {
+    return Date.now() < this.#readyMs + GATHERING_MS;
   }
 
   sessionOf(agentId: string): AgentSession | undefined {

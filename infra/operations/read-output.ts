@@ -37,7 +37,7 @@ class RunOutput {
     const base = { attempt: this.#run.attempt, pod };
     if (!(await this.#hasReachedAgent(pod))) return;
     for (let cursor = this.wanted.cursors[pod] ?? 0n; ; ) {
-      const data = await this.#fetch(pod, cursor);
+      const data = yield* this.#fetch(pod, cursor);
       if (typeof data === "string" || data.error) {
         const why = typeof data === "string" ? data : data.error;
         const tail = cursor === 0n ? this.#refreshed().pods[pod]?.exit?.outputTail : undefined;
@@ -77,10 +77,11 @@ class RunOutput {
   }
 
   /** The agent's answer, or why there is none. */
-  async #fetch(pod: number, cursor: bigint): Promise<OutputData | string> {
+  async *#fetch(pod: number, cursor: bigint): AsyncGenerator<Output, OutputData | string> {
     const { follow } = this.wanted;
     const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
     const ref = { jobId: this.row.id, runId: this.#run.id, pod };
+    let told = false;
     for (;;) {
       const agentId = agentOfNode(this.cell.views, cluster, name);
       if (agentId === undefined) return `the output is on node ${name}, which has gone`;
@@ -89,8 +90,17 @@ class RunOutput {
         ?.readOutput({ ref, cursor, waitMs: follow ? WAIT_FOR_OUTPUT_MS : 0 });
       const data = asked && (await unlessAborted(asked, this.signal));
       if (data) return data;
-      if (!follow)
-        throw new Refusal("unavailable", `the output is on node ${name}, whose agent is not connected`);
+      if (!told && !this.cell.agents.isGathering) {
+        const away = `the output is on node ${name}, whose agent is away`;
+        // Clients take "unavailable" to be about the server, and wait for it.
+        if (!follow)
+          throw new Refusal(
+            "wrong-state",
+            `${away}; try again when it is back, or follow the output to wait`,
+          );
+        yield { attempt: this.#run.attempt, pod, notice: `${away}; waiting for it` };
+        told = true;
+      }
       await sleep(WAIT_FOR_AGENT_MS, undefined, { signal: this.signal });
     }
   }
