@@ -45,38 +45,34 @@ async function cached(name: string, make: (dir: string) => Promise<unknown>): Pr
       if (!existsSync(link)) throw error;
     }
   }
-  return join(link, "bin", "python");
+  return join(link, "bin");
+}
+
+/** The `bin` folder of an environment with these packages from conda-forge, such as "etcd=3.4.16". */
+export function condaWith(...packages: string[]): Promise<string> {
+  return cached(`conda-${packages.join("-").replace(/[^\w.]+/g, "-")}`, (dir) =>
+    run("micromamba", "create", "-qy", "-p", dir, "--override-channels", "-c", "conda-forge", ...packages),
+  );
 }
 
 async function interpreter(version?: string): Promise<string> {
   if (!version) return "python3";
   const installed = await run(`python${version}`, "-c", "import ensurepip").then(Boolean, () => undefined);
   if (installed !== undefined) return `python${version}`;
-  return cached(`conda-${version}`, (dir) =>
-    run(
-      "micromamba",
-      "create",
-      "-qy",
-      "-p",
-      dir,
-      "--override-channels",
-      "-c",
-      "conda-forge",
-      `python=${version}`,
-    ),
-  );
+  return join(await condaWith(`python=${version}`), "python");
 }
 
 /** The path of a `python` that has the packages. Call it in `beforeAll`: the first time takes a while. */
-export function pythonWith({ packages, version }: PythonOptions): Promise<string> {
+export async function pythonWith({ packages, version }: PythonOptions): Promise<string> {
   const pinned = packages.every((name) => name.includes("=="));
   const day = pinned ? "" : new Date().toISOString().slice(0, 10);
   const key = createHash("sha256")
     .update(JSON.stringify([packages, version, day]))
     .digest("hex");
   const label = packages[0]?.replace(/[^\w.]+/g, "-");
-  return cached(`${label}-${key.slice(0, 8)}`, async (dir) => {
+  const bin = await cached(`${label}-${key.slice(0, 8)}`, async (dir) => {
     await run(await interpreter(version), "-m", "venv", dir);
     await run(join(dir, "bin", "python"), "-m", "pip", "install", "--quiet", "--no-compile", ...packages);
   });
+  return join(bin, "python");
 }
