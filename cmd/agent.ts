@@ -1,7 +1,8 @@
 import { Option } from "@commander-js/extra-typings";
 import { parseQuantity, toMillis } from "../domain/capacity/quantity.js";
 import { DEFAULT_CLUSTER, startAgent } from "../infra/agent/agent.js";
-import { createLogger, LOG_LEVELS } from "../infra/logger.js";
+import { ownAccount } from "../infra/agent/process/accounts.js";
+import { createLogger, LOG_LEVELS, type Logger } from "../infra/logger.js";
 import { defaultAgentDir } from "../infra/paths.js";
 import { untilSignal } from "./lifecycle.js";
 import { clientCommand, withConnection } from "./options/client.js";
@@ -23,6 +24,12 @@ function parseOutputLimit(text: string): number {
   return bytes;
 }
 
+function warnOfOwnAccount(logger: Logger): void {
+  logger.warn(
+    `every user's jobs will run as ${ownAccount().name}, and can read that account's files and this agent's token. On a shared cluster, use --run-as submitter`,
+  );
+}
+
 export const command = clientCommand("agent")
   .description(
     "Add this machine to a cluster, and run its jobs. " +
@@ -40,6 +47,17 @@ export const command = clientCommand("agent")
   .option("--slice <name>", "the slice that this node is part of", parseName)
   .option("--ignore-images", "take jobs that name an image, and run their commands on the host")
   .option(
+    "--run-as <submitter|user>",
+    "run each job as its owner's Unix user, or as this one; needs root",
+    parseName,
+  )
+  .option(
+    "--lifetime <duration>",
+    "leave after this long, and send running jobs back to their queues",
+    parseDuration,
+  )
+  .option("--idle-exit <duration>", "leave after this long with no job", parseDuration)
+  .option(
     "--output-limit <size>",
     "keep this much of the end of each stream (default: 64Mi)",
     parseOutputLimit,
@@ -53,6 +71,8 @@ export const command = clientCommand("agent")
     examples([
       ["muster agent", "Offer all of this machine to the server that runs on it"],
       ["muster agent --address head:50051 --cpu 28 --label disk=nvme", "Join another machine's server"],
+      ["sudo -E muster agent --run-as submitter", "Run each user's jobs in their own account"],
+      ["srun muster agent --dir /tmp/muster-$USER --idle-exit 10m", "Lend a Slurm allocation"],
     ]),
   )
   .action((options) =>
@@ -60,18 +80,28 @@ export const command = clientCommand("agent")
       if (Boolean(options.accelerator) !== Boolean(options.slice)) {
         throw new Error("--accelerator and --slice go together");
       }
+      if (options.runAs && options.token) {
+        throw new Error("jobs could read --token in the list of processes: with --run-as, set MUSTER_TOKEN");
+      }
+      const logger = createLogger({ level: options.logLevel });
       const signalled = untilSignal();
       const agent = await startAgent({
         ...options,
         connection,
-        logger: createLogger({ level: options.logLevel }),
+        logger,
         resources: options.resource,
         labels: options.label,
         outputLimitBytes: options.outputLimit,
         keepOutputMs: options.keepOutput,
+        lifetimeMs: options.lifetime,
+        idleExitMs: options.idleExit,
       });
-      const outcome = await Promise.race([signalled, agent.failed]);
-      await agent.close();
+      if (!options.runAs) void agent.ready.then(() => warnOfOwnAccount(logger));
+      const outcome = await Promise.race([signalled.then(() => undefined), agent.failed, agent.due]);
+      if (typeof outcome === "string") logger.info({ reason: outcome }, "the node is leaving");
+      // An agent that was meant to leave has no successor to adopt its jobs.
+      const stopJobs = options.lifetime !== undefined || options.idleExit !== undefined;
+      await agent.close({ stopJobs, reason: typeof outcome === "string" ? outcome : undefined });
       if (outcome instanceof Error) throw outcome;
     }),
   );

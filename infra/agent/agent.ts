@@ -8,6 +8,7 @@ import { AgentService } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
 import { lockDirectory } from "../log/lock.js";
 import type { Logger } from "../logger.js";
+import { untilDue } from "./departure.js";
 import type { Executor, OpenExecutor } from "./executor.js";
 import { readIfThere } from "./files.js";
 import { Ledger } from "./ledger.js";
@@ -23,6 +24,9 @@ export interface AgentOptions extends ProcessOptions {
   readonly cluster?: string;
   /** In place of the process executor. */
   readonly executor?: OpenExecutor;
+  /** The nodes take no job whose deadline falls after it. */
+  readonly lifetimeMs?: number;
+  readonly idleExitMs?: number;
 }
 
 export interface Agent {
@@ -30,6 +34,8 @@ export interface Agent {
   readonly ready: Promise<void>;
   /** Resolves if the server refuses the agent for good. */
   readonly failed: Promise<Error>;
+  /** Resolves with the reason when the agent's lifetime is over, or it has been idle for long enough. */
+  readonly due: Promise<string>;
   /** Jobs go on, for the next agent to adopt, unless `stopJobs` evicts them and removes the nodes. */
   close(options?: { readonly stopJobs?: boolean; readonly reason?: string }): Promise<void>;
 }
@@ -57,7 +63,10 @@ interface Parts {
   unlock(): void;
 }
 
-function connect({ connection, cluster = DEFAULT_CLUSTER, logger }: AgentOptions, parts: Parts): Agent {
+function connect(options: AgentOptions, parts: Parts): Agent {
+  const { connection, cluster = DEFAULT_CLUSTER, logger, lifetimeMs, idleExitMs } = options;
+  const leaveMs = lifetimeMs === undefined ? undefined : Date.now() + lifetimeMs;
+  const over = new AbortController();
   const { agentId, ledger, executor } = parts;
   let onWelcome = (): void => {};
   const ready = new Promise<void>((welcomed) => {
@@ -65,12 +74,13 @@ function connect({ connection, cluster = DEFAULT_CLUSTER, logger }: AgentOptions
   });
   const client = createClient(AgentService, connection.transport);
   const identity = { cluster, agentId, incarnation: randomUUID() };
-  const session = new Session({ client, identity, executor, ledger, logger, onWelcome });
+  const session = new Session({ client, identity, executor, ledger, logger, leaveMs, onWelcome });
   const running = session.run();
   const failed = new Promise<Error>((refused) => void running.catch(refused));
   const ended = running.catch(() => {});
 
   async function close(stopJobs: boolean, reason: string): Promise<void> {
+    over.abort();
     if (stopJobs) {
       session.withdraw();
       await evict(parts, reason, logger);
@@ -87,6 +97,7 @@ function connect({ connection, cluster = DEFAULT_CLUSTER, logger }: AgentOptions
   return {
     ready,
     failed,
+    due: untilDue({ leaveMs, idleExitMs }, ledger, over.signal),
     close({ stopJobs = false, reason = "its agent was stopped" } = {}) {
       closing ??= close(stopJobs, reason);
       return closing;

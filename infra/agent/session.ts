@@ -1,6 +1,7 @@
 import { PassThrough } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import type {
   AgentMessageSchema,
@@ -28,6 +29,8 @@ export interface SessionOptions {
   readonly executor: Executor;
   readonly ledger: Ledger;
   readonly logger: Logger;
+  /** When the agent will leave. */
+  readonly leaveMs?: number;
   onWelcome(): void;
 }
 
@@ -92,8 +95,11 @@ export class Session {
   }
 
   #nodes(): ReturnType<Executor["nodes"]> {
-    const nodes = this.options.executor.nodes();
-    return this.#withdrawn ? nodes.map((node) => ({ ...node, unschedulable: true })) : nodes;
+    const { executor, leaveMs } = this.options;
+    const leaveTime = leaveMs === undefined ? undefined : timestampFromMs(leaveMs);
+    return executor
+      .nodes()
+      .map((node) => ({ ...node, leaveTime, unschedulable: node.unschedulable || this.#withdrawn }));
   }
 
   /** Without a stream this does nothing: the next hello says it all. */

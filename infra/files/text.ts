@@ -49,6 +49,11 @@ export async function readText(path: string, name = path): Promise<string> {
     throw invalid(name, REASONS[error.code ?? ""] ?? error.message);
   });
   if (!bytes) throw invalid(name, `the file is larger than ${MAX_MEBIBYTES} MiB; split it`);
+  return decodeText(bytes, name);
+}
+
+/** What `readText` gives for a file of these bytes. */
+export function decodeText(bytes: Buffer, name: string): string {
   // Joining files leaves byte order marks at the starts of lines.
   const text = decode(bytes, name)
     .replace(/\r\n?/g, "\n")

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { amountOf, GPU, parseResources } from "../../../domain/capacity/resources.js";
+import { GPU } from "../../../domain/capacity/resources.js";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
 import type { PodExit } from "../../../gen/muster/v1/run_pb.js";
@@ -18,10 +18,13 @@ import {
 } from "../executor.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
 import { Census } from "./census.js";
+import { claimCgroup } from "./cgroups.js";
 import { type Launched, type LaunchSettings, launch, prepare } from "./launcher.js";
+import { requestOf } from "./meter.js";
 import { describeNode, type NodeOptions } from "./node.js";
 import { Output } from "./output.js";
 import { type PodRecord, readRecord } from "./record.js";
+import { chooseAccounts } from "./run-as.js";
 import { KEPT_SEGMENTS } from "./segments.js";
 import { Supervisor } from "./supervisor.js";
 
@@ -35,6 +38,8 @@ export interface ProcessOptions extends NodeOptions {
   /** How long a finished pod's output is kept. */
   readonly keepOutputMs?: number;
   readonly hooks?: readonly PodHook[];
+  /** "submitter" or a Unix user. By default, jobs run in the agent's own account. */
+  readonly runAs?: string;
 }
 
 /** A pod that has not exited. It has no supervisor while it is being prepared. */
@@ -53,13 +58,17 @@ export async function openProcessExecutor(
   events: ExecutorEvents,
 ): Promise<Executor> {
   if (process.platform === "win32") throw new Error("the process executor needs Linux or macOS");
-  const { spec, gpus } = await describeNode(options);
+  const accountFor = await chooseAccounts(options.runAs, options.dir, options.logger);
+  const cgroup = claimCgroup(options.logger);
+  const { spec, gpus } = await describeNode(options, cgroup ? "cgroup" : "watchdog");
   const executor = new ProcessExecutor(options, events, spec, gpus.ids, {
     host: spec.host,
     ignoreImages: options.ignoreImages ?? false,
     segmentBytes: Math.ceil((options.outputLimitBytes ?? DEFAULT_OUTPUT_LIMIT_BYTES) / KEPT_SEGMENTS),
     gpuEnv: gpus.env,
     hooks: options.hooks ?? [],
+    accountFor,
+    cgroup,
   });
   await executor.adopt();
   return executor;
@@ -174,7 +183,7 @@ class ProcessExecutor implements Executor {
 
   async #start(pod: LivePod, assignment: Assignment): Promise<void> {
     const prepared = await prepare(assignment, this.settings);
-    const wanted = Math.ceil(Number(amountOf(parseResources(prepared.pod.requests, "requests"), GPU)) / 1000);
+    const wanted = Math.ceil(Number(requestOf(prepared.pod, GPU)) / 1000);
     while (this.#freeGpus().length < wanted) {
       const dying = [...this.#live.values()].find(({ replaced, gpus }) => replaced && gpus.length > 0);
       if (!dying)

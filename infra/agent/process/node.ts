@@ -23,7 +23,10 @@ export interface NodeOptions {
 /** Kubernetes' names for what Node calls `process.arch`, where they differ. */
 const ARCHITECTURES: Partial<Record<string, string>> = { x64: "amd64", ppc64: "ppc64le" };
 
-export async function describeNode(options: NodeOptions): Promise<{ spec: NodeSpec; gpus: Gpus }> {
+export async function describeNode(
+  options: NodeOptions,
+  enforcement: "cgroup" | "watchdog",
+): Promise<{ spec: NodeSpec; gpus: Gpus }> {
   const { dir, cpu, memory, accelerator, slice } = options;
   const given = { ...options.resources, ...(cpu && { [CPU]: cpu }), ...(memory && { [MEMORY]: memory }) };
   const { resources, gpus } = await detectCapacity(dir, given);
@@ -38,6 +41,7 @@ export async function describeNode(options: NodeOptions): Promise<{ spec: NodeSp
       ...options.labels,
     },
     executor: "process",
+    enforcement,
     images: options.ignoreImages ? ImageSupport.IGNORED : ImageSupport.UNSPECIFIED,
     accelerator,
     slice,

@@ -8,6 +8,8 @@ import type { Step } from "./script.js";
 /** The layers of a container's environment, around its own variables. */
 export interface Surroundings {
   readonly defaults: Environment;
+  /** From the pod's env files. */
+  readonly filed: Environment;
   /** What the job may not change. */
   readonly fixed: Environment;
   /** Where a container with no working directory runs. */
@@ -39,7 +41,11 @@ export function checkPod(pod: Pod, ignoreImages: boolean): void {
   }
 }
 
-export function notesOn(pod: Pod, { fixed }: Surroundings): string[] {
+export function notesOn(pod: Pod, { filed, fixed }: Surroundings): string[] {
+  const own = new Set(containersOf(pod).flatMap(({ env }) => env.map(({ name }) => name)));
+  const overridden = Object.keys(filed)
+    .filter((name) => own.has(name) || Object.hasOwn(fixed, name))
+    .map((name) => `the env file's ${name} was not used: the ${own.has(name) ? "job" : "agent"} sets it`);
   const notes = containersOf(pod).flatMap(({ image, env }) => [
     ...(image ? [`the image ${quoted(image)} was not used: the command ran on the host`] : []),
     ...env
@@ -49,7 +55,7 @@ export function notesOn(pod: Pod, { fixed }: Surroundings): string[] {
   const ignored = pod.kubernetesOnly.map(
     (setting) => `${setting} was not applied: it needs the Kubernetes executor`,
   );
-  return [...new Set([...notes, ...ignored])];
+  return [...new Set([...notes, ...overridden, ...ignored])];
 }
 
 /** Among several pods, a port belongs to those that declare it. */
@@ -69,8 +75,8 @@ export function expandReferences(text: string, env: ReadonlyMap<string, string>)
   );
 }
 
-export function stepOf(pod: Pod, container: Container, { defaults, fixed, dir }: Surroundings): Step {
-  const env = new Map(Object.entries({ ...defaults, ...fixed }));
+export function stepOf(pod: Pod, container: Container, { defaults, filed, fixed, dir }: Surroundings): Step {
+  const env = new Map(Object.entries({ ...defaults, ...filed, ...fixed }));
   // A command line that never was a Kubernetes spec is taken as typed.
   const expand = (text: string): string =>
     pod.kubernetesSpec.length > 0 ? expandReferences(text, env) : text;

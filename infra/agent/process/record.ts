@@ -5,6 +5,7 @@ import { type Assignment, AssignmentSchema } from "../../../gen/muster/v1/agent_
 import { type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
 import type { Environment } from "../executor.js";
 import { readJson } from "../files.js";
+import type { Scratch } from "./user-files.js";
 
 export interface StepSummary {
   readonly name: string;
@@ -24,6 +25,8 @@ export interface PodRecord {
   readonly steps: readonly StepSummary[];
   readonly segmentBytes: number;
   readonly hookEnv: Environment;
+  readonly cgroup?: string;
+  readonly scratch?: Scratch;
 }
 
 type Stored = Omit<PodRecord, "assignment" | "start"> & { assignment: string; start: string };

@@ -6,10 +6,14 @@ import type { Logger } from "../../logger.js";
 import { DEFAULT_GRACE_SECONDS, type Stop } from "../executor.js";
 import { readJson, replaceJson } from "../files.js";
 import type { Census } from "./census.js";
+import { CgroupMeter } from "./cgroups.js";
+import { type Meter, memoryLimitOf } from "./meter.js";
 import { Output } from "./output.js";
 import { sendSignal } from "./processes.js";
 import type { PodRecord } from "./record.js";
 import { exitOf, readStatus } from "./status.js";
+import { removeScratch } from "./user-files.js";
+import { Watchdog } from "./watchdog.js";
 
 /** A pod that is over by then never costs a file watch. */
 const WATCH_AFTER_MS = 30;
@@ -21,6 +25,10 @@ const LONGEST_REAP_WAIT_MS = 1_000;
 
 interface Stopping extends Stop {
   readonly killAtMs: number;
+}
+
+function outOfMemory(message: string): Stop {
+  return { cause: Cause.OUT_OF_MEMORY, message, immediately: true };
 }
 
 export interface Supervision {
@@ -37,6 +45,7 @@ export interface Supervision {
 /** Follows one pod's processes from their start, or adoption, until none is left. */
 export class Supervisor {
   readonly output: Output;
+  readonly #meter: Meter;
   #phase: "running" | "reaping" | "over" = "running";
   #stopping: Stopping | undefined;
   #endedMs: number | undefined;
@@ -47,6 +56,10 @@ export class Supervisor {
   constructor(private readonly pod: Supervision) {
     const { dir, record, child, census } = pod;
     this.output = child ? new Output(dir, record.segmentBytes) : Output.reopen(dir, record.segmentBytes);
+    const limit = memoryLimitOf(record.assignment.pod);
+    this.#meter = record.cgroup
+      ? new CgroupMeter(record.cgroup, limit)
+      : new Watchdog(census, record.tag, limit);
     this.#stopping = child ? undefined : readJson<Stopping>(join(dir, "stop"));
     this.#witnessed = child !== undefined || this.#wrapperLives();
     if (this.#witnessed) census.enrol(record.pid, record.tag);
@@ -58,6 +71,8 @@ export class Supervisor {
   tick(nowMs: number): void {
     this.#look();
     if (this.#phase !== "running") return;
+    const overrun = this.#meter.check(nowMs);
+    if (overrun) this.stop(outOfMemory(overrun));
     const { assignment, startMs } = this.pod.record;
     const seconds = assignment.pod?.deadlineSeconds ?? 0;
     if (seconds > 0 && nowMs >= startMs + 1000 * seconds && !this.#stopping) {
@@ -79,7 +94,7 @@ export class Supervisor {
     if (!this.#stopping && this.#endedMs === undefined) {
       this.#stopping = { ...stop, killAtMs: Date.now() + graceMs };
       this.#guard(() => replaceJson(join(dir, "stop"), this.#stopping));
-      sendSignal(-record.pid, "SIGTERM");
+      if (graceMs > 0) sendSignal(-record.pid, "SIGTERM");
     }
     if (graceMs === 0) this.#reap();
   }
@@ -146,7 +161,7 @@ export class Supervisor {
     const { census, record } = this.pod;
     census.afterRefresh(() => {
       if (this.#phase !== "reaping") return;
-      const left = census.members(record.tag);
+      const left = [...census.members(record.tag), ...this.#meter.pids()];
       for (const pid of left) sendSignal(pid, "SIGKILL");
       if (left.length === 0) this.#finish();
       else this.#after(waitMs, () => this.#killAll(Math.min(2 * waitMs, LONGEST_REAP_WAIT_MS)));
@@ -159,7 +174,19 @@ export class Supervisor {
     this.#guard(() => this.output.observe());
     this.release();
     const status = readStatus(dir);
-    const exit = exitOf({ status, steps: record.steps, stop: this.#stopping, witnessed: this.#witnessed });
+    // The kernel's kill takes the wrapper too, so it may be seen only now.
+    const overrun = record.cgroup && this.#meter.check(Date.now());
+    const stop = this.#stopping ?? (overrun ? outOfMemory(overrun) : undefined);
+    const exit = exitOf({ status, steps: record.steps, stop, witnessed: this.#witnessed });
+    exit.peakMemoryBytes = BigInt(Math.round(this.#meter.peakBytes));
+    // The next agent may have to tell of this exit again, when the cgroup is gone.
+    if (overrun) this.#guard(() => replaceJson(join(dir, "stop"), { ...stop, killAtMs: 0 }));
+    this.#meter.close();
+    if (record.scratch) {
+      removeScratch(record.scratch).catch((err: unknown) =>
+        this.pod.logger.warn({ err, dir: record.scratch?.path }, "a pod's working directory was not deleted"),
+      );
+    }
     if (exit.cause !== Cause.UNSPECIFIED) exit.outputTail = this.#guard(() => this.output.tail()) ?? "";
     onExit(exit);
   }

@@ -1,0 +1,62 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { Cause } from "../../../gen/muster/v1/run_pb.js";
+import { openBench, sh, tempDir, until } from "../testing/bench.js";
+
+test("env files lie between the agent's variables and the job's, and stay off the disk", async () => {
+  const [bench, workingDir] = [await openBench(), tempDir()];
+  writeFileSync(join(workingDir, "a.env"), "A=hunter2\nB=first\nC=file\nLANG=file\nCUDA_VISIBLE_DEVICES=9");
+  writeFileSync(join(workingDir, "b.env"), "B=second");
+  const env = [{ name: "C", value: "job" }];
+  const { ref, stdout, start } = await bench.run({
+    containers: [sh('echo "$A $B $C $LANG [$CUDA_VISIBLE_DEVICES]"', { workingDir, env })],
+    envFiles: ["a.env", join(workingDir, "b.env")],
+  });
+  expect(stdout).toBe("hunter2 second job file []\n");
+  expect(start.notes).toEqual([
+    "the env file's C was not used: the job sets it",
+    "the env file's CUDA_VISIBLE_DEVICES was not used: the agent sets it",
+  ]);
+  expect(readFileSync(join(bench.dir, "pods", `${ref.jobId}.1.0`, "pod.json"), "utf8")).not.toContain(
+    "hunter2",
+  );
+});
+
+test("the output file is added to, while no agent runs too", async () => {
+  const [bench, workingDir] = [await openBench(), tempDir()];
+  const pod = (script) => ({ containers: [sh(script, { workingDir })], outputPath: "logs/%x-%a.%r%%'s" });
+  const more = { rank: 2, spec: { name: "a/b", array: { index: 7 } } };
+  const path = join(workingDir, "logs", "a_b-7.2%'s");
+  const { start, stderr } = await bench.run(pod("echo one >&2"), more);
+  expect([start.outputFile, stderr]).toEqual([path, "one\n"]);
+
+  const ref = bench.start(pod(`${bench.gate()}; echo two`), more);
+  await bench.started(ref);
+  await bench.executor.close();
+  bench.release();
+  await until(() => readFileSync(path, "utf8") === "one\ntwo\n");
+  await bench.open();
+  expect((await bench.exited(ref)).exitCode).toBe(0);
+});
+
+test.skipIf(!existsSync("/dev/full"))("a full disk under the output file does not stop the job", async () => {
+  const { stdout, exit } = await (await openBench()).run({
+    containers: [sh("seq 50000")],
+    outputPath: "/dev/full",
+  });
+  expect([exit.exitCode, stdout.endsWith("\n50000\n")]).toEqual([0, true]);
+});
+
+test.each([
+  [{ envFiles: ["/no/such"] }, /env file "\/no\/such" cannot be read by .*No such file/],
+  [{ envFiles: ["/dev/zero"] }, /over 64 KiB/],
+  [{ outputPath: "/dev/null/x" }, /output file "\/dev\/null\/x" cannot be written/],
+  [{ outputPath: "x" }, /cannot be written.*No such file/],
+  [{ outputPath: "/tmp/%q" }, /"%q": use %j/],
+])("a pod with %j cannot start", async (more, reason) => {
+  const workingDir = join(tempDir(), "missing");
+  const { exit } = await (await openBench()).run({ containers: [sh("true", { workingDir })], ...more });
+  expect(exit).toMatchObject({ cause: Cause.CANNOT_START, message: expect.stringMatching(reason) });
+  expect(existsSync(workingDir)).toBe(false);
+});
