@@ -1,4 +1,5 @@
 import { allocationsProjection } from "./allocations.js";
+import { jobCountsProjection } from "./job-counts.js";
 import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
 import type { Projection } from "./projection.js";
@@ -8,6 +9,7 @@ import { tokensProjection } from "./tokens.js";
 
 /** Each sees the tags that those before it have set. */
 export const PROJECTIONS: readonly Projection[] = [
+  jobCountsProjection,
   jobsProjection,
   allocationsProjection,
   runsProjection,

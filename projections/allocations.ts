@@ -9,7 +9,7 @@ export const allocationsProjection: Projection = {
       from_position INTEGER NOT NULL, from_ms INTEGER NOT NULL, to_position INTEGER, to_ms INTEGER,
       PRIMARY KEY (job, pod, from_position)
     ) WITHOUT ROWID;
-    CREATE INDEX allocations_open ON allocations (cluster, node) WHERE to_position IS NULL;`,
+    CREATE INDEX allocations_by_start ON allocations (from_position);`,
 
   prepare(db) {
     const submission = db.prepare<[number], Uint8Array>("SELECT data FROM events WHERE position = ?").pluck();

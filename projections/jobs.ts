@@ -1,6 +1,7 @@
 import type { JobEvent } from "../gen/muster/v1/job_events_pb.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Projection } from "./projection.js";
+import { isAnchoredAtJob, levelOf, SPANS_SCHEMA } from "./spans.js";
 
 export function stateAfter(state: JobState, kind: JobEvent["kind"]): JobState {
   switch (kind.case) {
@@ -26,34 +27,37 @@ interface Row {
   readonly jobSet: number;
   readonly state: JobState;
   readonly queue: string;
+  readonly since: number;
 }
 
 /**
- * An index of jobs; `job` is the position of the first submission. All else about a job, now or
- * earlier, is folded from its events, whose rows hold each past state.
+ * An index of jobs; `job` is the position of the first submission, and `since` that of the last change of
+ * state. All else about a job, now or earlier, is folded from its events, whose rows hold each past state.
  */
 export const jobsProjection: Projection = {
   schema: `
     CREATE TABLE job_sets (job_set INTEGER PRIMARY KEY, name TEXT NOT NULL, queue TEXT NOT NULL, UNIQUE (name, queue));
     CREATE TABLE jobs (
       job INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job_set INTEGER NOT NULL, queue TEXT NOT NULL,
-      owner TEXT NOT NULL, state INTEGER NOT NULL, external_uri TEXT
+      owner TEXT NOT NULL, state INTEGER NOT NULL, since INTEGER NOT NULL, external_uri TEXT
     );
     CREATE INDEX jobs_by_set ON jobs (job_set);
     CREATE INDEX jobs_by_owner ON jobs (owner);
     CREATE INDEX jobs_by_state ON jobs (state, queue);
-    CREATE INDEX jobs_by_uri ON jobs (external_uri) WHERE external_uri IS NOT NULL;`,
+    CREATE INDEX jobs_by_uri ON jobs (external_uri) WHERE external_uri IS NOT NULL;
+    ${SPANS_SCHEMA}`,
 
   prepare(db) {
     const find = db.prepare<[string], Row>(
-      "SELECT job, job_set AS jobSet, state, queue FROM jobs WHERE id = ?",
+      "SELECT job, job_set AS jobSet, state, queue, since FROM jobs WHERE id = ?",
     );
     const findSet = db
       .prepare<[string, string], number>("SELECT job_set FROM job_sets WHERE name = ? AND queue = ?")
       .pluck();
     const addSet = db.prepare("INSERT INTO job_sets (name, queue) VALUES (?, ?)");
-    const add = db.prepare("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)");
-    const setState = db.prepare("UPDATE jobs SET state = ? WHERE job = ?");
+    const add = db.prepare("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
+    const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
+    const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
 
     return ({ position, event: { area } }, tags) => {
       if (area.case !== "jobs") return;
@@ -61,15 +65,25 @@ export const jobsProjection: Projection = {
       if (kind.case === "jobSubmitted" && !kind.value.resubmission) {
         const { queue, jobSet: name, owner, spec } = kind.value;
         const jobSet = findSet.get(name, queue) ?? Number(addSet.run(name, queue).lastInsertRowid);
-        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, spec?.externalUri || null);
-        Object.assign(tags, { job: position, jobSet, state: JobState.QUEUED, queue });
+        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, position, spec?.externalUri || null);
+        Object.assign(tags, {
+          job: position,
+          jobSet,
+          state: JobState.QUEUED,
+          was: JobState.UNSPECIFIED,
+          queue,
+        });
         return;
       }
       const row = find.get(jobId);
       if (!row) return;
       const state = stateAfter(row.state, kind);
-      if (state !== row.state) setState.run(state, row.job);
-      Object.assign(tags, row, { state });
+      const { job, jobSet, queue, since, state: was } = row;
+      Object.assign(tags, { job, jobSet, queue, state, was });
+      if (state === was) return;
+      setState.run(state, position, job);
+      const anchor = isAnchoredAtJob(was) ? job : since;
+      addSpan.run(was, levelOf(position - anchor), anchor, since, position, job);
     };
   },
 };

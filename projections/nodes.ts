@@ -21,7 +21,8 @@ export const nodesProjection: Projection = {
   schema: `
     CREATE TABLE nodes (${COLUMNS}, PRIMARY KEY (cluster, name));
     CREATE INDEX nodes_by_agent ON nodes (agent);
-    CREATE TABLE node_versions (${COLUMNS}, position INTEGER NOT NULL, PRIMARY KEY (cluster, name, position));`,
+    CREATE TABLE node_versions (${COLUMNS}, position INTEGER NOT NULL, PRIMARY KEY (cluster, name, position));
+    CREATE INDEX node_versions_by_position ON node_versions (position);`,
 
   prepare(db) {
     const find = db.prepare<[string, string], Row>("SELECT * FROM nodes WHERE cluster = ? AND name = ?");

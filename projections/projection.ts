@@ -9,6 +9,8 @@ export interface Tags {
   jobSet: number | null;
   /** The job's state after the event. */
   state: number | null;
+  /** Its state before; 0 for a new job. Only the jobs projection sets these two. */
+  was: number | null;
   queue: string | null;
 }
 

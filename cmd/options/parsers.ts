@@ -1,31 +1,13 @@
 import { InvalidArgumentError } from "@commander-js/extra-typings";
 import { parseQuantity, QUANTITY_HINT } from "../../domain/capacity/quantity.js";
+import { durationOf } from "../../infra/client/times.js";
 
 const MAX_UINT32 = 2 ** 32 - 1;
-const UNIT_MS: Readonly<Record<string, number>> = {
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  h: 3_600_000,
-  d: 86_400_000,
-  w: 604_800_000,
-};
-const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhdw])/g;
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 /** Commander puts the option and its value before this sentence. */
 export function refuse(advice: string): never {
   throw new InvalidArgumentError(`${advice.charAt(0).toUpperCase()}${advice.slice(1)}.`);
-}
-
-/** Milliseconds, from `90s`, `1h30m` or `1.5d`. Undefined if the text is not of that form. */
-export function durationOf(text: string): number | undefined {
-  if (text === "" || text.replace(DURATION_PART, "") !== "") return undefined;
-  let total = 0;
-  for (const [, amount, unit = ""] of text.matchAll(DURATION_PART)) {
-    total += Number(amount) * (UNIT_MS[unit] ?? 0);
-  }
-  return Math.round(total);
 }
 
 /** Milliseconds. A bare number is refused: Slurm reads it as minutes, and Kubernetes as seconds. */

@@ -3,7 +3,8 @@ import { type EventFilter, type EventPage, readEvents } from "../../projections/
 import type { Core } from "../cell.js";
 
 export interface TailOptions {
-  readonly filter: EventFilter;
+  /** A function is asked before each page. */
+  readonly filter: EventFilter | (() => EventFilter);
   /** Exclusive. */
   readonly after: number;
   /** Where to stop; it has been projected. Without it, the tail goes on until the signal fires. */
@@ -21,7 +22,12 @@ export async function* tail(
 ): AsyncGenerator<EventPage> {
   for (let position = after; until === undefined || position < until; ) {
     await projected.reach(position + 1, signal);
-    const page = readEvents(views, filter, position, until ?? projected.value);
+    const page = readEvents(
+      views,
+      typeof filter === "function" ? filter() : filter,
+      position,
+      until ?? projected.value,
+    );
     position = page.position;
     yield page;
     if (position < projected.value) await yieldToCalls();

@@ -7,6 +7,7 @@ import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
 import { queueService } from "./muster/queues.js";
 import { tokenService } from "./muster/tokens.js";
+import { usageService } from "./muster/usage.js";
 
 /** Every API on the server's main port. */
 export function createDoors(cell: Cell): Door[] {
@@ -18,6 +19,7 @@ export function createDoors(cell: Cell): Door[] {
         tokenService(cell),
         nodeService(cell),
         logService(cell),
+        usageService(cell),
         agentService(cell),
       ],
     },

@@ -1,54 +1,94 @@
 import { decodeEntry, type Entry } from "../../domain/entry.js";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { ROUTINE_KINDS } from "../summaries/routine.js";
 import type { Views } from "../views.js";
+import { type EventFilter, eventConditions } from "./event-filter.js";
+
+export type { EventFilter };
 
 /** Past every position. */
 export const NOW = Number.MAX_SAFE_INTEGER;
 
-const PAGE_EVENTS = 500;
+export const PAGE_EVENTS = 500;
 const PAGE_BYTES = 256 * 1024;
+/** So that a filter that matches little, or a flood that folds, does not hold up other calls. */
+const PAGE_POSITIONS = 20_000;
+const PAGE_FOLDED_EVENTS = 5_000;
 
 interface Row {
   readonly position: number;
+  readonly kind: string;
   readonly data: Uint8Array;
   readonly job: number | null;
   readonly queue: string | null;
 }
 
-/** Events of some rows of `jobs`, or of one of `job_sets`, or with neither all events. */
-export interface EventFilter {
-  readonly jobs?: readonly number[] | undefined;
-  readonly jobSet?: number | undefined;
+export interface TaggedEntry extends Entry, Pick<Row, "job" | "queue"> {
+  /** Set if it is the newest of a run of routine events and stands for them all: how many of each kind. */
+  readonly folded?: Record<string, number> | undefined;
 }
-
-export interface TaggedEntry extends Entry, Pick<Row, "job" | "queue"> {}
 
 export interface EventPage {
   readonly entries: TaggedEntry[];
-  /** Every selected event up to here is in this page or an earlier one. */
+  /** Every selected event as far as here, in the order of reading, is in this page or an earlier one. */
   readonly position: number;
 }
 
-function condition({ jobs, jobSet }: EventFilter): string {
-  if (jobs) return "INDEXED BY events_by_job WHERE job IN (SELECT value FROM json_each(:jobs))";
-  return jobSet === undefined ? "WHERE true" : "INDEXED BY events_by_set WHERE job_set = :jobSet";
+interface Reading {
+  readonly order: "ASC" | "DESC";
+  /** The first and last positions to read, in that order. */
+  readonly from: number;
+  readonly to: number;
+  readonly size: number;
+}
+
+function readPage(views: Views, filter: EventFilter, { order, from, to, size }: Reading): EventPage {
+  const { sql, parameters, indexed } = eventConditions(filter);
+  const reach = indexed ? NOW : PAGE_POSITIONS;
+  const last = order === "ASC" ? Math.min(to, from + reach) : Math.max(to, from - reach);
+  const [low, high] = order === "ASC" ? [from, last] : [last, from];
+  const limit = filter.fold ? PAGE_FOLDED_EVENTS : size;
+  const rows = views.iterate<Row>(
+    `SELECT position, kind, data, job, queue FROM events ${sql}
+     AND position BETWEEN :low AND :high ORDER BY position ${order} LIMIT :limit`,
+    { ...parameters, low, high, limit },
+  );
+  const kept: { row: Row; folded?: Record<string, number> }[] = [];
+  let [position, count, bytes] = [last, 0, 0];
+  for (const row of rows) {
+    const run = kept.at(-1);
+    const routine = filter.fold && ROUTINE_KINDS.has(row.kind);
+    if (routine && run?.folded) {
+      run.folded[row.kind] = (run.folded[row.kind] ?? 0) + 1;
+      if (order === "ASC") run.row = row;
+    } else {
+      kept.push(routine ? { row, folded: { [row.kind]: 1 } } : { row });
+      bytes += row.data.length;
+    }
+    if (++count < limit && kept.length < size && bytes < PAGE_BYTES) continue;
+    position = row.position;
+    break;
+  }
+  const entries = kept.map(({ row: { position, data, job, queue }, folded }) => ({
+    ...decodeEntry(position, data),
+    ...{ job, queue, folded },
+  }));
+  return { entries, position };
 }
 
 /** The first of the selected events that are after `after` and not after `until`, which has been projected. */
 export function readEvents(views: Views, filter: EventFilter, after: number, until: number): EventPage {
-  const rows = views.iterate<Row>(
-    `SELECT position, data, job, queue FROM events ${condition(filter)}
-     AND position > :after AND position <= :until ORDER BY position LIMIT ${PAGE_EVENTS}`,
-    { jobs: JSON.stringify(filter.jobs ?? []), jobSet: filter.jobSet ?? null, after, until },
-  );
-  const entries: TaggedEntry[] = [];
-  let bytes = 0;
-  for (const { position, data, job, queue } of rows) {
-    entries.push({ ...decodeEntry(position, data), job, queue });
-    bytes += data.length;
-    if (bytes >= PAGE_BYTES || entries.length === PAGE_EVENTS) return { entries, position };
-  }
-  return { entries, position: Math.max(after, until) };
+  if (until <= after) return { entries: [], position: after };
+  return readPage(views, filter, { order: "ASC", from: after + 1, to: until, size: PAGE_EVENTS });
+}
+
+/** The last of the selected events from position `newest` down to `oldest`, newest first. */
+export function readEventsBack(
+  views: Views,
+  filter: EventFilter,
+  { newest, oldest, size }: { newest: number; oldest: number; size: number },
+): EventPage {
+  return readPage(views, filter, { order: "DESC", from: newest, to: oldest, size });
 }
 
 export function eventsOfJob(views: Views, job: number, at = NOW): Event[] {

@@ -2,11 +2,14 @@ import { quoted, Refusal } from "../../domain/refusal.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { ACTIVE_STATES, COUNTS_AT } from "../job-counts.js";
 import { jobFrom } from "../job-story.js";
 import type { Views } from "../views.js";
 import { eventAt, eventsOfJob, NOW } from "./events.js";
 
-export const UNFINISHED_STATES = [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING];
+export { type JobFilter, listJobs, type Visibility } from "./job-list.js";
+
+export const UNFINISHED_STATES = [JobState.QUEUED, ...ACTIVE_STATES];
 
 export function hasEnded(state: JobState): boolean {
   return !UNFINISHED_STATES.includes(state);
@@ -82,44 +85,6 @@ export function requireJobSet(views: Views, queue: string, name: string): JobSet
   );
 }
 
-/** Each part that is given and not empty narrows the rest. */
-export interface JobFilter {
-  readonly queue?: string;
-  readonly jobSet?: string;
-  readonly owner?: string;
-  readonly states?: readonly JobState[];
-  readonly externalUri?: string;
-  /** Only the jobs of this owner, and all those in these queues. */
-  readonly visibleTo?: { readonly owner: string; readonly queues: readonly string[] } | undefined;
-}
-
-function conditions({ queue, jobSet, owner, states, externalUri, visibleTo }: JobFilter): string {
-  const sets = `SELECT job_set FROM job_sets WHERE name = :jobSet`;
-  const parts = [
-    queue && "jobs.queue = :queue",
-    jobSet && `jobs.job_set IN (${sets})`,
-    // A set, or the unfinished jobs, is nearly always smaller than all of an owner's jobs.
-    owner && `${jobSet || states?.length ? "+" : ""}owner = :owner`,
-    states?.length && `${jobSet ? "+" : ""}state IN (SELECT value FROM json_each(:states))`,
-    externalUri && "external_uri = :externalUri",
-    visibleTo && "(+owner = :viewer OR +jobs.queue IN (SELECT value FROM json_each(:visibleQueues)))",
-  ];
-  return ["job < :before", ...parts.filter(Boolean)].join(" AND ");
-}
-
-/** Newest first, from the job before position `before`. A limit of -1 is none. */
-export function listJobs(views: Views, filter: JobFilter, limit = -1, before = NOW): JobRow[] {
-  const { states, visibleTo, ...texts } = filter;
-  return views.all(`${JOBS} WHERE ${conditions(filter)} ORDER BY job DESC LIMIT :limit`, {
-    ...texts,
-    states: JSON.stringify(states ?? []),
-    viewer: visibleTo?.owner ?? "",
-    visibleQueues: JSON.stringify(visibleTo?.queues ?? []),
-    before,
-    limit,
-  });
-}
-
 export interface JobCounts {
   readonly queued: number;
   /** Those that hold capacity. */
@@ -129,10 +94,9 @@ export interface JobCounts {
 const COUNTS = `total(state = ${JobState.QUEUED}) AS queued, total(state != ${JobState.QUEUED}) AS active`;
 const UNFINISHED_IN_QUEUE = `state IN (${UNFINISHED_STATES.join()}) AND jobs.queue = ?`;
 
-export function countJobs(views: Views, queue: string): JobCounts {
-  return (
-    views.get(`SELECT ${COUNTS} FROM jobs WHERE ${UNFINISHED_IN_QUEUE}`, queue) ?? { queued: 0, active: 0 }
-  );
+/** By queue. One with no unfinished job is left out. */
+export function countJobs(views: Views, at = NOW): Map<string, JobCounts> {
+  return new Map(views.all<JobCounts & { queue: string }>(COUNTS_AT, { at }).map((row) => [row.queue, row]));
 }
 
 /** The queue's job sets that have unfinished jobs, by name. */

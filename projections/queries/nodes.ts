@@ -1,33 +1,47 @@
 import { fromBinary } from "@bufbuild/protobuf";
-import { add, formatResources, parseResources, type Tally } from "../../domain/capacity/resources.js";
+import { formatResources } from "../../domain/capacity/resources.js";
+import { nodeKey } from "../../domain/capacity/state.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
+import { allocationsAt, holdingsBy } from "./allocations.js";
+import { NOW } from "./events.js";
 
-interface Row {
+export interface NodeRow {
   readonly cluster: string;
   readonly name: string;
+  /** Empty once the node has gone. */
+  readonly agent: string;
   readonly node: Uint8Array;
 }
 
-function withAllocations(views: Views, row: Row): Node {
-  const allocations = views.all<{ id: string; requests: string }>(
-    `SELECT id, requests FROM allocations CROSS JOIN jobs USING (job)
-     WHERE cluster = ? AND node = ? AND to_position IS NULL ORDER BY job`,
-    row.cluster,
-    row.name,
+function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node[] {
+  const holdings = holdingsBy(allocationsAt(views, at), ({ cluster, node }) =>
+    nodeKey({ cluster, name: node }),
   );
-  const allocated: Tally = new Map();
-  for (const { requests } of allocations) add(allocated, parseResources(JSON.parse(requests), "requests"));
-  const jobIds = [...new Set(allocations.map(({ id }) => id))];
-  return { ...fromBinary(NodeSchema, row.node), allocated: formatResources(allocated), jobIds };
+  return rows.map((row) => {
+    const { resources = new Map(), jobIds = [] } = holdings.get(nodeKey(row)) ?? {};
+    return {
+      ...fromBinary(NodeSchema, row.node),
+      allocated: formatResources(resources),
+      jobIds: [...jobIds],
+    };
+  });
 }
 
 /** With no cluster, those of every cluster. */
-export function listNodes(views: Views, cluster = ""): Node[] {
-  return views
-    .all<Row>("SELECT * FROM nodes WHERE ? IN (cluster, '') ORDER BY cluster, name", cluster)
-    .map((row) => withAllocations(views, row));
+export function nodeRows(views: Views, cluster: string, at: number): NodeRow[] {
+  return views.all(
+    `SELECT past.* FROM nodes CROSS JOIN node_versions AS past USING (cluster, name)
+     WHERE :cluster IN (cluster, '') AND position = (
+       SELECT max(position) FROM node_versions WHERE cluster = nodes.cluster AND name = nodes.name AND position <= :at
+     ) ORDER BY cluster, name`,
+    { cluster, at },
+  );
+}
+
+export function listNodes(views: Views, cluster = "", at = NOW): Node[] {
+  return withAllocations(views, nodeRows(views, cluster, at), at);
 }
 
 /** Undefined once the node has gone. */
@@ -40,7 +54,7 @@ export function agentOfNode(views: Views, cluster: string, name: string): string
 
 /** The cluster may be empty if only one has a node of that name. */
 export function requireNode(views: Views, cluster: string, name: string): Node {
-  const [row, other] = views.all<Row>(
+  const [row, other] = views.all<NodeRow>(
     "SELECT * FROM nodes WHERE name = ? AND ? IN (cluster, '')",
     name,
     cluster,
@@ -52,5 +66,5 @@ export function requireNode(views: Views, cluster: string, name: string): Node {
     );
   if (other)
     throw new Refusal("invalid", `more than one cluster has a node ${quoted(name)}; name the cluster`);
-  return withAllocations(views, row);
+  return withAllocations(views, [row])[0] as Node;
 }

@@ -46,10 +46,8 @@ function answering({ query }: Core, find: Find, path: string): Answering {
 }
 
 function activeQueues(views: Views): string[] {
-  return listQueues(views).flatMap(({ name }) => {
-    const { queued, active } = countJobs(views, name);
-    return queued + active > 0 ? name : [];
-  });
+  const counts = countJobs(views);
+  return listQueues(views).flatMap(({ name }) => (counts.has(name) ? name : []));
 }
 
 export function jobsService(core: Core): Service {

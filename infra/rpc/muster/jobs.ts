@@ -1,13 +1,16 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import { cancel, reprioritize, type Steering } from "../../../domain/jobs/steer.js";
-import { invalid, quoted } from "../../../domain/refusal.js";
+import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
 import {
+  type GetJobRequest,
   type Job,
   type JobSelector,
   JobService,
   type ListJobsRequest,
 } from "../../../gen/muster/v1/job_service_pb.js";
 import { listJobs, readJob } from "../../../projections/queries/jobs.js";
+import { positionOf } from "../../../projections/queries/moments.js";
+import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../cell.js";
 import { explain, plan } from "../../operations/explain.js";
@@ -35,10 +38,18 @@ function listPage(
     throw invalid("pageToken", `${quoted(pageToken)} did not come from this server`);
   const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
   const owner = request.owner || (request.allOwners ? "" : caller.user);
-  const filter = { queue, jobSet, owner, states, visibleTo: visibleTo(views, caller) };
+  requireKnownQueue(views, queue);
+  const at = positionOf(views, request.at);
+  const filter = { queue, jobSet, owner, states, at, visibleTo: visibleTo(views, caller) };
   const rows = listJobs(views, filter, size + 1, pageToken ? Number(pageToken) : undefined);
-  const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row)));
+  const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row, at)));
   return { jobs, nextPageToken: rows.length > size ? String(rows[size - 1]?.job) : "" };
+}
+
+function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job {
+  const [row, position] = [watchableJob(views, caller, jobId), positionOf(views, at)];
+  if (row.job > position) throw new Refusal("not-found", `job ${row.id} had not yet been submitted`);
+  return jobFor(caller, readJob(views, row, position));
 }
 
 export function jobService(cell: Cell): Service {
@@ -73,10 +84,7 @@ export function jobService(cell: Cell): Service {
       submitJobs: async ({ jobs, queues }, context) => ({
         jobs: await submit(cell, callerOf(context), { jobs, queues }),
       }),
-      getJob: ({ jobId }, context) =>
-        cell.query((views) =>
-          jobFor(callerOf(context), readJob(views, watchableJob(views, callerOf(context), jobId))),
-        ),
+      getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
       async *watchJobs({ selector, untilEnded }, context) {
         const options = { selector, untilEnded, signal: context.signal };

@@ -2,6 +2,7 @@ import type { Caller } from "../../../domain/access/caller.js";
 import { type Drain, setDraining } from "../../../domain/workflows/drain.js";
 import type { NodeName } from "../../../gen/muster/v1/capacity_pb.js";
 import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.js";
+import { positionOf } from "../../../projections/queries/moments.js";
 import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
 import type { Core } from "../../cell.js";
 import { callerOf, type Service, service } from "../door.js";
@@ -24,7 +25,8 @@ export function nodeService({ engine, query }: Core): Service {
     NodeService,
     { listNodes: "user", drainNode: "admin", undrainNode: "admin" },
     {
-      listNodes: ({ cluster }) => query((views) => ({ nodes: listNodes(views, cluster) })),
+      listNodes: ({ cluster, at }) =>
+        query((views) => ({ nodes: listNodes(views, cluster, positionOf(views, at)) })),
       drainNode: ({ node, reason, evict }, context) =>
         drain(callerOf(context), node, { draining: true, reason, evict }),
       undrainNode: ({ node }, context) =>

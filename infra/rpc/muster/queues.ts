@@ -1,4 +1,3 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { HandlerContext } from "@connectrpc/connect";
 import {
   cordonQueue,
@@ -10,17 +9,13 @@ import {
 } from "../../../domain/jobs/queues.js";
 import { invalid } from "../../../domain/refusal.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
-import { QueueService, type QueueStatusSchema } from "../../../gen/muster/v1/queue_service_pb.js";
-import { countJobs } from "../../../projections/queries/jobs.js";
-import { findQueue, listQueues } from "../../../projections/queries/queues.js";
+import { QueueService } from "../../../gen/muster/v1/queue_service_pb.js";
+import { positionOf } from "../../../projections/queries/moments.js";
+import { findQueue } from "../../../projections/queries/queues.js";
+import { listQueueStatuses } from "../../../projections/queries/shares.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../cell.js";
 import { callerOf, type Service, service } from "../door.js";
-
-function statusOf(views: Views, queue: Queue): MessageInitShape<typeof QueueStatusSchema> {
-  const { queued, active } = countJobs(views, queue.name);
-  return { queue, queuedJobs: queued, activeJobs: active };
-}
 
 function existingQueue(views: Views, name: string): Queue {
   const queue = findQueue(views, name);
@@ -74,9 +69,15 @@ export function queueService({ engine, query }: Core): Service {
             .map(([name, rule]) => ({ name, ...rule }))
             .sort((a, b) => b.priority - a.priority),
         })),
-      getQueue: ({ name }) => query((views) => statusOf(views, existingQueue(views, name))),
-      listQueues: () =>
-        query((views) => ({ queues: listQueues(views).map((queue) => statusOf(views, queue)) })),
+      getQueue: ({ name, at }) =>
+        query((views) => {
+          const status = listQueueStatuses(views, positionOf(views, at)).find(
+            ({ queue }) => queue?.name === name,
+          );
+          if (!status) throw noSuchQueue(name);
+          return status;
+        }),
+      listQueues: ({ at }) => query((views) => ({ queues: listQueueStatuses(views, positionOf(views, at)) })),
     },
   );
 }

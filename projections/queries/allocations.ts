@@ -1,0 +1,93 @@
+import { add, parseResources, type Resources, type Tally } from "../../domain/capacity/resources.js";
+import { ACTIVE_STATES } from "../job-counts.js";
+import { COVERS, levelsWithin } from "../spans.js";
+import type { Views } from "../views.js";
+import { NOW } from "./events.js";
+
+/** What one pod of one run held. */
+export interface Allocation {
+  readonly job: number;
+  readonly pod: number;
+  readonly id: string;
+  readonly queue: string;
+  readonly owner: string;
+  readonly cluster: string;
+  readonly node: string;
+  /** For `requestsReader`. */
+  readonly requests: string;
+  readonly fromPosition: number;
+  readonly fromMs: number;
+  /** Null if it is still held. */
+  readonly toMs: number | null;
+}
+
+const PAGE_POSITIONS = 10_000;
+
+const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests,
+  held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
+const OPEN_THEN = "held.from_position <= :at AND coalesce(held.to_position > :at, true)";
+
+/** Those that were open at the position, oldest job first. */
+export function allocationsAt(views: Views, at = NOW): Allocation[] {
+  const levels = at === NOW ? [] : levelsWithin(views.position());
+  const rows = ACTIVE_STATES.flatMap((state) => [
+    ...views.all<Allocation>(
+      `${COLUMNS} FROM jobs CROSS JOIN allocations AS held USING (job)
+       WHERE state = :state AND since <= :at AND ${OPEN_THEN}`,
+      { state, at },
+    ),
+    ...levels.flatMap((level) =>
+      views.all<Allocation>(
+        `${COLUMNS} FROM spans CROSS JOIN jobs USING (job) CROSS JOIN allocations AS held USING (job)
+         WHERE ${COVERS} AND ${OPEN_THEN}`,
+        { ...level, state, at },
+      ),
+    ),
+  ]);
+  return rows.sort((a, b) => a.job - b.job || a.pod - b.pod);
+}
+
+/** Those that were open at any position from `start` to `end`, a few at a time. A run is never split. */
+export function* allocationsDuring(views: Views, start: number, end: number): Generator<Allocation[]> {
+  yield views.snapshot(() => allocationsAt(views, start));
+  for (let after = start; after < end; after += PAGE_POSITIONS) {
+    yield views.all<Allocation>(
+      `${COLUMNS} FROM allocations AS held INDEXED BY allocations_by_start CROSS JOIN jobs USING (job)
+       WHERE from_position > ? AND from_position <= ?`,
+      after,
+      Math.min(after + PAGE_POSITIONS, end),
+    );
+  }
+}
+
+/** Most pods ask for one of a few sets of amounts, and each is parsed once. */
+export function requestsReader(): (requests: string) => Resources {
+  const known = new Map<string, Resources>();
+  return (requests) => {
+    const resources = known.get(requests) ?? parseResources(JSON.parse(requests), "requests");
+    known.set(requests, resources);
+    return resources;
+  };
+}
+
+export interface Holding {
+  readonly resources: Tally;
+  readonly jobIds: Set<string>;
+}
+
+/** Sums allocations by node, say, or by queue. */
+export function holdingsBy(
+  allocations: readonly Allocation[],
+  keyOf: (allocation: Allocation) => string,
+): Map<string, Holding> {
+  const read = requestsReader();
+  const holdings = new Map<string, Holding>();
+  for (const allocation of allocations) {
+    const key = keyOf(allocation);
+    const holding = holdings.get(key) ?? { resources: new Map(), jobIds: new Set() };
+    add(holding.resources, read(allocation.requests));
+    holding.jobIds.add(allocation.id);
+    holdings.set(key, holding);
+  }
+  return holdings;
+}

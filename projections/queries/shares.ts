@@ -1,0 +1,75 @@
+import { create, fromBinary } from "@bufbuild/protobuf";
+import {
+  add,
+  formatResources,
+  parseResources,
+  type Resources,
+  subtract,
+  type Tally,
+} from "../../domain/capacity/resources.js";
+import { nodeKey } from "../../domain/capacity/state.js";
+import { dominantShare } from "../../domain/workflows/scheduling/shares.js";
+import { NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
+import type { Queue } from "../../gen/muster/v1/queue_pb.js";
+import { type QueueStatus, QueueStatusSchema } from "../../gen/muster/v1/queue_service_pb.js";
+import type { Views } from "../views.js";
+import { allocationsAt, holdingsBy } from "./allocations.js";
+import { NOW } from "./events.js";
+import { countJobs } from "./jobs.js";
+import { type NodeRow, nodeRows } from "./nodes.js";
+import { listQueues } from "./queues.js";
+
+/** What the present nodes offer, read at rising positions. */
+export class CapacityReader {
+  readonly #nodes = new Map<string, Resources>();
+  readonly #total: Tally = new Map();
+  #position: number | undefined;
+
+  constructor(private readonly views: Views) {}
+
+  at(position: number): Resources {
+    const changes =
+      this.#position === undefined
+        ? nodeRows(this.views, "", position)
+        : this.views.all<NodeRow>(
+            "SELECT * FROM node_versions WHERE position > ? AND position <= ? ORDER BY position",
+            this.#position,
+            position,
+          );
+    this.#position = position;
+    for (const row of changes) {
+      const offered = row.agent === "" ? undefined : fromBinary(NodeSchema, row.node).spec?.resources;
+      const resources = parseResources(offered ?? {}, "resources");
+      add(this.#total, resources);
+      subtract(this.#total, this.#nodes.get(nodeKey(row)) ?? new Map());
+      this.#nodes.set(nodeKey(row), resources);
+    }
+    return new Map(this.#total);
+  }
+}
+
+/** Each queue's weight, as a fraction of the weights of them all. */
+export function fairShares(working: readonly Pick<Queue, "name" | "priorityFactor">[]): Map<string, number> {
+  const total = working.reduce((sum, { priorityFactor }) => sum + 1 / priorityFactor, 0);
+  return new Map(working.map(({ name, priorityFactor }) => [name, 1 / priorityFactor / total]));
+}
+
+/** By name. */
+export function listQueueStatuses(views: Views, at = NOW): QueueStatus[] {
+  const queues = listQueues(views, at);
+  const counts = countJobs(views, at);
+  const holdings = holdingsBy(allocationsAt(views, at), ({ queue }) => queue);
+  const capacity = new CapacityReader(views).at(at);
+  const entitled = fairShares(queues.filter(({ name }) => counts.has(name)));
+  return queues.map((queue) => {
+    const held = holdings.get(queue.name)?.resources ?? new Map();
+    return create(QueueStatusSchema, {
+      queue,
+      queuedJobs: counts.get(queue.name)?.queued,
+      activeJobs: counts.get(queue.name)?.active,
+      allocated: formatResources(held),
+      share: dominantShare(held, capacity),
+      fairShare: entitled.get(queue.name),
+    });
+  });
+}

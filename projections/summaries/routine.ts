@@ -1,0 +1,5 @@
+/** The kinds of event that come in floods and seldom matter. The audit folds them unless asked not to. */
+export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
+  // Capacity.
+  "agentsHeard",
+]);
