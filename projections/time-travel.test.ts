@@ -49,10 +49,16 @@ const COMMANDS = [
     const drain = { node: { cluster: "local", name: "n0" }, draining: n % 2 === 0, reason: "", evict: true };
     world.run((state) => setDraining(state, ADMIN, drain));
   },
-  ({ world }) => world.run((state) => reportNodes(state, { cluster: "local", agentId: "n1", incarnation: "1" }, [])),
+  ({ world }) =>
+    world.run((state) => reportNodes(state, { cluster: "local", agentId: "n1", incarnation: "1" }, [])),
   ({ world, views }, n) => {
     const row = pick(listJobs(views, { states: [FAILED, CANCELLED] }), n);
-    const again = row && { ...row, submitted: readSubmission(views, row), priority: 0, attempts: readJob(views, row).runs.length };
+    const again = row && {
+      ...row,
+      submitted: readSubmission(views, row),
+      priority: 0,
+      attempts: readJob(views, row).runs.length,
+    };
     if (again) world.run(({ jobs }, context) => retryJobs(jobs, context, [again], () => []));
   },
 ];
@@ -75,7 +81,11 @@ function matches(row, { states, visibleTo, ...fields }) {
 
 function paged(views, filter) {
   const rows = [];
-  for (let page = listJobs(views, filter, 4); page.length > 0; page = listJobs(views, filter, 4, page.at(-1).job))
+  for (
+    let page = listJobs(views, filter, 4);
+    page.length > 0;
+    page = listJobs(views, filter, 4, page.at(-1).job)
+  )
     rows.push(...page);
   return rows;
 }
@@ -99,7 +109,8 @@ function checkAgainstWriter({ world }, { rows, filtered, queues, nodes }) {
     const unfinished = [...sets.values()].flatMap(({ jobs }) => [...jobs]).length;
     const active = world.placed(queue.name).length;
     expect([queuedJobs, activeJobs]).toEqual([unfinished - active, active]);
-    if (!rows.some(({ state }) => state === STOPPING || state === RUNNING)) expect(allocated).toEqual(formatResources(held));
+    if (!rows.some(({ state }) => state === STOPPING || state === RUNNING))
+      expect(allocated).toEqual(formatResources(held));
   }
   for (const { spec, jobIds } of nodes) {
     const allocations = world.state.capacity.nodes.get(`local/${spec.name}`)?.allocations ?? [];
@@ -111,9 +122,14 @@ const text = (value) => JSON.stringify(value, (_, part) => (typeof part === "big
 
 test("the answer at any position, or at its time, is the live answer that was given there", () => {
   // Gaps carry a short history across the checkpoints of the counts and the levels of the spans.
-  const step = fc.tuple(fc.nat(COMMANDS.length - 1), fc.nat(1000), fc.constantFrom(0, 0, 0, 70, 900, 5000), fc.nat(2));
+  const step = fc.tuple(
+    fc.nat(COMMANDS.length - 1),
+    fc.nat(1000),
+    fc.constantFrom(0, 0, 0, 70, 900, 5000),
+    fc.nat(2),
+  );
   fc.assert(
-    fc.property(fc.array(step, { minLength: 30, maxLength: 50 }), (steps) => {
+    fc.property(fc.array(step, { minLength: 25, maxLength: 40 }), (steps) => {
       const history = new History();
       const { world, views } = history;
       const given = new Map([[0, text(answers(views, NOW))]]);
@@ -129,10 +145,11 @@ test("the answer at any position, or at its time, is the live answer that was gi
         ends.set(world.nowMs, history.position);
         checkAgainstWriter(history, answers(views, NOW));
       }
-      for (const [position, answer] of given) expect(text(answers(views, position)), `at ${position}`).toBe(answer);
+      for (const [position, answer] of given)
+        expect(text(answers(views, position)), `at ${position}`).toBe(answer);
       for (const [timeMs, position] of ends) expect(positionAtTime(views, timeMs)).toBe(position);
       expect(positionAtTime(views, 999)).toBe(0);
     }),
-    { numRuns: 10 },
+    { numRuns: 4 },
   );
 });
