@@ -39,6 +39,8 @@ export class Sandbox {
     XDG_STATE_HOME: this.path("state"),
     XDG_CONFIG_HOME: this.path("config"),
   };
+  /** For the `node` of each `muster` that it starts. */
+  readonly nodeFlags: string[] = [];
   private readonly processes: Process[] = [];
 
   path(...parts: string[]): string {
@@ -64,7 +66,7 @@ export class Sandbox {
 
   /** Starts `muster ARGS…`. */
   spawn(args: string[], options?: SpawnOptions): Process {
-    return this.spawnProgram(process.execPath, [MUSTER, ...args], options);
+    return this.spawnProgram(process.execPath, [...this.nodeFlags, MUSTER, ...args], options);
   }
 
   /** Runs `muster ARGS…` to its end, whatever its exit code. */
