@@ -2,6 +2,8 @@ import { resolve } from "node:path";
 import { Command, Option } from "@commander-js/extra-typings";
 import { parseAddress } from "../infra/client/address.js";
 import { announceLocalServer } from "../infra/client/local-server.js";
+import { ReadModelsDamaged } from "../infra/engine/read-models.js";
+import { DEFAULT_SNAPSHOT_EVENTS } from "../infra/engine/snapshots/snapshots.js";
 import { createLogger, LOG_LEVELS, type Logger } from "../infra/logger.js";
 import { adminTokenPath, defaultServerDir } from "../infra/paths.js";
 import { DEFAULT_LIMITS } from "../infra/rpc/guards/limits.js";
@@ -11,6 +13,7 @@ import { type Server, type ServerOptions, startServer } from "../infra/server/se
 import { VERSION } from "../infra/version.js";
 import { untilSignal } from "./lifecycle.js";
 import { examples } from "./options/help.js";
+import { brokersInEnvironment, kafkaOptions, withKafkaSecurity } from "./options/kafka.js";
 import { collectList, parseCount, parseDuration, parseName, refuse } from "./options/parsers.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:50051";
@@ -39,7 +42,7 @@ function collectHosts(text: string, earlier: string[] = []): string[] {
 
 /** A command with the server's flags. */
 export function serveCommand(name: string) {
-  return new Command(name)
+  return withKafkaSecurity(new Command(name))
     .option("--dir <dir>", "where the server keeps its log and read models", parseName, defaultServerDir())
     .addOption(
       new Option("--listen <host:port>", "the one port for every protocol; port 0 picks a free one")
@@ -49,9 +52,16 @@ export function serveCommand(name: string) {
     .option("--advertise <host:port>", "where other machines reach this server", parseName)
     .option("--kafka <brokers>", "keep the log in Kafka, at HOST:PORT,… (or MUSTER_KAFKA)", collectList)
     .option("--topic <name>", 'the Kafka topic (default: "muster")', parseName)
+    .option(
+      "--snapshot-every <events>",
+      "take a snapshot once so many events have followed the last; 0 for never",
+      parseCount,
+      DEFAULT_SNAPSHOT_EVENTS,
+    )
     .option("--no-auth", "ask for no token, and make every caller an admin; on loopback only")
     .option("--tls-cert <file>", "serve TLS with this PEM certificate chain", parseName)
     .option("--tls-key <file>", "the certificate's PEM key", parseName)
+    .option("--tls-ca <file>", "trust these certificates in the other servers of this log", parseName)
     .option("--allow-host <name>", "another name that clients know this server by; repeatable", collectHosts)
     .option("--allow-origin <origin>", "a site whose pages may call this server; repeatable", collectOrigins)
     .option(
@@ -76,17 +86,17 @@ export type ServeFlags = ReturnType<ReturnType<typeof serveCommand>["opts"]>;
 function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
   const { tlsCert, tlsKey, advertise, topic } = flags;
   if (!tlsCert !== !tlsKey) throw new Error("--tls-cert and --tls-key go together");
-  const brokers = flags.kafka ?? process.env.MUSTER_KAFKA?.split(/[\s,]+/).filter(Boolean) ?? [];
-  if (topic && brokers.length === 0) throw new Error("--topic needs --kafka");
   const advertised = advertise && parseAddress(advertise);
   return {
     dir: resolve(flags.dir),
     logger,
     listen: flags.listen,
     advertise: tlsCert && !advertise?.includes("://") ? advertised?.replace("http:", "https:") : advertised,
-    kafka: brokers.length > 0 ? { brokers, topic } : undefined,
+    kafka: kafkaOptions(flags, flags.kafka ?? brokersInEnvironment(), topic),
+    snapshotEvery: flags.snapshotEvery,
     auth: flags.auth,
     tls: tlsCert && tlsKey ? { certPath: tlsCert, keyPath: tlsKey } : undefined,
+    tlsCaPath: flags.tlsCa,
     allowedHosts: flags.allowHost,
     allowedOrigins: flags.allowOrigin,
     limits: { callsPerSecond: flags.rateLimit },
@@ -118,6 +128,16 @@ export async function startServing(
   };
 }
 
+async function serveUntilStopped(flags: ServeFlags, logger: Logger): Promise<void> {
+  const server = await startServing(flags, logger);
+  const cause = await Promise.race([untilSignal(), server.failed]);
+  if (!(cause instanceof Error)) logger.info({ signal: cause }, "stopping");
+  const closed = server.close();
+  if (!(cause instanceof Error)) return closed;
+  await closed.catch((err) => logger.warn({ err }, "could not close after a failure"));
+  throw cause;
+}
+
 export const command = serveCommand("serve")
   .description("Run a server. Agents bring it machines.")
   .addHelpText(
@@ -130,11 +150,10 @@ export const command = serveCommand("serve")
   )
   .action(async (flags) => {
     const logger = createLogger({ level: flags.logLevel });
-    const server = await startServing(flags, logger);
-    const cause = await Promise.race([untilSignal(), server.failed]);
-    if (!(cause instanceof Error)) logger.info({ signal: cause }, "stopping");
-    const closed = server.close();
-    if (!(cause instanceof Error)) return closed;
-    await closed.catch((err) => logger.warn({ err }, "could not close after a failure"));
-    throw cause;
+    // Only once, since a disk that damages them again needs a person.
+    await serveUntilStopped(flags, logger).catch((error: unknown) => {
+      if (!(error instanceof ReadModelsDamaged)) throw error;
+      logger.error({ cause: error.message }, "starting again");
+      return serveUntilStopped(flags, logger);
+    });
   });

@@ -31,5 +31,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   "Read the log": [
     ["audit", "Print the log's events", () => import("./audit.js")],
     ["replay", "Rebuild the read models from the log", () => import("./replay.js")],
+    ["backup", "Copy a running server's log", () => import("./backup.js")],
+    ["move-log", "Move an embedded log to Kafka", () => import("./move-log.js")],
   ],
 };

@@ -1,8 +1,11 @@
 import { monotonicFactory } from "ulid";
 import type { Views } from "../projections/views.js";
 import { AgentHub } from "./effects/agent-hub.js";
-import { Engine } from "./engine/engine.js";
+import { afterRealTime } from "./engine/alarm.js";
+import type { Election } from "./engine/election.js";
+import { Engine, type EngineSurroundings } from "./engine/engine.js";
 import { openReadModels, type ReadModels } from "./engine/read-models.js";
+import { type SnapshotOptions, Snapshots } from "./engine/snapshots/snapshots.js";
 import type { Watermark } from "./engine/watermark.js";
 import type { Log } from "./log/log.js";
 import type { Logger } from "./logger.js";
@@ -21,16 +24,17 @@ export interface Core {
 /** All that the doors stand on. */
 export interface Cell extends Core {
   readonly agents: AgentHub;
+  readonly log: Pick<Log, "batches">;
   /** Resolves if the cell has stopped for good. */
   readonly failed: Promise<Error>;
   /** Leaves the log open. */
   close(): Promise<void>;
 }
 
-export interface CellOptions {
+export interface CellOptions extends SnapshotOptions {
   readonly log: Log;
-  readonly dir: string;
-  readonly logger: Logger;
+  /** For a log that several servers share. The cell closes it. */
+  readonly election?: Election | undefined;
   readonly leaseTimeoutMs: number;
   /** Where other servers reach this one, as a URL. */
   readonly address: string;
@@ -38,27 +42,37 @@ export interface CellOptions {
   readonly models?: ReadModels;
 }
 
-export async function openCell(options: CellOptions): Promise<Cell> {
-  const { log, logger } = options;
-  const models = options.models ?? (await openReadModels(log, options.dir, logger));
+/** Its engine has yet to be started. */
+export function createCore(world: EngineSurroundings, address: string): Core {
+  const { models, logger } = world;
   const { views, projected } = models;
-  const ulid = monotonicFactory();
-  const newId = (nowMs: number): string => ulid(nowMs).toLowerCase();
-  const engine = new Engine(
-    { log, models, logger, now: Date.now, newId, defer: setImmediate },
-    options.address,
-  );
+  const engine = new Engine(world, address);
   const query: Core["query"] = async (read) => {
     await engine.read(() => undefined);
     await projected.reach(engine.position);
     return views.snapshot(read);
   };
-  const core: Core = { engine, views, projected, logger, query };
+  return { engine, views, projected, logger, query };
+}
+
+export async function openCell(options: CellOptions): Promise<Cell> {
+  const { log, logger, election } = options;
+  const models = options.models ?? (await openReadModels(log, options.dir, logger));
+  const ulid = monotonicFactory();
+  const newId = (nowMs: number): string => ulid(nowMs).toLowerCase();
+  const snapshots = new Snapshots(options);
+  const clock = { now: Date.now, newId, defer: setImmediate, after: afterRealTime };
+  const core = createCore(
+    { log, models, logger, election, restore: snapshots.restore, ...clock },
+    options.address,
+  );
+  const { engine } = core;
   const agents = new AgentHub(core, options.leaseTimeoutMs);
 
   async function close(): Promise<void> {
     agents.close();
     await engine.close();
+    await snapshots.close();
     await models.close();
   }
 
@@ -68,5 +82,6 @@ export async function openCell(options: CellOptions): Promise<Cell> {
     await close();
     throw error;
   }
-  return { ...core, agents, failed: Promise.race([engine.failed, models.failed]), close };
+  snapshots.keepUpWith(() => engine.position);
+  return { ...core, agents, log, failed: Promise.race([engine.failed, models.failed]), close };
 }

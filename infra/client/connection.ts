@@ -52,7 +52,7 @@ class FailoverConnection implements Connection {
   constructor(private readonly options: ConnectOptions) {
     this.endpoints = options.addresses.map((address) => {
       const url = parseAddress(address);
-      return new Endpoint(url, options.trust?.(url) ?? { ca: options.ca });
+      return new Endpoint(url, options.trust?.(url) ?? { ca: options.ca }, options.addresses.length > 1);
     });
     if (this.endpoints.length === 0) throw new ConnectError("no address was given", Code.InvalidArgument);
   }

@@ -3,8 +3,9 @@ import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { type Trust, tlsOptionsOf } from "./trust.js";
 
-const CONNECT_TIMEOUT_MS = 10_000;
-const PINGS = { pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
+const PATIENT = { connectTimeoutMs: 10_000, pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
+/** With another server to turn to, one that is frozen is given up about when its peers replace it. */
+const HASTY = { connectTimeoutMs: 3_000, pingIntervalMs: 2_000, pingTimeoutMs: 4_000 };
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 /** What a proxy, or a refusal by HTTP status alone, turns into. Trying again does not cure these. */
 const LASTING = new Set([Code.Unauthenticated, Code.PermissionDenied, Code.DeadlineExceeded]);
@@ -38,12 +39,15 @@ class Session extends Http2SessionManager {
 /** One server, over one HTTP/2 connection that is opened again when needed. */
 export class Endpoint {
   private session: Session;
+  private readonly timing: typeof PATIENT;
 
   constructor(
     readonly address: string,
     private readonly trust?: Trust,
+    hasReplicas = false,
   ) {
-    this.session = new Session(address, PINGS, tlsOptionsOf(trust));
+    this.timing = hasReplicas ? HASTY : PATIENT;
+    this.session = new Session(address, this.timing, tlsOptionsOf(trust));
   }
 
   get transport(): Transport {
@@ -56,14 +60,15 @@ export class Endpoint {
     if (session.state() === "open") return;
     let timer: NodeJS.Timeout | undefined;
     const late = new Promise<"late">((resolve) => {
-      timer = setTimeout(resolve, CONNECT_TIMEOUT_MS, "late");
+      timer = setTimeout(resolve, this.timing.connectTimeoutMs, "late");
     });
     const state = await Promise.race([session.connect(), late]).finally(() => clearTimeout(timer));
     if (state === "error") throw this.outage(ConnectError.from(session.error() ?? "connection closed"));
     if (state !== "late") return;
     // A session whose ping was cut short waits for it for ever, so it is not used again.
     session.abort();
-    if (this.session === session) this.session = new Session(this.address, PINGS, tlsOptionsOf(this.trust));
+    if (this.session === session)
+      this.session = new Session(this.address, this.timing, tlsOptionsOf(this.trust));
     throw this.outage(new ConnectError("timed out"));
   }
 

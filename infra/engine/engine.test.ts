@@ -37,7 +37,7 @@ async function open(log: Log, models = createMemoryReadModels()): Promise<Cell> 
 const submitOne = async (cell: Cell, clientId = "") =>
   (await submit(cell, ADMIN, { jobs: [newJob({ clientId })] }))[0];
 const storedIds = (cell: Cell) => cell.query((views) => listJobs(views, {}).map(({ id }) => id));
-const recovered = (cell: Cell) => vi.waitFor(() => cell.engine.read(() => true));
+const recovered = (cell: Cell) => vi.waitFor(() => expect(cell.engine.isWriter).toBe(true));
 const turns = async (count = 5) => {
   for (let turn = 0; turn < count; turn++) await new Promise(setImmediate);
 };
@@ -119,6 +119,7 @@ test("a throw in decide fails one command; a throw in evolve discards all that i
 test("a writer that has been deposed answers nothing from its old state, and stops", async () => {
   const records: Uint8Array[] = [];
   const old = await open(createMemoryLog(records));
+  await storedIds(old);
   await submitOne(await open(createMemoryLog(records)));
   await expect(storedIds(old)).rejects.toMatchObject({ code: "unavailable" });
   expect((await old.failed).message).toMatch("The server at http://s1 has taken over");

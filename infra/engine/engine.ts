@@ -1,120 +1,286 @@
 import { EventEmitter } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Caller, SYSTEM } from "../../domain/access/caller.js";
 import { type Draft, record } from "../../domain/decision.js";
-import { type Entry, timeOf, UnknownEvent } from "../../domain/entry.js";
+import { type Entry, UnknownEvent } from "../../domain/entry.js";
 import { foundingEvents } from "../../domain/jobs/queues.js";
 import { Refusal } from "../../domain/refusal.js";
-import { createState, evolve, type State } from "../../domain/workflows/state.js";
-import { LogDamaged, START } from "../log/log.js";
+import type { State } from "../../domain/workflows/state.js";
+import { EventSchema } from "../../gen/muster/v1/event_pb.js";
+import { LogDamaged } from "../log/log.js";
 import { VERSION } from "../version.js";
-import { entriesOf, replay } from "./replay.js";
+import { type After, Alarm } from "./alarm.js";
+import type { Election } from "./election.js";
+import { Follower } from "./follower.js";
+import { createReplica, type Replica, type Writer } from "./replica.js";
 import { type Decide, type Surroundings, Term } from "./term.js";
 
-const RECOVERY_PAUSE_MS = 500;
+const RETRY_MS = 500;
+/** How often an idle server looks at the log's end. */
+const WATCH_MS = 1_000;
+
+export interface EngineSurroundings extends Surroundings {
+  /** Without it, the log has no other server. */
+  readonly election?: Election | undefined;
+  readonly after: After;
+  /** The latest snapshot, as a new copy. */
+  restore(): Promise<Replica | undefined>;
+}
 
 export interface EngineEvents {
-  /** These events are durable. A listener must not throw. */
+  /** This writer has made these events durable. A listener must not throw. */
   commit: [entries: readonly Entry[]];
-  /** The state was dropped. What effects have in flight may rest on events that never counted. */
+  /** The engine has stopped writing. What effects have in flight may rest on events that never counted. */
   reset: [];
-  /** The engine writes again, from a state rebuilt from the log. */
+  /** The engine writes, from a state built from the log. */
   ready: [];
+  /** `isWriter`, `writerAddress` or `trouble` has changed. */
+  change: [];
 }
 
 class Deposed extends Error {}
 
-/** The one writer: it decides commands against its state and makes their events durable. */
+const ignore = (): void => {};
+
+/** Follows the log, and while it is the writer, decides commands against its state and makes their events durable. */
 export class Engine extends EventEmitter<EngineEvents> {
   /** Resolves if the engine has stopped for good. */
   readonly failed: Promise<Error>;
-  #fail: (error: Error) => void = () => {};
+  readonly #alarm: Alarm;
+  readonly #id: string;
+  #fail: (error: Error) => void = ignore;
   #term: Term | undefined;
+  #following: Promise<Follower> | undefined;
+  #watching: Promise<void> | undefined;
+  #writer: Writer | undefined;
+  #trouble: Error | undefined;
+  #chosen = false;
   #closed = false;
-  #writerId = "";
 
   constructor(
-    private readonly world: Surroundings,
-    private readonly address: string,
+    private readonly world: EngineSurroundings,
+    readonly address: string,
   ) {
     super();
     this.setMaxListeners(0);
+    this.#alarm = new Alarm(world.after);
+    this.#id = world.newId(world.now());
     this.failed = new Promise((resolve) => {
       this.#fail = resolve;
     });
   }
 
-  /** The last position that this writer has made durable. */
+  /** How far into the log this server has come. */
   get position(): number {
     return this.#term?.head.position ?? this.world.models.fed.position;
   }
 
-  /** `decide` must not change the state, and its result must not point into it. */
-  execute<Result>(caller: Caller, decide: Decide<Result>): Promise<Result> {
-    if (this.#term) return this.#term.execute(caller, decide);
-    const doing = this.#closed ? "stopping" : "catching up with its log; try again";
-    return Promise.reject(new Refusal("unavailable", `the server is ${doing}`));
+  get isWriter(): boolean {
+    return this.#term !== undefined;
   }
 
-  /** Looks at the state now, and answers once that state is known to be durable and current. */
+  /** The URL of the last writer that was elected, if that is another server. */
+  get writerAddress(): string | undefined {
+    return this.#writer?.id === this.#id ? undefined : this.#writer?.address;
+  }
+
+  /** Why the engine can neither write nor follow for now. It keeps trying. */
+  get trouble(): Error | undefined {
+    return this.#trouble;
+  }
+
+  /** On the writer only. `decide` must not change the state, and its result must not point into it. */
+  execute<Result>(caller: Caller, decide: Decide<Result>): Promise<Result> {
+    return this.#term?.execute(caller, decide) ?? Promise.reject(this.#refusal(this.#trouble));
+  }
+
+  /** Looks at a state that is durable, and has every write that was acknowledged before this call. */
   read<Result>(view: (state: State, nowMs: number) => Result): Promise<Result> {
+    if (!this.#term) return this.#readAsFollower(view);
     return this.execute(SYSTEM, (state, { nowMs }) => ({ events: [], result: view(state, nowMs) }));
   }
 
-  /** Rebuilds the state from the log and stands as its writer. */
+  /** Catches up with the log. From then on the engine follows it, and writes whenever it is chosen. */
   async start(): Promise<void> {
-    const state = createState();
-    let [timeMs, wasWriter] = [0, false];
-    const head = await replay(this.world.log, START, this.world.models, (commit) => {
-      for (const { event } of entriesOf(commit)) {
-        evolve(state, event);
-        timeMs = timeOf(event);
-        const elected = event.area.case === "writer" ? event.area.value.kind.value : undefined;
-        if (elected?.writerId === this.#writerId) wasWriter = true;
-        else if (elected && wasWriter)
-          throw new Deposed(`The server at ${elected.address} has taken over this log`);
-      }
-    });
+    const { election, models } = this.world;
+    const follower = await this.#catchUp();
+    await models.projected.reach(follower.replica.head.position);
+    // A server that has the last writer's address need not wait for the election to miss that writer.
+    const presumed = !election || (this.#writer?.address ?? this.address) === this.address;
+    this.#chosen = (presumed && (await this.#stand(follower))) || !election;
     if (this.#closed) return;
-    const term: Term = new Term(this.world, {
-      ...{ state, head, timeMs },
-      onCommit: (entries) => this.emit("commit", entries),
-      onEnd: (cause) => {
-        if (this.#term === term) void this.#recover(cause);
-      },
+    election?.join({
+      claim: () => (this.#term && this.#writer?.position) ?? 0,
+      onOutcome: (chosen) => this.#hear(chosen),
     });
-    await term.execute(SYSTEM, (_, { newId }) => {
-      this.#writerId ||= newId();
-      return record([this.#election(), ...(head.position === 0 ? foundingEvents() : [])]);
-    });
-    this.#term = term;
-    this.emit("ready");
+    void this.#run();
+  }
+
+  /** Drops the state, to build it again from the log. */
+  stepDown(why: string): void {
+    this.#term?.abandon(new Error(why));
+    this.#alarm.ring();
   }
 
   async close(): Promise<void> {
     const term = this.#term;
     this.#closed = true;
     this.#term = undefined;
-    await term?.execute(SYSTEM, () => record([])).catch(() => {});
-    term?.end(new Refusal("unavailable", "the server is stopping"));
+    this.#alarm.ring();
+    void this.#following?.then((follower) => follower.stop(), ignore);
+    await term?.execute(SYSTEM, () => record([])).catch(ignore);
+    term?.end(this.#refusal());
+    await this.world.election?.close();
   }
 
-  #election(): Draft {
-    const value = { writerId: this.#writerId, address: this.address, version: VERSION };
-    return { area: { case: "writer", value: { kind: { case: "writerElected", value } } } };
+  #refusal(cause?: Error): Refusal {
+    if (this.#closed) return new Refusal("unavailable", "the server is stopping");
+    if (cause instanceof Refusal) return cause;
+    const why = cause ? `cannot use its log (${cause.message})` : "is not the log's writer at present";
+    return new Refusal("unavailable", `the server ${why}; try again`);
   }
 
-  async #recover(cause: unknown): Promise<void> {
-    this.#term = undefined;
-    this.emit("reset");
-    for (let err = cause; !this.#closed && !this.#term; ) {
-      if (err instanceof LogDamaged || err instanceof UnknownEvent || err instanceof Deposed) {
-        this.#fail(err);
-        return;
+  async #readAsFollower<Result>(view: (state: State, nowMs: number) => Result): Promise<Result> {
+    if (this.#closed) throw this.#refusal();
+    const following = this.#follow();
+    const follower = await following;
+    if (follower.failure) throw this.#refusal(follower.failure);
+    await follower.catchUp().catch((error: Error) => Promise.reject(this.#refusal(error)));
+    if (this.#closed || this.#following !== following) return this.read(view);
+    return view(follower.replica.state, Math.max(follower.replica.timeMs, this.world.now()));
+  }
+
+  #hear(chosen: boolean): void {
+    this.#chosen = chosen;
+    if (chosen) this.#alarm.ring();
+    else this.stepDown("another server has been chosen to write");
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#closed) {
+      try {
+        await (this.#term ? this.#watchOverTerm() : this.#followOrStand());
+      } catch (error) {
+        if (this.#closed) return;
+        if (error instanceof LogDamaged || error instanceof UnknownEvent || error instanceof Deposed) {
+          this.#setTrouble(error);
+          return this.#fail(error);
+        }
+        // Another server may not have this one's trouble.
+        if (this.#chosen) this.#resign();
+        this.#setTrouble(error as Error);
+        await this.#alarm.sleep(RETRY_MS);
       }
-      this.world.logger.error({ err }, "dropped the uncommitted state; rebuilding it from the log");
-      if (err !== cause) await sleep(RECOVERY_PAUSE_MS);
-      err = await this.start().catch((error: unknown) => error);
     }
+  }
+
+  /** An idle writer would not otherwise learn that it has been deposed. */
+  async #watchOverTerm(): Promise<void> {
+    if (this.world.election) this.#term?.execute(SYSTEM, () => record([])).catch(ignore);
+    await this.#alarm.sleep(WATCH_MS);
+  }
+
+  async #followOrStand(): Promise<void> {
+    const follower = await this.#catchUp();
+    if (this.#chosen && (await this.#stand(follower))) return;
+    this.#setTrouble(undefined);
+    if (this.#chosen) return this.#alarm.sleep(RETRY_MS);
+    this.#watching ??= this.world.log
+      .wait(follower.replica.head)
+      .then(this.#alarm.ring, ignore)
+      .finally(() => {
+        this.#watching = undefined;
+      });
+    await this.#alarm.sleep(WATCH_MS);
+  }
+
+  #follow(): Promise<Follower> {
+    const { log, models, restore } = this.world;
+    this.#following ??= restore().then((replica) => new Follower(log, models, replica ?? createReplica()));
+    return this.#following;
+  }
+
+  async #catchUp(): Promise<Follower> {
+    const follower = await this.#follow();
+    // A round that a reader began may have spoilt the replica.
+    if (follower.failure instanceof LogDamaged || follower.failure instanceof UnknownEvent)
+      throw follower.failure;
+    await follower.catchUp();
+    const [before, writer] = [this.#writer, follower.replica.writer];
+    if (writer?.position === before?.position) return follower;
+    this.#writer = writer;
+    if (writer && writer.id !== this.#id && this.world.election)
+      this.world.logger.info({ writer: writer.address }, "following");
+    if (before?.id === this.#id && writer?.id !== this.#id) {
+      if (!this.world.election) throw new Deposed(`The server at ${writer?.address} has taken over this log`);
+      // The election may still have this server down as the writer, and the one that took over may be dead.
+      if (this.#chosen) this.#resign();
+    }
+    this.emit("change");
+    return follower;
+  }
+
+  #resign(): void {
+    if (!this.world.election) return;
+    this.#chosen = false;
+    this.world.election.resign();
+  }
+
+  #setTrouble(trouble: Error | undefined): void {
+    const before = this.#trouble;
+    this.#trouble = trouble;
+    if (trouble?.message === before?.message) return;
+    if (trouble) this.world.logger.error({ cause: trouble.message }, "cannot use the log");
+    else this.world.logger.info("the log can be used again");
+    this.emit("change");
+  }
+
+  /** The election reaches the state as any follower would get it, so losing it spoils nothing. */
+  async #stand(follower: Follower): Promise<boolean> {
+    const { log, models } = this.world;
+    const { replica } = follower;
+    await models.projected.reach(replica.head.position);
+    if (this.#closed || !(await log.append(replica.head, this.#electionAfter(replica))).won) return false;
+    await this.#catchUp();
+    // Retry keys are looked up in the read models.
+    await models.projected.reach(replica.head.position);
+    if (this.#closed || replica.writer?.id !== this.#id) return false;
+    follower.stop();
+    this.#following = undefined;
+    this.#begin(replica);
+    return true;
+  }
+
+  #electionAfter({ head, timeMs }: Replica): Uint8Array[] {
+    const value = { writerId: this.#id, address: this.address, version: VERSION };
+    const elected: Draft = { area: { case: "writer", value: { kind: { case: "writerElected", value } } } };
+    const time = timestampFromMs(Math.max(timeMs, this.world.now()));
+    return [elected, ...(head.position === 0 ? foundingEvents() : [])].map((draft) =>
+      toBinary(EventSchema, { ...create(EventSchema, draft), time, actor: SYSTEM.user }),
+    );
+  }
+
+  #begin({ state, head, timeMs }: Replica): void {
+    const { logger, election } = this.world;
+    const term: Term = new Term(this.world, {
+      ...{ state, head, timeMs },
+      onCommit: (entries) => this.emit("commit", entries),
+      onEnd: (err) => {
+        if (this.#term !== term) return;
+        this.#term = undefined;
+        logger.warn({ err }, "stopped writing; building the state again from the log");
+        this.emit("reset");
+        this.emit("change");
+        this.#alarm.ring();
+      },
+    });
+    this.#term = term;
+    this.#setTrouble(undefined);
+    if (election) logger.info({ position: head.position }, "writing");
+    // Sets off the chores.
+    term.execute(SYSTEM, () => record([])).catch(ignore);
+    this.emit("ready");
+    this.emit("change");
   }
 }

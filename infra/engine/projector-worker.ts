@@ -1,14 +1,39 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import Sqlite from "better-sqlite3";
 import { createProjector, type Delivery, openDatabase } from "../../projections/database.js";
 
 type Message = Delivery | "close";
 
+/** The position that has been projected, or why the projector cannot write for now. */
+export type Report = number | { readonly stalled: string };
+
 /** Queries wait for a transaction to end, so one takes in only so many events. */
 const TRANSACTION_EVENTS = 2_000;
+const RETRY_MS = 500;
 
 const port = parentPort as MessagePort;
+const report = (message: Report): void => port.postMessage(message);
 const db = openDatabase(workerData);
-const project = createProjector(db);
+let project = createProjector(db);
+
+/** Waits out a full disk. */
+function projectPatiently(deliveries: readonly Delivery[]): void {
+  for (;;) {
+    try {
+      project(deliveries);
+      return;
+    } catch (error) {
+      if (!(error instanceof Sqlite.SqliteError)) throw error;
+      // Only a real Error keeps its fields on the way to another thread.
+      if (!/^SQLITE_(FULL|IOERR)/.test(error.code))
+        throw Object.assign(new Error(error.message), { code: error.code });
+      report({ stalled: error.message });
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
+      // A projection may remember rows that were rolled back.
+      project = createProjector(db);
+    }
+  }
+}
 
 port.on("message", (first: Message) => {
   const deliveries: Delivery[] = [];
@@ -18,9 +43,9 @@ port.on("message", (first: Message) => {
     events += message.events.length;
     message = events < TRANSACTION_EVENTS ? receiveMessageOnPort(port)?.message : undefined;
   }
-  project(deliveries);
+  projectPatiently(deliveries);
   const last = deliveries.at(-1);
-  if (last) port.postMessage(last.end.position);
+  if (last) report(last.end.position);
   if (message !== "close") return;
   db.close();
   port.close();

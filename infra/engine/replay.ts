@@ -1,36 +1,24 @@
 import { rmSync } from "node:fs";
-import { decodeEntry, type Entry } from "../../domain/entry.js";
-import { type Checkpoint, type Commit, type Log, START } from "../log/log.js";
+import { type Commit, type Log, START } from "../log/log.js";
 import { createLogger } from "../logger.js";
 import { openReadModels, type ReadModels, viewsDirectory } from "./read-models.js";
+import { snapshotPath } from "./snapshots/file.js";
 
 /** How far the projector may fall behind before the log waits for it. */
 export const MAX_PROJECTION_LAG = 20_000;
 
-export function entriesOf({ events, end }: Commit): Entry[] {
-  return events.map((bytes, index) => decodeEntry(end.position - events.length + 1 + index, bytes));
+/** Gives the projector the commit if it lacks it, and waits while the projector is far behind. */
+export async function feedInStep(models: ReadModels, commit: Commit): Promise<void> {
+  if (commit.end.position <= models.fed.position) return;
+  models.feed(commit);
+  await models.projected.reach(commit.end.position - MAX_PROJECTION_LAG);
 }
 
-/** Reads to the log's end, and gives the projector what it lacks. Returns that end. */
-export async function replay(
-  log: Log,
-  from: Checkpoint,
-  models: ReadModels,
-  visit: (commit: Commit) => void,
-): Promise<Checkpoint> {
-  let head = from;
-  for await (const commit of log.read(from)) {
-    visit(commit);
-    head = commit.end;
-    if (head.position <= models.fed.position) continue;
-    models.feed(commit);
-    await models.projected.reach(head.position - MAX_PROJECTION_LAG);
-  }
-  await models.projected.reach(head.position);
-  return head;
+export function dropCaches(dir: string): void {
+  for (const path of [viewsDirectory(dir), snapshotPath(dir)]) rmSync(path, { recursive: true, force: true });
 }
 
-/** Builds the directory's read models afresh. No server may be using the directory. */
+/** Builds the directory's read models afresh, and drops its snapshot. No server may be using the directory. */
 export async function rebuildViews({
   log,
   dir,
@@ -38,15 +26,19 @@ export async function rebuildViews({
   log: Log;
   dir: string;
 }): Promise<{ events: number; position: number }> {
-  rmSync(viewsDirectory(dir), { recursive: true, force: true });
+  dropCaches(dir);
   const models = await openReadModels(log, dir, createLogger({ level: "silent" }));
-  let events = 0;
-  try {
-    const replayed = replay(log, START, models, (commit) => {
+  async function replay(): Promise<{ events: number; position: number }> {
+    let events = 0;
+    for await (const commit of log.read(START)) {
       events += commit.events.length;
-    });
-    const end = await Promise.race([models.failed.then((error) => Promise.reject(error)), replayed]);
-    return { events, position: end.position };
+      await feedInStep(models, commit);
+    }
+    await models.projected.reach(models.fed.position);
+    return { events, position: models.fed.position };
+  }
+  try {
+    return await Promise.race([models.failed.then((error) => Promise.reject(error)), replay()]);
   } finally {
     await models.close();
   }

@@ -115,12 +115,13 @@ export class Term {
       this.#flushSoon();
       return events.length;
     } catch (error) {
-      settle(this.#abandon(error));
+      settle(this.abandon(error));
       return 0;
     }
   }
 
-  #abandon(cause: unknown): Refusal {
+  /** Ends the term, since its state may no longer be that of the log. */
+  abandon(cause: unknown): Refusal {
     if (this.#ended) return this.#ended;
     const why = cause instanceof Error ? cause.message : String(cause);
     const refusal = new Refusal(
@@ -147,7 +148,7 @@ export class Term {
       if (parcels.length > 0) await this.#commit(parcels);
       for (const { settle } of parcels) settle();
     } catch (error) {
-      const refusal = this.#abandon(error);
+      const refusal = this.abandon(error);
       for (const { settle } of parcels) settle(refusal);
     }
     this.#flushing = false;

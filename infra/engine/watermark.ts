@@ -7,10 +7,22 @@ interface Waiter {
 export class Watermark {
   readonly #waiters = new Set<Waiter>();
   #failure: Error | undefined;
+  #stall: Error | undefined;
 
   constructor(public value: number) {}
 
+  get isStalled(): boolean {
+    return this.#stall !== undefined;
+  }
+
+  /** Fails every wait until the next rise. */
+  stall(error: Error): void {
+    this.#stall = error;
+    for (const waiter of this.#waiters) waiter.settle(error);
+  }
+
   raise(value: number): void {
+    this.#stall = undefined;
     this.value = value;
     for (const waiter of this.#waiters) if (waiter.target <= value) waiter.settle();
   }
@@ -24,6 +36,7 @@ export class Watermark {
   reach(target: number, signal?: AbortSignal): Promise<void> {
     if (this.#failure || signal?.aborted) return Promise.reject(this.#failure ?? signal?.reason);
     if (target <= this.value) return Promise.resolve();
+    if (this.#stall) return Promise.reject(this.#stall);
     return new Promise((resolve, reject) => {
       const abort = (): void => waiter.settle(signal?.reason);
       const waiter: Waiter = {

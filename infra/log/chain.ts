@@ -1,6 +1,6 @@
 import { type Content, contentsOf, seal, widthOf } from "./batch.js";
 import { Cursor } from "./cursor.js";
-import type { AppendResult, Checkpoint, Commit, Log } from "./log.js";
+import { type AppendResult, type Checkpoint, type Commit, type Log, START } from "./log.js";
 import type { RecordStore } from "./store.js";
 
 export interface ChainOptions {
@@ -45,6 +45,12 @@ export class Chain implements Log {
     this.#parked = { after: last, cursor };
   }
 
+  async *batches(): AsyncGenerator<Uint8Array[]> {
+    const cursor = new Cursor(this.#store, START);
+    for await (const page of cursor.pages(await this.#store.end()))
+      yield page.filter((record) => cursor.step(record).counts).map(({ bytes }) => bytes);
+  }
+
   async append(head: Checkpoint, events: readonly Uint8Array[]): Promise<AppendResult> {
     this.#parked = undefined;
     let tip = head;
@@ -61,6 +67,12 @@ export class Chain implements Log {
     if ((await this.#store.end()) === head.offset) return true;
     for await (const _commit of this.read(head)) return false;
     return true;
+  }
+
+  wait(head: Checkpoint): Promise<void> {
+    // Batches that do not count may follow the head.
+    const { offset } = this.#parked?.after.hash === head.hash ? this.#parked.cursor.tip : head;
+    return this.#store.wait?.(offset) ?? new Promise(() => {});
   }
 
   close(): Promise<void> {

@@ -34,6 +34,8 @@ export const MAX_APPEND_BYTES = 512 * 2 ** 20;
 export interface Log {
   /** Yields what counts after the checkpoint, up to the end as it is now. Throws `LogDamaged`. */
   read(after: Checkpoint): AsyncIterable<Commit>;
+  /** The stored records that count, checked, a few at a time, up to the end as it is now. For copies. */
+  batches(): AsyncIterable<Uint8Array[]>;
   /**
    * Appends the events, all or none, if `head` is still the end. One call at a time.
    * A throw leaves the outcome unknown: read again before building on anything.
@@ -41,6 +43,8 @@ export interface Log {
   append(head: Checkpoint, events: readonly Uint8Array[]): Promise<AppendResult>;
   /** Whether nothing that counts followed `head` at some moment after this call began. */
   endsAt(head: Checkpoint): Promise<boolean>;
+  /** Resolves when another process may have added something after `head`. It is only a hint. */
+  wait(head: Checkpoint): Promise<void>;
   close(): Promise<void>;
 }
 

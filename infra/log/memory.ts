@@ -9,6 +9,7 @@ export function createMemoryStore(records: Uint8Array[] = []): RecordStore {
   return {
     name: "memory",
     send: async (bytes) => records.push(bytes) - 1,
+    sendAll: async (more) => void records.push(...more),
     end: async () => records.length,
     fetch: async (offset) =>
       records

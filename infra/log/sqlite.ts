@@ -27,6 +27,12 @@ export function openSqliteStore(path: string, { readOnly = false } = {}): Record
       if (bytes.length > LARGE_RECORD_BYTES) await setImmediate();
       return guarded("written", () => Number(insert.run(bytes).lastInsertRowid));
     },
+    async sendAll(records) {
+      const insertAll = db.transaction(() => {
+        for (const bytes of records) insert.run(bytes);
+      });
+      guarded("written", insertAll);
+    },
     end: async () => guarded("read at its end", () => end.get() ?? 0),
     async fetch(offset) {
       await setImmediate();

@@ -9,10 +9,14 @@ export interface RecordStore {
   readonly name: string;
   /** Stores the record durably, once or more, and gives one copy's offset. After a throw it may still land. */
   send(bytes: Uint8Array): Promise<number>;
+  /** Stores the records in order. Some may be stored twice. */
+  sendAll(records: readonly Uint8Array[]): Promise<void>;
   /** An offset above that of every record that was acknowledged before this call began. */
   end(): Promise<number>;
   /** The next few records from an offset that is below the end. */
   fetch(offset: number): Promise<readonly StoredRecord[]>;
+  /** For a store with several writers: resolves once there is a record at the offset, or after a while. */
+  wait?(offset: number): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -31,23 +31,31 @@ export interface Service {
   readonly rpcs: readonly Rpc[];
 }
 
-export type Rpc = MethodImplSpec & { readonly access: Access };
+export type Rpc = MethodImplSpec & {
+  readonly access: Access;
+  /** Any server answers it. Other calls are passed to the writer. */
+  readonly isQuery?: boolean;
+};
 
 export type AccessRules<S extends DescService> = { readonly [M in keyof S["method"]]: Access };
 
 /**
  * A streaming handler must race every wait against `context.signal`, which fires when the client
  * leaves, its token is revoked or the server stops. Response headers wait for its first message.
+ *
+ * `queries` are the RPCs that need only `cell.query`, `engine.read` or a tail, and so not the writer.
  */
 export function service<S extends DescService>(
   descriptor: S,
   access: AccessRules<S>,
   handlers: ServiceImpl<S>,
+  { queries = [] }: { readonly queries?: readonly (keyof S["method"])[] } = {},
 ): Service {
   const { methods } = createServiceImplSpec(descriptor, handlers);
   const rpcs = Object.entries(methods).map(([name, spec]) => ({
     ...spec,
     access: access[name as keyof S["method"]],
+    isQuery: queries.includes(name),
   }));
   return { descriptor, rpcs };
 }

@@ -2,6 +2,7 @@ import type { Cell } from "../cell.js";
 import { armadaDoor } from "./armada/door.js";
 import type { Door } from "./door.js";
 import { agentService } from "./muster/agents.js";
+import { backupService } from "./muster/backup.js";
 import { jobService } from "./muster/jobs.js";
 import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
@@ -19,6 +20,7 @@ export function createDoors(cell: Cell): Door[] {
         tokenService(cell),
         nodeService(cell),
         logService(cell),
+        backupService(cell),
         usageService(cell),
         agentService(cell),
       ],

@@ -1,20 +1,25 @@
 import { Http2ServerRequest, Http2ServerResponse, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
+import type { ConnectError } from "@connectrpc/connect";
 import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { Door } from "./door.js";
 import { type Exchange, headerOf } from "./exchange.js";
+import { forward } from "./forward/proxy.js";
+import type { Upstream } from "./forward/upstream.js";
 import type { RequestHead } from "./guards/call.js";
 import { type GuardChain, REQUEST_ID_HEADER } from "./guards/chain.js";
 import { PREFLIGHT_HEADERS } from "./guards/site.js";
 import { connectErrorJson, errorResponse, pathOf, type Route, send, serveRoute } from "./http/route.js";
 import { fitsFastLane } from "./lanes/fast.js";
 import type { RequestHandlers } from "./port/listener.js";
-import { createRouting } from "./routing.js";
+import { createRouting, type Lanes } from "./routing.js";
 
 export interface GatewayOptions {
   /** The answer for a path that no door serves, if not that there is no such thing. */
   readonly otherwise?: Refusal;
+  /** Where calls other than queries go while this server is not the writer. */
+  readonly upstream?: Upstream | undefined;
   /** Lets a test compare the lanes. */
   readonly withoutFastLane?: boolean;
 }
@@ -23,6 +28,7 @@ type Peer = Pick<RequestHead, "encrypted" | "remoteAddress">;
 
 const METHOD_NOT_ALLOWED = 405;
 const NO_CONTENT = 204;
+const GRPC_TYPE = /^application\/grpc[\w+-]*$/;
 
 /** Hands each request to the RPC or route that it names. */
 export function createGateway(
@@ -31,6 +37,8 @@ export function createGateway(
   options: GatewayOptions,
 ): RequestHandlers {
   const { rpcs, routes } = createRouting(doors, guards);
+  const upstreamFor = ({ isQuery }: Lanes | Route): Upstream | undefined =>
+    isQuery || options.upstream?.isWriter ? undefined : options.upstream;
 
   function dispatch(request: Exchange["request"], response: Exchange["response"], head: RequestHead): void {
     const path = pathOf(request.url ?? "");
@@ -43,9 +51,17 @@ export function createGateway(
     ("stream" in response ? response.stream : response).once("close", () => guards.close(call));
     const headers = { [REQUEST_ID_HEADER]: call.requestId, ...guards.site.corsHeaders(head.headers.origin) };
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-    const served =
+    const serve = (): Promise<void> =>
       lanes?.connect(exchange) ??
       (route ? serveRoute(route, exchange, guards) : serveNothing(exchange, matching, guards, options));
+    const target = lanes ?? route;
+    const upstream = target && upstreamFor(target);
+    const served = upstream
+      ? forward(exchange, target.access, upstream, guards).then(
+          (done) => (done ? undefined : serve()),
+          (error) => refuse(exchange, guards.explain(error, call), route?.encodeError),
+        )
+      : serve();
     served.catch((error) => {
       // Writing fails when the client has gone, which its call hears of a moment later.
       setImmediate(() => guards.explain(error, call));
@@ -62,7 +78,7 @@ export function createGateway(
       const { encrypted, remoteAddress } = peerOfStream(stream);
       const head = { headers, isHttp2: true, encrypted, remoteAddress };
       const lanes = rpcs.get(headers[":path"] ?? "");
-      if (lanes?.fast && !options.withoutFastLane && fitsFastLane(headers)) {
+      if (lanes?.fast && !options.withoutFastLane && !upstreamFor(lanes) && fitsFastLane(headers)) {
         const call = guards.open(lanes.name, head);
         stream.on("close", () => guards.close(call));
         lanes.fast(stream, call).catch((error) => stream.destroy(guards.explain(error, call)));
@@ -81,8 +97,7 @@ async function serveNothing(
   { otherwise }: GatewayOptions,
 ): Promise<void> {
   const { call, request } = exchange;
-  const type = headerOf(exchange, "content-type") ?? "";
-  const isGrpc = /^application\/grpc[\w+-]*$/.test(type);
+  const isGrpc = GRPC_TYPE.test(headerOf(exchange, "content-type") ?? "");
   try {
     guards.site.check(call.head);
     if (request.method === "OPTIONS")
@@ -92,13 +107,25 @@ async function serveNothing(
     const problem = `this server has no ${quoted(pathOf(request.url ?? ""))}`;
     throw otherwise ?? new Refusal(isGrpc ? "unimplemented" : "not-found", problem);
   } catch (thrown) {
-    const error = guards.explain(thrown, call);
-    if (!isGrpc) return send(exchange, errorResponse(error, connectErrorJson));
-    // gRPC takes a status in the headers only if they end the stream.
-    const headers = { "content-type": type, ...Object.fromEntries(setTrailerStatus(new Headers(), error)) };
-    if (!("stream" in request)) return send(exchange, { headers });
-    request.stream.respond({ ...exchange.response.getHeaders(), ...headers }, { endStream: true });
+    await refuse(exchange, guards.explain(thrown, call));
   }
+}
+
+/** Answers with an error, in the caller's protocol, without reading the request. */
+async function refuse(
+  exchange: Exchange,
+  error: ConnectError,
+  encode: Route["encodeError"] = connectErrorJson,
+): Promise<void> {
+  const { request } = exchange;
+  const type = headerOf(exchange, "content-type") ?? "";
+  if (!GRPC_TYPE.test(type)) return send(exchange, errorResponse(error, encode));
+  // gRPC takes a status in the headers only if they end the stream.
+  const headers = { "content-type": type, ...Object.fromEntries(setTrailerStatus(new Headers(), error)) };
+  if (!("stream" in request)) return send(exchange, { headers });
+  request.stream.respond({ ...exchange.response.getHeaders(), ...headers }, { endStream: true });
+  // A client that goes on sending would otherwise keep the stream open.
+  request.stream.close();
 }
 
 function ignore(): void {}

@@ -1,4 +1,4 @@
-import type { Door } from "./door.js";
+import type { Access, Door } from "./door.js";
 import type { GuardChain } from "./guards/chain.js";
 import { restRoutes } from "./http/rest.js";
 import { plainRoute, type Route } from "./http/route.js";
@@ -8,6 +8,8 @@ import { type FastLane, fastLane } from "./lanes/fast.js";
 export interface Lanes {
   /** Such as `muster.v1.JobService/GetJob`. */
   readonly name: string;
+  readonly access: Access;
+  readonly isQuery: boolean | undefined;
   readonly connect: ConnectLane;
   readonly fast: FastLane | undefined;
 }
@@ -30,7 +32,14 @@ export function createRouting(doors: readonly Door[], guards: GuardChain): Routi
       if (rpcs.has(`/${name}`)) throw new Error(`two doors serve ${name}`);
       const maxBytes = guards.maxMessageBytes(door, rpc.access);
       const fast = rpc.kind === "unary" ? fastLane(rpc, maxBytes, guards) : undefined;
-      rpcs.set(`/${name}`, { name, fast, connect: connectLane(rpc, maxBytes, guards, registry) });
+      const { access, isQuery } = rpc;
+      rpcs.set(`/${name}`, {
+        name,
+        access,
+        isQuery,
+        fast,
+        connect: connectLane(rpc, maxBytes, guards, registry),
+      });
       if (door.rest) routes.push(...restRoutes(rpc, door.rest, maxBytes, guards));
     }
     for (const route of door.routes ?? []) {

@@ -1,12 +1,14 @@
 import { X509Certificate } from "node:crypto";
 import { ANONYMOUS } from "../../domain/access/caller.js";
 import { openCell } from "../cell.js";
-import type { KafkaOptions } from "../log/kafka/options.js";
+import type { Election } from "../engine/election.js";
+import { DEFAULT_TOPIC, type KafkaOptions } from "../log/kafka/options.js";
 import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
 import type { Door } from "../rpc/door.js";
 import { createDoors } from "../rpc/doors.js";
+import { Upstream } from "../rpc/forward/upstream.js";
 import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
 import { type HostPort, isLoopback } from "../rpc/port/address.js";
@@ -14,7 +16,7 @@ import { openPort, type PortOptions } from "../rpc/port/port.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
-import { loadCertificate, type TlsFiles } from "./tls.js";
+import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
 export interface ServerOptions {
   readonly dir: string;
@@ -23,9 +25,12 @@ export interface ServerOptions {
   /** The URL at which other machines reach this server. */
   readonly advertise?: string;
   readonly kafka?: KafkaOptions;
+  readonly snapshotEvery?: number;
   /** Without it, every caller is an admin. */
   readonly auth: boolean;
   readonly tls?: TlsFiles;
+  /** The authorities that sign the certificates of the other servers of this log. */
+  readonly tlsCaPath?: string;
   readonly allowedHosts?: readonly string[];
   readonly allowedOrigins?: readonly string[];
   readonly limits?: Partial<Limits>;
@@ -62,6 +67,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
 async function start(options: ServerOptions, closers: Closers): Promise<Server> {
   const { dir, logger, kafka, leaseTimeoutMs } = options;
   const portOptions = checkPort(options);
+  const trust = trustInPeers(portOptions.tls?.cert, options.tlsCaPath);
   const lock = lockDirectory(dir);
   closers.add(() => lock.release());
   const adminToken = options.auth ? loadAdminToken(dir) : undefined;
@@ -76,6 +82,9 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const cell = await openCell({
     log,
     dir,
+    kafka,
+    election: kafka && (await electionOn(kafka, logger)),
+    snapshotEvery: options.snapshotEvery,
     logger,
     leaseTimeoutMs,
     address: options.advertise ?? port.publicAddress,
@@ -83,7 +92,9 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   closers.add(() => cell.close());
   tokens?.readFrom(cell);
 
-  port.serve(createDoors(cell));
+  const upstream = new Upstream(cell.engine, trust);
+  closers.add(() => upstream.close());
+  port.serve(createDoors(cell), () => !cell.engine.trouble, upstream);
   // Calls in progress finish before the cell closes under them.
   closers.add(() => port.close());
   return {
@@ -95,6 +106,11 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     failed: cell.failed,
     close: () => closers.close(),
   };
+}
+
+async function electionOn(kafka: KafkaOptions, logger: Logger): Promise<Election> {
+  const { KafkaGroup } = await import("../log/kafka/group.js");
+  return new KafkaGroup({ ...kafka, topic: kafka.topic ?? DEFAULT_TOPIC }, logger);
 }
 
 function checkPort(options: ServerOptions): Omit<PortOptions, "authenticate"> {

@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { createSecureContext } from "node:tls";
+import { type ConnectionOptions, createSecureContext, rootCertificates } from "node:tls";
+import { readCertificates } from "../client/trust.js";
 import type { TlsIdentity } from "../rpc/port/listener.js";
 
 export interface TlsFiles {
@@ -25,6 +26,15 @@ export function loadCertificate({ certPath, keyPath }: TlsFiles): Certificate {
     .split(", ")
     .flatMap((name) => /^DNS:(.+)/.exec(name)?.[1] ?? []);
   return { cert, key, names, expiresAtMs: Date.parse(parsed.validTo) };
+}
+
+/** How a server checks the writer: by its own chain, and by the authorities in a file or else the system's. */
+export function trustInPeers(
+  ownChain: string | Buffer | undefined,
+  caPath: string | undefined,
+): ConnectionOptions {
+  const authorities = caPath ? [readCertificates(caPath)] : rootCertificates;
+  return { ca: [...authorities, ...(ownChain ? [ownChain] : [])], allowPartialTrustChain: true };
 }
 
 function attempt<T>(problem: string, work: () => T): T {

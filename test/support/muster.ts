@@ -22,6 +22,8 @@ export interface MusterOptions {
   args?: string[];
   /** Kafka brokers. Each Muster gets a topic of its own. */
   kafka?: string;
+  /** For servers that share a log. */
+  topic?: string;
 }
 
 export interface AgentOptions {
@@ -44,7 +46,7 @@ export function shellJob(script: string, job: MessageInitShape<typeof NewJobSche
 /** A server in a sandbox, whose `cli`, `ok` and `json` find its token unaided, as its user's would. */
 export class Muster extends Sandbox {
   readonly serverDir = this.path("server");
-  readonly topic = `muster-${randomUUID()}`;
+  readonly topic: string;
   /** HOST:PORT. */
   readonly address: string;
   readonly url: string;
@@ -59,6 +61,7 @@ export class Muster extends Sandbox {
     private readonly options: MusterOptions = {},
   ) {
     super();
+    this.topic = options.topic ?? `muster-${randomUUID()}`;
     this.address = `127.0.0.1:${port}`;
     this.url = `http://${this.address}`;
     // While the server is down, a client would otherwise try the default port, which is not the test's.

@@ -42,12 +42,14 @@ export class Partition {
   }
 
   /** Not idempotent: kafkajs reuses a failed send's sequence number, and a broker would drop the next batch. */
-  async produce(bytes: Uint8Array): Promise<number> {
-    const value = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  async produce(records: readonly Uint8Array[]): Promise<number> {
+    const messages = records.map((bytes) => ({
+      value: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
+    }));
     const { topics }: { topics: Answer<{ baseOffset: string }>[] } = await this.leader.produce({
       acks: ALL_REPLICAS,
       timeout: REQUEST_TIMEOUT_MS,
-      topicData: [{ topic: this.topic, partitions: [{ partition: 0, messages: [{ value }] }] }],
+      topicData: [{ topic: this.topic, partitions: [{ partition: 0, messages }] }],
     });
     return Number(only(topics).baseOffset);
   }

@@ -1,4 +1,4 @@
-import { LogDamaged, LogMisconfigured } from "../log.js";
+import { LogDamaged, LogMisconfigured, MAX_BATCH_BYTES } from "../log.js";
 import type { RecordStore, StoredRecord } from "../store.js";
 import { Link, rootCause } from "./link.js";
 import type { TopicOptions } from "./options.js";
@@ -6,6 +6,21 @@ import { Partition } from "./partition.js";
 import { faultsOf, prepareTopic } from "./topic.js";
 
 const FETCH_WAIT_MS = 500;
+const BYTES_AROUND_RECORD = 32;
+
+/** The topic's limit on size is for all the records of a request together. */
+function* groupsThatFit(records: readonly Uint8Array[]): Generator<Uint8Array[]> {
+  let [group, size]: [Uint8Array[], number] = [[], 0];
+  for (const bytes of records) {
+    if (group.length > 0 && size + bytes.length > MAX_BATCH_BYTES) {
+      yield group;
+      [group, size] = [[], 0];
+    }
+    group.push(bytes);
+    size += bytes.length + BYTES_AROUND_RECORD;
+  }
+  if (group.length > 0) yield group;
+}
 
 export async function openKafkaStore(
   options: TopicOptions,
@@ -17,6 +32,8 @@ export async function openKafkaStore(
   if (faults.length > 0) throw new LogMisconfigured(`${name} cannot keep the log safe: ${faults.join("; ")}`);
   const inSync = Number(facts.settings["min.insync.replicas"]);
   const link = new Link(options, (session) => Partition.find(session, options.topic));
+  /** What the last wait brought, for the fetch that follows it. */
+  let awaited: StoredRecord[] = [];
 
   async function fetch(partition: Partition, offset: number): Promise<StoredRecord[]> {
     try {
@@ -34,18 +51,30 @@ export async function openKafkaStore(
     }
   }
 
+  async function produce(records: readonly Uint8Array[]): Promise<number> {
+    if (readOnly) throw new Error(`The log in ${name} is open for reading only`);
+    return await link.run((partition) => partition.produce(records));
+  }
+
   return {
     name,
-    async send(bytes) {
-      if (readOnly) throw new Error(`The log in ${name} is open for reading only`);
-      return await link.run((partition) => partition.produce(bytes));
+    send: (bytes) => produce([bytes]),
+    async sendAll(records) {
+      for (const group of groupsThatFit(records)) await produce(group);
     },
     end: () =>
       link.run(async (partition) => {
         const [end] = await Promise.all([partition.offset("latest"), partition.confirmLeader(inSync)]);
         return end;
       }),
-    fetch: (offset) => link.run((partition) => fetch(partition, offset)),
+    async fetch(offset) {
+      const page = awaited;
+      awaited = [];
+      return page[0]?.offset === offset ? page : link.run((partition) => fetch(partition, offset));
+    },
+    async wait(offset) {
+      awaited = await link.run((partition) => partition.fetch(offset, FETCH_WAIT_MS));
+    },
     close: async () => link.close(),
   };
 }

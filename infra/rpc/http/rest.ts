@@ -54,6 +54,7 @@ export function restRoutes(rpc: Rpc, codec: RestCodec, maxBytes: number, guards:
     method: binding.method,
     template: compileTemplate(binding.path),
     access: rpc.access,
+    isQuery: rpc.isQuery,
     maxBytes,
     handle: (request, call) => answer(binding, request, call),
     encodeError: (error, status) => codec.encodeError(error, status),

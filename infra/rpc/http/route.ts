@@ -20,6 +20,7 @@ export interface Route {
   readonly method: string;
   readonly template: Template;
   readonly access: Access;
+  readonly isQuery: boolean | undefined;
   readonly maxBytes: number;
   handle(request: HttpRequest, call: Call): HttpResponse | Promise<HttpResponse>;
   encodeError(error: ConnectError, httpStatus: number): string;
@@ -35,6 +36,7 @@ export function plainRoute(route: HttpRoute, maxBytes: number, guards: GuardChai
     method: route.method,
     template: compileTemplate(route.path),
     access: route.access,
+    isQuery: route.method === "GET",
     maxBytes,
     async handle(request, call) {
       const response = await route.handle(request);

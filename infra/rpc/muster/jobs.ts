@@ -100,5 +100,6 @@ export function jobService(cell: Cell): Service {
       }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
+    { queries: ["getJob", "listJobs", "watchJobs"] },
   );
 }

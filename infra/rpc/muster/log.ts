@@ -23,5 +23,6 @@ export function logService(core: Core): Service {
           };
         }),
     },
+    { queries: ["tail"] },
   );
 }

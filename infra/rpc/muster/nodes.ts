@@ -32,5 +32,6 @@ export function nodeService({ engine, query }: Core): Service {
       undrainNode: ({ node }, context) =>
         drain(callerOf(context), node, { draining: false, reason: "", evict: false }),
     },
+    { queries: ["listNodes"] },
   );
 }

@@ -79,5 +79,6 @@ export function queueService({ engine, query }: Core): Service {
         }),
       listQueues: ({ at }) => query((views) => ({ queues: listQueueStatuses(views, positionOf(views, at)) })),
     },
+    { queries: ["getQueue", "listQueues", "listPriorityClasses"] },
   );
 }

@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Door } from "../door.js";
+import type { Upstream } from "../forward/upstream.js";
 import { createGateway, type GatewayOptions } from "../gateway.js";
 import { GuardChain, type GuardOptions } from "../guards/chain.js";
 import { healthDoor } from "../standard/health.js";
@@ -25,7 +26,7 @@ export interface Port {
   /** Those that it serves now, the standard ones too. */
   readonly doors: readonly Door[];
   /** Until this is called, the port is alive but not ready, and answers UNAVAILABLE. */
-  serve(doors: readonly Door[], isReady?: () => boolean): void;
+  serve(doors: readonly Door[], isReady?: () => boolean, upstream?: Upstream): void;
   /** Ends streams and long polls with UNAVAILABLE, and lets other calls finish. */
   close(): Promise<void>;
 }
@@ -62,9 +63,9 @@ export async function openPort(options: PortOptions): Promise<Port> {
     get doors() {
       return served;
     },
-    serve: (doors, isReady = () => true) => {
+    serve: (doors, isReady = () => true, upstream = undefined) => {
       served = withStandardDoors(doors, isReady);
-      gateway = createGateway(served, guards, options);
+      gateway = createGateway(served, guards, { ...options, upstream });
     },
     close: () => {
       guards.shutDown();
@@ -75,6 +76,14 @@ export async function openPort(options: PortOptions): Promise<Port> {
 }
 
 export function withStandardDoors(doors: readonly Door[], isReady: () => boolean): Door[] {
-  const all = [...doors, healthDoor(doors, isReady)];
-  return [...all, reflectionDoor(all)];
+  const all = [...doors, answeredHere(healthDoor(doors, isReady))];
+  return [...all, answeredHere(reflectionDoor(all))];
+}
+
+function answeredHere(door: Door): Door {
+  const services = door.services?.map(({ descriptor, rpcs }) => ({
+    descriptor,
+    rpcs: rpcs.map((rpc) => ({ ...rpc, isQuery: true })),
+  }));
+  return { ...door, services };
 }

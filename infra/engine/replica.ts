@@ -1,0 +1,47 @@
+import { decodeEntry, timeOf } from "../../domain/entry.js";
+import { createState, evolve, type State } from "../../domain/workflows/state.js";
+import { type Checkpoint, type Commit, LogDamaged, START } from "../log/log.js";
+
+export interface Writer {
+  readonly id: string;
+  readonly address: string;
+  /** That of its election. */
+  readonly position: number;
+}
+
+/** All that follows from the log up to `head`. A snapshot holds one. */
+export interface Replica {
+  readonly state: State;
+  head: Checkpoint;
+  /** That of the last event. */
+  timeMs: number;
+  /** The last one elected, which may have died since. */
+  writer: Writer | undefined;
+}
+
+export function createReplica(): Replica {
+  return { state: createState(), head: START, timeMs: 0, writer: undefined };
+}
+
+/** After a throw, the replica is spoilt. */
+export function absorb(replica: Replica, { events, end }: Commit): void {
+  let position = end.position - events.length;
+  for (const bytes of events) {
+    const { event } = decodeEntry(++position, bytes);
+    try {
+      evolve(replica.state, event);
+    } catch (cause) {
+      throw new LogDamaged(
+        `The event at position ${position} does not follow from those before it: ${cause}`,
+        {
+          cause,
+        },
+      );
+    }
+    replica.timeMs = timeOf(event);
+    if (event.area.case !== "writer" || event.area.value.kind.case !== "writerElected") continue;
+    const { writerId, address } = event.area.value.kind.value;
+    replica.writer = { id: writerId, address, position };
+  }
+  replica.head = end;
+}

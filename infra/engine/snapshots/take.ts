@@ -1,0 +1,23 @@
+// The process that takes a snapshot: it brings the last one up to the log's end, and replaces it.
+import { once } from "node:events";
+import { type OpenLogOptions, openLog } from "../../log/open.js";
+import { absorb, createReplica } from "../replica.js";
+import { readSnapshot, writeSnapshot } from "./file.js";
+
+export type Outcome = { readonly position: number } | { readonly error: string };
+
+async function take({ dir, kafka }: OpenLogOptions): Promise<Outcome> {
+  const log = await openLog({ dir, kafka, readOnly: true });
+  const replica = (await readSnapshot(dir, () => {})) ?? createReplica();
+  for await (const commit of log.read(replica.head)) absorb(replica, commit);
+  await log.close();
+  writeSnapshot(dir, replica);
+  return { position: replica.head.position };
+}
+
+// The server has gone, and another may soon have its directory.
+process.once("disconnect", () => process.exit());
+// By message, since Kafka's credentials must not show in a command line.
+const [options] = await once(process, "message");
+const outcome = await take(options).catch((error: Error) => ({ error: error.message }));
+process.send?.(outcome, () => process.exit());
