@@ -38,7 +38,9 @@ export async function forward(
 ): Promise<boolean> {
   const { call } = exchange;
   await guards.admit(call, access);
-  const line = await (headerOf(exchange, FORWARDED_HEADER) ? upstream.untilWriter() : upstream.reach(call.signal));
+  const line = await (headerOf(exchange, FORWARDED_HEADER)
+    ? upstream.untilWriter()
+    : upstream.reach(call.signal));
   if (line) await relay(exchange, line, guards);
   else guards.meter.release(call);
   return line !== undefined;
