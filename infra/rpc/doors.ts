@@ -7,6 +7,7 @@ import { jobService } from "./muster/jobs.js";
 import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
 import { queueService } from "./muster/queues.js";
+import { relayDoor } from "./muster/relay.js";
 import { tokenService } from "./muster/tokens.js";
 import { usageService } from "./muster/usage.js";
 
@@ -25,6 +26,7 @@ export function createDoors(cell: Cell): Door[] {
         agentService(cell),
       ],
     },
+    relayDoor(cell),
     armadaDoor(cell),
   ];
 }
