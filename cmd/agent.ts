@@ -4,6 +4,7 @@ import { DEFAULT_CLUSTER, startAgent } from "../infra/agent/agent.js";
 import { ownAccount } from "../infra/agent/process/accounts.js";
 import { createLogger, LOG_LEVELS, type Logger } from "../infra/logger.js";
 import { defaultAgentDir } from "../infra/paths.js";
+import { doubtsAboutNames, warn } from "./jobs/warnings.js";
 import { untilSignal } from "./lifecycle.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
@@ -83,6 +84,7 @@ export const command = clientCommand("agent")
       if (options.runAs && options.token) {
         throw new Error("jobs could read --token in the list of processes: with --run-as, set MUSTER_TOKEN");
       }
+      warn(doubtsAboutNames(options.resource));
       const logger = createLogger({ level: options.logLevel });
       const signalled = untilSignal();
       const agent = await startAgent({

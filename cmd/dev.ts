@@ -1,12 +1,17 @@
 import { once } from "node:events";
 import { join } from "node:path";
+import { JobService } from "../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../gen/muster/v1/run_pb.js";
 import { type Agent, startAgent } from "../infra/agent/agent.js";
 import { type Connection, connect } from "../infra/client/connection.js";
 import type { Work } from "../infra/files/work-file.js";
 import { createLogger, type Logger } from "../infra/logger.js";
 import type { Server } from "../infra/server/server.js";
+import { Misuse } from "./failure.js";
+import { jobTitle, statusText } from "./jobs/describe.js";
 import { conclude, followJobs } from "./jobs/follow.js";
 import { idsOf, submitWork } from "./jobs/submit-work.js";
+import { doubtsAboutNames, warn, warnAboutWork } from "./jobs/warnings.js";
 import { untilSignal } from "./lifecycle.js";
 import { examples } from "./options/help.js";
 import { collectPairs, collectQuantities, parseMemory, parseQuantityText } from "./options/parsers.js";
@@ -14,11 +19,12 @@ import { note } from "./output/print.js";
 import { serveCommand, startServing } from "./serve.js";
 
 const INTERRUPTED = 130;
+const FAREWELL_MS = 5000;
 
 const devCommand = serveCommand("dev")
   .description(
     "Start a server and an agent on this machine, submit the files, and show their jobs' progress and output. " +
-      "Commands run on this machine, without their images. Stopping it stops the running jobs.",
+      "Commands run on this machine, without their images. Stopping it stops the running jobs, and they start afresh with the next dev.",
   )
   .argument("[file...]", "job and queue files")
   .option("--exit", "stop when the files' jobs have ended, and exit 0 only if all succeeded")
@@ -72,10 +78,27 @@ async function attend(server: Server, agent: Agent, connection: Connection, flag
   return Promise.race([failed, stopped, worked]).finally(() => over.abort());
 }
 
+/** Stops the agent's jobs, and says what becomes of them. If the server has failed, that is the news. */
+async function stopAgent(agent: Agent, connection: Connection): Promise<void> {
+  const [client, call] = [connection.client(JobService), { timeoutMs: FAREWELL_MS }];
+  const request = { allOwners: true, states: [JobState.LEASED, JobState.RUNNING], pageSize: 1000 };
+  const before = await client.listJobs(request, call).catch(() => undefined);
+  await agent.close({ stopJobs: true, reason: '"muster dev" was stopped' });
+  for (const { id: jobId } of before?.jobs ?? []) {
+    const job = await client.getJob({ jobId }, call).catch(() => undefined);
+    if (!job) return;
+    if (job.state === JobState.FAILED) note(`Job ${jobTitle(job)} ${statusText(job)}`);
+    if (job.state === JobState.QUEUED)
+      note(`Job ${jobTitle(job)} was stopped and queued again: the next "muster dev" runs it from the start.`);
+  }
+}
+
 export const command = devCommand.action(async (files, flags) => {
-  if (flags.exit && files.length === 0) throw new Error("--exit needs a file whose jobs to wait for");
+  if (flags.exit && files.length === 0) throw new Misuse("--exit needs a file whose jobs to wait for");
   const reader = files.length > 0 ? await import("../infra/files/work-file.js") : undefined;
   const work = await reader?.readWorkFile(...files);
+  warn(doubtsAboutNames(flags.resource));
+  if (work) warnAboutWork(work);
   const logger = createLogger({ level: flags.logLevel ?? "warn" });
   const server = await startServing(flags, logger);
   const connection = connect({
@@ -88,7 +111,7 @@ export const command = devCommand.action(async (files, flags) => {
     agent = await startLocalAgent(server, connection, flags, logger);
     process.exitCode = await attend(server, agent, connection, flags, work);
   } finally {
-    await agent?.close({ stopJobs: true, reason: '"muster dev" was stopped' });
+    if (agent) await stopAgent(agent, connection);
     connection.close();
     await server.close();
   }

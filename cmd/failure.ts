@@ -3,6 +3,13 @@ import { oneLine } from "./output/text.js";
 
 const FAILED = 1;
 const MISUSED = 2;
+/** As `timeout` exits. */
+export const TIMED_OUT = 124;
+
+/** A mistake in a command line that no single option's parser can see. */
+export class Misuse extends Error {
+  override name = "Misuse";
+}
 
 /** An RPC's error has its status code in `message`, and the server's own words in `rawMessage`. */
 export function messageOf(error: unknown): string {
@@ -16,5 +23,6 @@ export function reportFailure(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : MISUSED;
   const mistakes: unknown[] = error instanceof AggregateError ? error.errors : [error];
   for (const mistake of mistakes) process.stderr.write(`muster: ${oneLine(messageOf(mistake))}\n`);
-  return FAILED;
+  // Each bundled verb has a copy of the class.
+  return error instanceof Error && error.name === "Misuse" ? MISUSED : FAILED;
 }

@@ -1,12 +1,17 @@
-import { JobSchema, JobService, ListJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
+import { type Job, JobSchema, JobService, ListJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
+import { LogService } from "../gen/muster/v1/log_service_pb.js";
+import type { Moment } from "../gen/muster/v1/moment_pb.js";
 import { JobState, JobStateSchema } from "../gen/muster/v1/run_pb.js";
+import type { Connection } from "../infra/client/connection.js";
 import { listJobs } from "../infra/client/jobs.js";
 import { retrying } from "../infra/client/retry.js";
 import { jobDetails, jobTable, stateText } from "./jobs/describe.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
+import { atOption } from "./options/moment.js";
 import { collectList, parseCount, parseName, refuse } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
+import { msOf } from "./output/time.js";
 
 const STATES = new Map<string, readonly JobState[]>([
   ...JobStateSchema.values.slice(1).map(({ number }) => [stateText(number), [number]] as const),
@@ -21,6 +26,22 @@ function collectStates(text: string, earlier: JobState[] = []): JobState[] {
   return [...earlier, ...named.flat()];
 }
 
+/** The time up to which running jobs are timed. */
+async function clockAt(connection: Connection, at: Moment | undefined): Promise<number> {
+  if (!at) return Date.now();
+  if (at.at.case === "time") return msOf(at.at.value);
+  const { time } = await retrying(connection, () => connection.client(LogService).locateMoment({ at }));
+  return time ? msOf(time) : 0;
+}
+
+async function waitsOf(connection: Connection, { id: jobId, state }: Job): Promise<string[]> {
+  if (state !== JobState.QUEUED) return [];
+  const { explanation } = await retrying(connection, () =>
+    connection.client(JobService).explainJob({ jobId }),
+  );
+  return explanation?.holds.map(({ message }) => message) ?? [];
+}
+
 export const command = clientCommand("jobs")
   .description("List your jobs, newest first, or show one job in full.")
   .argument("[job]", "a job id, or a prefix that only one job has", parseName)
@@ -31,21 +52,29 @@ export const command = clientCommand("jobs")
   .option("--state <states>", `only these states: ${STATE_NAMES}`, collectStates)
   .option("--limit <count>", "the most jobs to list; 0 is no limit", parseCount, 100)
   .option("--ids", "print only ids")
+  .addOption(atOption("as they were then"))
   .addHelpText(
     "after",
-    examples(["muster jobs --all --state active", "muster jobs --job-set sweep --state failed --ids"]),
+    examples([
+      "muster jobs --all --state active",
+      "muster jobs --job-set sweep --state failed --ids",
+      'muster jobs --all --state running --at "2h ago"',
+    ]),
   )
   .action((jobId, options) =>
     withConnection(options, async (connection) => {
+      const { at } = options;
+      const nowMs = await clockAt(connection, at);
       if (jobId !== undefined) {
-        const job = await retrying(connection, () => connection.client(JobService).getJob({ jobId }));
-        return show(options, JobSchema, job, options.ids ? () => [job.id] : jobDetails);
+        const job = await retrying(connection, () => connection.client(JobService).getJob({ jobId, at }));
+        const waits = at || options.json || options.ids ? [] : await waitsOf(connection, job);
+        return show(options, JobSchema, job, () => (options.ids ? [job.id] : jobDetails(job, waits, nowMs)));
       }
       const { queue, jobSet, owner, all = false } = options;
-      const request = { queue, jobSet, owner, allOwners: all, states: options.state };
+      const request = { queue, jobSet, owner, allOwners: all, states: options.state, at };
       const list = await listJobs(connection, request, options.limit || undefined);
       show(options, ListJobsResponseSchema, list, ({ jobs }) =>
-        options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all),
+        options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs),
       );
       if (list.nextPageToken) note(`These are the newest ${list.jobs.length}. "--limit 0" lists all.`);
     }),

@@ -1,11 +1,10 @@
-import { type Job, type JobSelector, JobService } from "../gen/muster/v1/job_service_pb.js";
+import type { Job } from "../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../infra/client/connection.js";
-import { listJobs, readOutput } from "../infra/client/jobs.js";
-import { retrying } from "../infra/client/retry.js";
+import { readOutput } from "../infra/client/jobs.js";
 import { messageOf } from "./failure.js";
 import { jobTitle, statusText } from "./jobs/describe.js";
 import { followJobs, outputPrefix } from "./jobs/follow.js";
-import { selectingCommand, selectorOf } from "./jobs/selector.js";
+import { selectedJobs, selectingCommand, selectorOf } from "./jobs/selector.js";
 import { withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { parseCount, wholeNumber } from "./options/parsers.js";
@@ -17,16 +16,6 @@ interface LogsOptions {
   readonly attempt?: number;
   readonly pod?: number;
   readonly json?: boolean;
-}
-
-async function selectedJobs(connection: Connection, { jobIds, queue, jobSet }: JobSelector): Promise<Job[]> {
-  if (jobIds.length > 0) {
-    const client = connection.client(JobService);
-    return Promise.all(jobIds.map((jobId) => retrying(connection, () => client.getJob({ jobId }))));
-  }
-  const { jobs } = await listJobs(connection, { queue, jobSet, allOwners: true });
-  if (jobs.length === 0) throw new Error(`job set "${jobSet}" has no jobs`);
-  return jobs.reverse();
 }
 
 async function printRun(connection: Connection, job: Job, options: LogsOptions, labelled: boolean) {

@@ -8,8 +8,10 @@ import {
   QueueStatusSchema,
 } from "../gen/muster/v1/queue_service_pb.js";
 import { retrying } from "../infra/client/retry.js";
+import { doubtsAboutNames, warn } from "./jobs/warnings.js";
 import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
+import { atOption } from "./options/moment.js";
 import { parseName } from "./options/parsers.js";
 import { note, printJson, show } from "./output/print.js";
 import { queueDetails, queueTable } from "./queues/describe.js";
@@ -24,6 +26,7 @@ const createQueue = settingsCommand("create")
   .description("Create a queue")
   .action((name, options) =>
     withConnection(options, async (connection) => {
+      warn(doubtsAboutNames(options.limit));
       const queue = withSettings(create(QueueSchema, { name, priorityFactor: 1 }), options);
       confirm(options, "Created", await connection.client(QueueService).createQueue({ queue }));
     }),
@@ -34,6 +37,7 @@ const update = settingsCommand("update")
   .addOption(new Option("--clear <settings...>", "empty these first").choices(CLEARABLE))
   .action((name, options) =>
     withConnection(options, async (connection) => {
+      warn(doubtsAboutNames(options.limit));
       const client = connection.client(QueueService);
       const status = await retrying(connection, () => client.getQueue({ name }));
       const queue = withSettings(create(QueueSchema, status.queue), options);
@@ -43,19 +47,25 @@ const update = settingsCommand("update")
 
 const list = clientCommand("list")
   .description("List the queues")
+  .addOption(atOption("as they were then"))
   .action((options) =>
     withConnection(options, async (connection) => {
-      const response = await retrying(connection, () => connection.client(QueueService).listQueues({}));
+      const response = await retrying(connection, () =>
+        connection.client(QueueService).listQueues({ at: options.at }),
+      );
       show(options, ListQueuesResponseSchema, response, ({ queues }) => queueTable(queues));
     }),
   );
 
 const showQueue = clientCommand("show")
   .description("Show a queue in full")
+  .addOption(atOption())
   .argument("<name>", "the queue", parseName)
   .action((name, options) =>
     withConnection(options, async (connection) => {
-      const status = await retrying(connection, () => connection.client(QueueService).getQueue({ name }));
+      const status = await retrying(connection, () =>
+        connection.client(QueueService).getQueue({ name, at: options.at }),
+      );
       show(options, QueueStatusSchema, status, queueDetails);
     }),
   );
@@ -72,12 +82,31 @@ const deleteQueue = clientCommand("delete")
     }),
   );
 
+function cordonCommand(verb: "cordon" | "uncordon", description: string) {
+  const cordoned = verb === "cordon";
+  return clientCommand(verb)
+    .description(description)
+    .argument("<name>", "the queue", parseName)
+    .action((name, options) =>
+      withConnection(options, async (connection) => {
+        const queue = await retrying(connection, () =>
+          connection.client(QueueService).cordonQueue({ name, cordoned }),
+        );
+        confirm(options, cordoned ? "Cordoned" : "Uncordoned", queue);
+      }),
+    );
+}
+
 export const command = new Command("queue")
   .description("A queue is a tenant's share of capacity: its weight, limits and permissions.")
   .addCommand(createQueue)
   .addCommand(list)
   .addCommand(showQueue)
   .addCommand(update)
+  .addCommand(
+    cordonCommand("cordon", "Start none of a queue's jobs; it still takes them, and running ones go on"),
+  )
+  .addCommand(cordonCommand("uncordon", "Start a queue's jobs again"))
   .addCommand(deleteQueue)
   .addHelpText(
     "after",

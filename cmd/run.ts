@@ -1,12 +1,13 @@
 import { type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
-import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Connection } from "../infra/client/connection.js";
 import { submitJobs } from "../infra/client/jobs.js";
 import { collectAfter, resolveAfter } from "./jobs/after.js";
 import { parseArray } from "./jobs/array.js";
+import { dryRun } from "./jobs/explanation.js";
 import { conclude, followJobs } from "./jobs/follow.js";
 import { jobsOf } from "./jobs/run-spec.js";
 import { idsOf, locatedBy } from "./jobs/submit-work.js";
+import { warnAboutWork } from "./jobs/warnings.js";
 import { untilSignal } from "./lifecycle.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
@@ -24,9 +25,9 @@ import {
   wholeNumber,
 } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
+import { plural, shellWord } from "./output/text.js";
 
 const INTERRUPTED = 130;
-const PATIENCE_MS = 2000;
 const MAX_RANKS = 4096;
 
 function collectEnv(text: string, earlier?: Record<string, string>): Record<string, string> {
@@ -34,9 +35,20 @@ function collectEnv(text: string, earlier?: Record<string, string>): Record<stri
   return { ...earlier, [text]: process.env[text] ?? refuse("it is not set here: write NAME=VALUE") };
 }
 
+const FLAGS = new Map([
+  ["requests", "resource"],
+  ["outputPath", "output"],
+  ["envFiles", "env-file"],
+  ["workingDir", "workdir"],
+  ["labels", "label"],
+]);
+
 /** Where the field lies in the request means nothing to someone who typed flags. */
-function fieldName(path: string): string {
-  return path.replace(/\[\d+\]/g, "").replace(/^jobs\.(spec\.)?(pods\.)?(containers\.)?/, "");
+function flagOf(path: string): string {
+  const [, field = ""] =
+    /^jobs\.(?:spec\.)?(?:pods\.)?(?:containers\.)?(\w+)/.exec(path.replace(/\[\d+\]/g, "")) ?? [];
+  if (field === "" || field === "command") return "the command";
+  return `--${FLAGS.get(field) ?? field.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 
 function exitCodeOf(jobs: readonly Job[]): number {
@@ -44,27 +56,25 @@ function exitCodeOf(jobs: readonly Job[]): number {
   return (outcome !== 0 && jobs.length === 1 && jobs[0]?.exitCode) || outcome;
 }
 
-async function attach(connection: Connection, jobIds: string[], options: { json?: true; quiet?: true }) {
-  const [first] = jobIds;
+/** `selector` names the jobs on a command line. */
+async function attach(
+  connection: Connection,
+  jobIds: string[],
+  selector: string,
+  options: { json?: true; quiet?: true },
+) {
+  const { json, quiet } = options;
   const detach = new AbortController();
   void untilSignal(["SIGINT"]).then(() => detach.abort());
-  const waiting = setTimeout(
-    () => options.quiet || note(`Job ${first} is waiting in its queue.`),
-    PATIENCE_MS,
-  );
+  const output = jobIds.length > 1 ? "labelled" : "plain";
   const jobs = await followJobs(
     connection,
     { jobIds },
-    {
-      progress: !options.quiet,
-      output: jobIds.length > 1 ? "labelled" : "plain",
-      json: options.json,
-      signal: detach.signal,
-      onChange: (job) => job.state !== JobState.QUEUED && clearTimeout(waiting),
-    },
-  ).finally(() => clearTimeout(waiting));
+    { progress: !quiet, quiet, output, json, signal: detach.signal },
+  );
   if (!detach.signal.aborted) return exitCodeOf(jobs);
-  note(`Detached. The job goes on: see "muster logs -f ${first}" and "muster cancel ${first}".`);
+  const what = jobIds.length > 1 ? "jobs go" : "job goes";
+  note(`Detached. The ${what} on: see "muster logs -f ${selector}" and "muster cancel ${selector}".`);
   return INTERRUPTED;
 }
 
@@ -78,6 +88,7 @@ export const command = clientCommand("run")
   .passThroughOptions()
   .option("-d, --detach", "print the job's id and return at once")
   .option("--quiet", "print only the job's output")
+  .option("--dry-run", "store nothing; say where it would run, or why not")
   .optionsGroup("The job:")
   .option("-n, --name <name>", "its name in listings (default: the program or script)", parseName)
   .option("-q, --queue <name>", 'its queue (default: "default")', parseName)
@@ -89,7 +100,7 @@ export const command = clientCommand("run")
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
   .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever", collectEnv)
   .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
-  .option("-o, --output <path>", "a file on the node that also gets the output", parseName)
+  .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
   .option("--retries <count>", "run it again this many times if it fails", parseCount)
   .option("--requeue", "queue it again after preemption, as after a lost node")
@@ -120,9 +131,16 @@ export const command = clientCommand("run")
     withConnection(options, async (connection) => {
       const dependencies = await resolveAfter(connection, options.after, options.queue);
       const jobs = jobsOf(words, { ...options, dependencies }, { cwd: process.cwd(), env: process.env });
-      const response = await submitJobs(connection, { jobs }).catch(locatedBy(fieldName));
+      warnAboutWork({ jobs });
+      const title = (index: number): string =>
+        options.array ? `Index ${options.array.indexes[index]}` : "The job";
+      if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
+      const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
       const jobIds = idsOf(response);
+      const jobSet = options.array && shellWord(jobs[0]?.jobSet ?? "");
+      if (jobSet && !options.quiet) note(`Submitted ${plural(jobIds.length, "job")} to job set ${jobSet}.`);
+      const selector = jobSet ? `--job-set ${jobSet}` : jobIds.join(" ");
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
-      else process.exitCode = await attach(connection, jobIds, options);
+      else process.exitCode = await attach(connection, jobIds, selector, options);
     }),
   );

@@ -1,7 +1,10 @@
+import { Option } from "@commander-js/extra-typings";
 import { SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
 import { readWorkFile } from "../infra/files/work-file.js";
+import { dryRun } from "./jobs/explanation.js";
 import { conclude, followJobs } from "./jobs/follow.js";
-import { idsOf, submitWork } from "./jobs/submit-work.js";
+import { idsOf, locatedBy, submitWork } from "./jobs/submit-work.js";
+import { warnAboutWork } from "./jobs/warnings.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { show } from "./output/print.js";
@@ -13,6 +16,9 @@ export const command = clientCommand("submit")
   )
   .argument("<file...>", 'YAML or JSON; "-" is standard input')
   .option("-w, --wait", "wait for the jobs, and exit 0 only if all succeed")
+  .addOption(
+    new Option("--dry-run", "store nothing; say where each job would run, or why not").conflicts("wait"),
+  )
   .addHelpText(
     "after",
     examples([
@@ -22,7 +28,14 @@ export const command = clientCommand("submit")
   )
   .action(async (files, options) => {
     const work = await readWorkFile(...files);
+    warnAboutWork(work);
     await withConnection(options, async (connection) => {
+      if (options.dryRun) {
+        const { jobs, queues, locate } = work;
+        return dryRun(connection, { jobs, queues }, options, (index) => locate(`jobs[${index}]`)).catch(
+          locatedBy(locate),
+        );
+      }
       const response = await submitWork(connection, work);
       show(options, SubmitJobsResponseSchema, response, idsOf);
       if (!options.wait || response.jobs.length === 0) return;

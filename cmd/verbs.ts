@@ -16,11 +16,14 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["logs", "Print jobs' output", () => import("./logs.js")],
     ["watch", "Print jobs' states as they change", () => import("./watch.js")],
     ["wait", "Wait until jobs have ended", () => import("./wait.js")],
+    ["explain", "Say why jobs wait, or how they ended", () => import("./explain.js")],
     ["cancel", "Cancel jobs", () => import("./cancel.js")],
+    ["retry", "Run failed or cancelled jobs again", () => import("./retry.js")],
     ["reprioritize", "Move jobs within their queue", () => import("./reprioritize.js")],
   ],
   Manage: [
     ["queue", "Create, list and change queues", () => import("./queue.js")],
+    ["priority-class", "List and set priority classes", () => import("./priority-class.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
   ],
   "Sign in": [
@@ -29,7 +32,8 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["token", "Create, list and revoke tokens", () => import("./token.js")],
   ],
   "Read the log": [
-    ["audit", "Print the log's events", () => import("./audit.js")],
+    ["audit", "Print the log's events, or verify its chain", () => import("./audit.js")],
+    ["usage", "Sum resource hours by queue and user", () => import("./usage.js")],
     ["replay", "Rebuild the read models from the log", () => import("./replay.js")],
     ["backup", "Copy a running server's log", () => import("./backup.js")],
     ["move-log", "Move an embedded log to Kafka", () => import("./move-log.js")],

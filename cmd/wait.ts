@@ -1,5 +1,6 @@
 import { type Job, JobSchema } from "../gen/muster/v1/job_service_pb.js";
 import { hasEnded } from "../infra/client/jobs.js";
+import { TIMED_OUT } from "./failure.js";
 import { jobTitle, statusText } from "./jobs/describe.js";
 import { conclude, followJobs, tally } from "./jobs/follow.js";
 import { selectingCommand, selectorOf } from "./jobs/selector.js";
@@ -8,8 +9,6 @@ import { examples } from "./options/help.js";
 import { parseDuration, refuse } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
 
-/** As `timeout` exits. */
-const TIMED_OUT = 124;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 function parseTimeout(text: string): number {

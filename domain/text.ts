@@ -17,6 +17,12 @@ export function checkName(text: string, path: string, maxLength = 253): void {
   checkLine(text, path, maxLength);
 }
 
+/** Such as "failed: exited with code 3". A cause such as "cancelled by ada" says it all by itself. */
+export function withCause(outcome: string, cause = ""): string {
+  if (cause.startsWith(`${outcome} by `)) return cause;
+  return cause ? `${outcome}: ${cause}` : outcome;
+}
+
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -1,8 +1,9 @@
+import { withCause } from "../../domain/text.js";
 import type { Job, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
-import type { Pod } from "../../gen/muster/v1/spec_pb.js";
+import type { Dependency, Pod } from "../../gen/muster/v1/spec_pb.js";
 import { details, table } from "../output/table.js";
-import { enumText, pairsText, shellWord } from "../output/text.js";
+import { bytesText, enumText, pairsText, shellWord } from "../output/text.js";
 import { spanText, timeText } from "../output/time.js";
 
 const MAX_NODES_NAMED = 3;
@@ -17,15 +18,19 @@ export function nodesText(run: Run | undefined): string {
   return names.slice(0, MAX_NODES_NAMED).join(",") + more;
 }
 
+function nameText({ name, arrayIndex }: Job): string {
+  return arrayIndex === undefined ? name : `${name}[${arrayIndex}]`;
+}
+
 export function jobTitle(job: Job): string {
-  return job.name ? `${job.id} (${job.name})` : job.id;
+  return nameText(job) ? `${job.id} (${nameText(job)})` : job.id;
 }
 
 /** Such as "running on node-1" or "failed: exited with code 3". */
 export function statusText(job: Job): string {
   const run = job.runs.at(-1);
   const state = stateText(job.state);
-  if (job.failure?.message) return `${state}: ${job.failure.message}`;
+  if (job.failure?.message) return withCause(state, job.failure.message);
   if (job.state === JobState.QUEUED && run?.failure) return `queued again: ${run.failure.message}`;
   if (job.state === JobState.SUCCEEDED && job.startTime) {
     return `${state} after ${spanText(job.startTime, job.endTime)}`;
@@ -47,7 +52,7 @@ export function runNotes(run: Run | undefined): string[] {
 export function jobTable(jobs: readonly Job[], withOwner: boolean, nowMs = Date.now()): string[] {
   return table(jobs, {
     ID: (job) => job.id,
-    NAME: (job) => job.name,
+    NAME: nameText,
     ...(withOwner && { OWNER: (job: Job) => job.owner }),
     QUEUE: (job) => job.queue,
     "JOB-SET": (job) => job.jobSet,
@@ -68,25 +73,33 @@ function commandsOf(pod: Pod): string[] {
   );
 }
 
-function runText(run: Run): string {
-  const outcome = run.failure?.message ?? (run.endTime ? "succeeded" : "in progress");
-  const time = run.startTime ? `, ${spanText(run.startTime, run.endTime)}` : "";
-  return `${run.attempt} on ${nodesText(run)}${time}: ${outcome}`;
+function dependencyText({ on }: Dependency): string {
+  return on.case === "jobSet" ? `job set ${on.value.name}` : `job ${on.value}`;
 }
 
-export function jobDetails(job: Job): string[] {
+function runText(run: Run, nowMs: number): string {
+  const outcome = run.failure?.message ?? (run.endTime ? "succeeded" : "in progress");
+  const time = run.startTime ? `, ${spanText(run.startTime, run.endTime, nowMs)}` : "";
+  const user = run.pods[0]?.start?.user;
+  const peak = Math.max(0, ...run.pods.map(({ exit }) => Number(exit?.peakMemoryBytes ?? 0)));
+  const memory = peak > 0 ? `, peak memory ${bytesText(peak)}` : "";
+  return `${run.attempt} on ${nodesText(run)}${user ? ` as ${user}` : ""}${time}${memory}: ${outcome}`;
+}
+
+export function jobDetails(job: Job, waits: readonly string[], nowMs: number): string[] {
   const pods = job.spec?.pods ?? [];
   const run = job.runs.at(-1);
   const tail = run?.pods[run.failure?.pod ?? 0]?.exit?.outputTail ?? "";
   return details({
     ID: job.id,
-    Name: job.name,
+    Name: nameText(job),
     Owner: job.owner,
     Queue: job.queue,
     "Job set": job.jobSet,
     Priority: job.priority,
     Class: job.spec?.priorityClass ?? "",
     State: statusText(job),
+    Waits: waits,
     "Exit code": job.exitCode ?? "",
     Submitted: timeText(job.submitTime),
     Started: timeText(job.startTime),
@@ -95,8 +108,11 @@ export function jobDetails(job: Job): string[] {
     Directory: pods[0]?.containers[0]?.workingDir ?? "",
     Pods: pods.length > 1 ? pods.length : "",
     Requests: [...new Set(pods.map((pod) => pairsText(pod.requests)))],
+    After: job.spec?.after.map(dependencyText) ?? "",
+    Retries: job.spec?.retries || "",
+    "Output file": [...new Set(run?.pods.map(({ start }) => start?.outputFile ?? ""))],
     Labels: pairsText(job.spec?.labels ?? {}),
-    Runs: job.runs.map(runText),
+    Runs: job.runs.map((each) => runText(each, nowMs)),
     Notes: runNotes(run),
     "Last output": tail.split("\n"),
   });

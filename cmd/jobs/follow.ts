@@ -7,6 +7,7 @@ import { printOutput } from "../output/job-output.js";
 import { note } from "../output/print.js";
 import { plural } from "../output/text.js";
 import { jobTitle, runNotes, stateText, statusText } from "./describe.js";
+import { WaitTeller } from "./waits.js";
 
 /** A server allows only so many streams on a connection. The output of further jobs waits its turn. */
 const MAX_OUTPUT_STREAMS = 100;
@@ -16,6 +17,8 @@ type Selector = Pick<JobSelector, "jobIds"> & Partial<Pick<JobSelector, "queue" 
 export interface FollowOptions {
   /** Whether to say on standard error what happens to each job. */
   readonly progress?: boolean;
+  /** Not even why a job waits. */
+  readonly quiet?: boolean;
   /** Whether to copy the jobs' output; with "labelled", each line says whose it is. */
   readonly output?: "plain" | "labelled";
   /** Which of a job's runs, among those there already are, to start the output at. */
@@ -28,8 +31,8 @@ export interface FollowOptions {
 }
 
 /** Jobs often share a name, and those submitted together differ only at the end of their ids. */
-function labelOf({ name, id }: Job): string {
-  return `${name || "job"}-${id.slice(-4)}`;
+function labelOf({ name, id, arrayIndex }: Job): string {
+  return `${name || "job"}-${arrayIndex ?? id.slice(-4)}`;
 }
 
 export function outputPrefix(job: Job, run: Run | undefined, labelled: boolean): (pod: number) => string {
@@ -130,7 +133,9 @@ export async function followJobs(
   const jobs = new Map<string, Job>();
   const followers = new Map<string, Follower>();
   const turn = takingTurns(MAX_OUTPUT_STREAMS);
+  const waits = options.quiet ? undefined : new WaitTeller(connection);
   const stop = (): void => {
+    waits?.stop();
     for (const follower of followers.values()) follower.stop();
   };
   options.signal?.addEventListener("abort", stop);
@@ -140,6 +145,7 @@ export async function followJobs(
       followers.set(job.id, follower);
       jobs.set(job.id, job);
       follower.update(job);
+      waits?.update(job);
       options.onChange?.(job);
     }
     await Promise.all([...followers.values()].map((follower) => follower.done));

@@ -1,8 +1,9 @@
 import { parseQuantity } from "../../domain/capacity/quantity.js";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { type Node, NodeState } from "../../gen/muster/v1/node_service_pb.js";
-import { table } from "../output/table.js";
+import { details, table } from "../output/table.js";
 import { bytesText, enumText, pairsText } from "../output/text.js";
+import { timeText } from "../output/time.js";
 
 function amountText(resource: string, quantity = "0"): string {
   const amount = Number(parseQuantity(quantity)?.nanos ?? 0n) / 1e9;
@@ -31,6 +32,31 @@ export function nodeTable(nodes: readonly Node[]): string[] {
     CPU: (node) => useText(node, CPU),
     MEMORY: (node) => useText(node, MEMORY),
     GPUS: (node) => useText(node, GPU),
+    ENFORCEMENT: ({ spec }) => spec?.enforcement ?? "",
     LABELS: ({ spec }) => pairsText(spec?.labels ?? {}),
+  });
+}
+
+export function nodeDetails(node: Node): string[] {
+  const { spec } = node;
+  if (!spec) return [];
+  return details({
+    Name: spec.name,
+    Cluster: node.cluster,
+    Host: spec.host,
+    State: stateOf(node),
+    Reason: node.reason,
+    [`${enumText(NodeState[node.state]).replace(/^./, (first) => first.toUpperCase())} since`]: timeText(
+      node.changeTime,
+    ),
+    Leaves: timeText(spec.leaveTime),
+    Executor: spec.executor,
+    Enforcement: spec.enforcement,
+    Accelerator: spec.accelerator,
+    Slice: spec.slice,
+    Resources: Object.keys(spec.resources).map((name) => `${name} ${useText(node, name)}`),
+    Labels: pairsText(spec.labels),
+    Taints: spec.taints.map(({ key, value, effect }) => `${key}=${value}:${effect}`),
+    Jobs: node.jobIds,
   });
 }

@@ -1,4 +1,6 @@
 import { Command, Option } from "@commander-js/extra-typings";
+import { ConnectError } from "@connectrpc/connect";
+import { BadFieldSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { type Connection, connect } from "../../infra/client/connection.js";
 import { resolveTarget } from "../../infra/client/target.js";
 import { note } from "../output/print.js";
@@ -12,6 +14,24 @@ export interface ClientOptions {
 }
 
 const GROUP = "Client options:";
+
+/** The flags behind requests' fields. Someone who typed a flag has never heard of the field. */
+const FLAGS = new Map([
+  ["at", "--at"],
+  ["afterPosition", "--after"],
+  ["filter.kinds", "--kind"],
+  ["startTime", "--since"],
+  ["endTime", "--until"],
+  ["priority", "--priority"],
+  ["reason", "--reason"],
+  ["queue.priorityFactor", "--priority-factor"],
+]);
+
+function inUsersTerms(error: unknown): unknown {
+  const [field] = error instanceof ConnectError ? error.findDetails(BadFieldSchema) : [];
+  const flag = field && FLAGS.get(field.path);
+  return flag ? new Error(`${flag}: ${field.problem}`) : error;
+}
 
 /** A command that calls a server. */
 export function clientCommand(name: string) {
@@ -44,6 +64,8 @@ export async function withConnection<T>(
   const connection = connectionOf(options);
   try {
     return await work(connection);
+  } catch (error) {
+    throw inUsersTerms(error);
   } finally {
     connection.close();
   }

@@ -3,7 +3,8 @@ import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { Option } from "@commander-js/extra-typings";
 import { type Moment, MomentSchema } from "../../gen/muster/v1/moment_pb.js";
 import { TIME_HINT, timeOf } from "../../infra/client/times.js";
-import { msOf } from "../output/time.js";
+import { Misuse } from "../failure.js";
+import { msOf, timeText } from "../output/time.js";
 import { refuse, wholeNumber } from "./parsers.js";
 
 export const parsePosition = wholeNumber(0, Number.MAX_SAFE_INTEGER);
@@ -26,4 +27,15 @@ export function atOption(description = "as it was then") {
     "--at <time|position>",
     `${description}: "2h ago", "2026-03-01 03:12", or a position from "muster audit"`,
   ).argParser(parseMoment);
+}
+
+export function requireInOrder({
+  since,
+  until,
+}: {
+  readonly since?: Timestamp;
+  readonly until?: Timestamp;
+}): void {
+  if (since && until && msOf(since) > msOf(until))
+    throw new Misuse(`--since (${timeText(since)}) is later than --until (${timeText(until)})`);
 }

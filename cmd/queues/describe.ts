@@ -24,6 +24,8 @@ export function queueTable(queues: readonly QueueStatus[]): string[] {
     FACTOR: ({ queue }) => queue?.priorityFactor ?? "",
     QUEUED: (status) => status.queuedJobs,
     ACTIVE: (status) => status.activeJobs,
+    SHARE: ({ share }) => percentText(share),
+    "FAIR-SHARE": ({ fairShare }) => (fairShare > 0 ? percentText(fairShare) : ""),
     LIMITS: ({ queue }) => limitsText(queue?.resourceLimits),
   });
 }
@@ -40,6 +42,11 @@ export function queueDetails(status: QueueStatus): string[] {
     "Priority factor": queue.priorityFactor,
     "Queued jobs": status.queuedJobs,
     "Active jobs": status.activeJobs,
+    Holds: pairsText(status.allocated),
+    Share:
+      status.fairShare > 0
+        ? `${percentText(status.share)}, against a fair share of ${percentText(status.fairShare)}`
+        : "",
     Limits: [limitsText(queue.resourceLimits), ...classLimits],
     Owners: queue.userOwners.join(", "),
     "Group owners": queue.groupOwners.join(", "),

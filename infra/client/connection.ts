@@ -36,6 +36,8 @@ class FailoverConnection implements Connection {
   /** Whether a server has been seen. If none has, the address is more likely wrong than the server away. */
   private reached = false;
   private closed = false;
+  /** Calls that wait out one outage together speak of it once. */
+  private notified = false;
 
   readonly transport: Transport = {
     unary: (method, signal, timeoutMs, header, input, values) =>
@@ -66,7 +68,8 @@ class FailoverConnection implements Connection {
   }
 
   notify(message: string): void {
-    this.options.notify?.(message);
+    if (!this.notified) this.options.notify?.(message);
+    this.notified = true;
   }
 
   close(): void {
@@ -74,7 +77,7 @@ class FailoverConnection implements Connection {
     for (const endpoint of this.endpoints) endpoint.close();
   }
 
-  private async call<T>(
+  private async call<T extends object>(
     signal: AbortSignal | undefined,
     header: HeadersInit,
     send: (endpoint: Endpoint, headers: Headers) => Promise<T>,
@@ -83,6 +86,7 @@ class FailoverConnection implements Connection {
     try {
       const response = await send(endpoint, headers);
       this.reached = true;
+      if (!("stream" in response && response.stream)) this.notified = false;
       return response;
     } catch (error) {
       throw this.failed(endpoint, signal, error);
@@ -119,7 +123,10 @@ class FailoverConnection implements Connection {
 
   private async *watch<T>(endpoint: Endpoint, signal: AbortSignal | undefined, messages: AsyncIterable<T>) {
     try {
-      yield* messages;
+      for await (const message of messages) {
+        this.notified = false;
+        yield message;
+      }
     } catch (error) {
       throw this.failed(endpoint, signal, error);
     }

@@ -17,6 +17,10 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
   [/CERT_ALTNAME/, "its certificate is for another name"],
   [/wrong version number/, "it does not speak TLS"],
   [/Protocol error|HTTP 404|content.type/, STRANGER],
+  [
+    /http\/2|ECONNRESET|EPIPE|GOAWAY|premature|aborted|missing (status|trailer)|session/i,
+    "the connection was lost",
+  ],
 ];
 
 function ignore(): void {}

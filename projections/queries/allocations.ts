@@ -22,6 +22,7 @@ export interface Allocation {
 }
 
 const PAGE_POSITIONS = 10_000;
+const PAGE_JOBS = 1_000;
 
 const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests,
   held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
@@ -56,6 +57,22 @@ export function* allocationsDuring(views: Views, start: number, end: number): Ge
        WHERE from_position > ? AND from_position <= ?`,
       after,
       Math.min(after + PAGE_POSITIONS, end),
+    );
+  }
+}
+
+/** As `allocationsDuring`, for some rows of `jobs`. */
+export function* allocationsOf(
+  views: Views,
+  jobs: readonly number[],
+  start: number,
+  end: number,
+): Generator<Allocation[]> {
+  for (let index = 0; index < jobs.length; index += PAGE_JOBS) {
+    yield views.all<Allocation>(
+      `${COLUMNS} FROM jobs CROSS JOIN allocations AS held USING (job) WHERE job IN (SELECT value FROM json_each(:jobs))
+       AND from_position <= :end AND coalesce(to_position > :start, true)`,
+      { jobs: JSON.stringify(jobs.slice(index, index + PAGE_JOBS)), start, end },
     );
   }
 }

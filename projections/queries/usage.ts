@@ -9,7 +9,7 @@ import {
   UsageSchema,
 } from "../../gen/muster/v1/usage_service_pb.js";
 import type { Views } from "../views.js";
-import { type Allocation, allocationsDuring, requestsReader } from "./allocations.js";
+import { type Allocation, allocationsDuring, allocationsOf, requestsReader } from "./allocations.js";
 import { countJobs, type Visibility } from "./jobs.js";
 import { positionAtTime } from "./moments.js";
 import { listQueues } from "./queues.js";
@@ -26,11 +26,14 @@ export interface UsageFilter {
   readonly queue: string;
   readonly owner: string;
   readonly grouping: UsageGrouping;
+  /** Rows of `jobs`. */
+  readonly jobs?: readonly number[] | undefined;
   readonly visibleTo?: Visibility | undefined;
 }
 
-function pagesOf(views: Views, { startMs, endMs }: Period): Iterable<Allocation[]> {
-  return allocationsDuring(views, positionAtTime(views, startMs), positionAtTime(views, endMs));
+function pagesOf(views: Views, { startMs, endMs }: Period, jobs?: readonly number[]): Iterable<Allocation[]> {
+  const [start, end] = [positionAtTime(views, startMs), positionAtTime(views, endMs)];
+  return jobs ? allocationsOf(views, jobs, start, end) : allocationsDuring(views, start, end);
 }
 
 function overlapMs({ fromMs, toMs }: Allocation, { startMs, endMs }: Period): number {
@@ -51,7 +54,7 @@ const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 export function* sumUsage(views: Views, period: Period, filter: UsageFilter): Generator<void, Usage[]> {
   const read = requestsReader();
   const groups = new Map<string, { queue: string; owner: string; runs: number; sums: Map<string, number> }>();
-  for (const page of pagesOf(views, period)) {
+  for (const page of pagesOf(views, period, filter.jobs)) {
     const runs = new Set<number>();
     for (const held of page) {
       if (!selects(filter, held)) continue;

@@ -1,3 +1,4 @@
+import { withCause } from "../../domain/text.js";
 import type { JobEvent, QueueEvent } from "../../gen/muster/v1/job_events_pb.js";
 import { type Failure, JobState } from "../../gen/muster/v1/run_pb.js";
 import { someNodes } from "./capacity.js";
@@ -28,7 +29,10 @@ function whatHappened(kind: JobEvent["kind"]): string {
     case "runEnded":
       return `run ended${kind.value.requeued ? " and the job is queued again" : ""}${because(kind.value.failure)}`;
     case "jobEnded":
-      return `${JobState[kind.value.state]?.toLowerCase().replace("_", " ")}${because(kind.value.failure)}`;
+      return withCause(
+        `${JobState[kind.value.state]}`.toLowerCase().replace("_", " "),
+        kind.value.failure?.message,
+      );
     case undefined:
       return "";
   }

@@ -1,4 +1,4 @@
-import { counted } from "../../domain/text.js";
+import { counted, withCause } from "../../domain/text.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { someNodes } from "./capacity.js";
@@ -26,7 +26,7 @@ export function standingOf({ state, failure, runs }: Job): string {
     case JobState.FAILED:
       return `It failed: ${failure?.message}.`;
     case JobState.CANCELLED:
-      return `It was cancelled: ${failure?.message}.`;
+      return `It was ${withCause("cancelled", failure?.message)}.`;
     case JobState.HANDED_OVER:
       return "It was handed over to a cluster with its own scheduler.";
     default:

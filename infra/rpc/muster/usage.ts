@@ -7,6 +7,7 @@ import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import { type Period, shareHistory, sumUsage } from "../../../projections/queries/usage.js";
 import type { Core } from "../../cell.js";
 import { visibleTo } from "../../operations/visibility.js";
+import { watchable } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../door.js";
 
 const DEFAULT_HISTORY_MS = 3_600_000;
@@ -39,11 +40,16 @@ export function usageService(core: Core): Service {
     { getUsage: "user", getShareHistory: "user" },
     {
       async getUsage(request, context) {
+        const caller = callerOf(context);
         const { period, filter } = await core.query((views) => {
           requireKnownQueue(views, request.queue);
           return {
             period: periodOf(request, () => firstStamp(views)?.timeMs ?? 0),
-            filter: { ...request, visibleTo: visibleTo(views, callerOf(context)) },
+            filter: {
+              ...request,
+              jobs: request.jobs && watchable(views, caller, request.jobs).rows.map(({ job }) => job),
+              visibleTo: visibleTo(views, caller),
+            },
           };
         });
         const rows = await inTurns(sumUsage(core.views, period, filter), context.signal);

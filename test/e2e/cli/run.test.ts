@@ -83,6 +83,7 @@ describeBackEnds("muster run", (backEnd) => {
     await muster.restart("SIGKILL");
     muster.write("restarted", "");
     expect(await run.exited).toMatchObject({ code: 7, stdout: "before\nafter\n" });
+    expect(run.stderr.match(/Waiting for the server.*/g)).toEqual([expect.not.stringMatching(/http\/2/i)]);
     await audit.printed("jobEnded");
     expect((await audit.stop()).stdout.trimEnd()).toBe(
       await muster.ok(["audit", "--json", "--job-set", "crash"]),

@@ -1,0 +1,58 @@
+import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
+import {
+  JobService,
+  PlanJobsResponseSchema,
+  type SubmitJobsRequest,
+} from "../../gen/muster/v1/job_service_pb.js";
+import type { Connection } from "../../infra/client/connection.js";
+import { retrying } from "../../infra/client/retry.js";
+import { note, show } from "../output/print.js";
+import { details } from "../output/table.js";
+import { percentText, plural } from "../output/text.js";
+
+/** All that follows the summary, indented. */
+export function explanationLines(explanation: Explanation): string[] {
+  const { holds, placeInQueue, readyJobs, share, fairShare, nodeCount, rejections } = explanation;
+  const waits = holds.length > 0;
+  const rejected = rejections.reduce((sum, { nodes }) => sum + nodes, 0);
+  const nodes = [
+    ...rejections.map(({ nodes, message }) => `${nodes} ${message}`),
+    rejected < nodeCount ? `${nodeCount - rejected} with room for one of its pods` : "",
+  ];
+  const fields = details({
+    Also: holds.slice(1).map(({ message }) => message),
+    Place: placeInQueue > 0 ? `${placeInQueue} of ${plural(readyJobs, "ready job")} in its queue` : "",
+    Share:
+      waits && fairShare > 0
+        ? `its queue holds ${percentText(share)}, and its fair share is ${percentText(fairShare)}`
+        : "",
+    Nodes: waits ? nodes : "",
+  });
+  return [...fields, ...explanation.details].map((line) => `  ${line}`);
+}
+
+/** Jobs in a row that have one explanation share its lines. */
+function planLines(plans: readonly Explanation[], title: (index: number) => string): string[] {
+  const runs: { first: number; count: number; lines: string[] }[] = [];
+  for (const [index, plan] of plans.entries()) {
+    const [lines, last] = [[plan.summary, ...explanationLines(plan)], runs.at(-1)];
+    if (last?.lines.join("\n") === lines.join("\n")) last.count++;
+    else runs.push({ first: index, count: 1, lines });
+  }
+  return runs.flatMap(({ first, count, lines: [summary, ...rest] }) => [
+    `${title(first)}${count > 1 ? ` and the next ${count - 1}` : ""}: ${summary}`,
+    ...rest,
+  ]);
+}
+
+export async function dryRun(
+  connection: Connection,
+  request: Partial<Pick<SubmitJobsRequest, "jobs" | "queues">>,
+  options: { readonly json?: boolean },
+  title: (index: number) => string,
+): Promise<void> {
+  const plan = await retrying(connection, () => connection.client(JobService).planJobs(request));
+  show(options, PlanJobsResponseSchema, plan, ({ jobs }) => planLines(jobs, title));
+  const starting = plan.jobs.filter(({ placement }) => placement.length > 0).length;
+  note(`${starting} of ${plural(plan.jobs.length, "job")} would start now. Nothing was stored.`);
+}

@@ -1,0 +1,88 @@
+import { Option } from "@commander-js/extra-typings";
+import { CPU, GPU, MEMORY, STORAGE } from "../domain/capacity/resources.js";
+import {
+  GetUsageResponseSchema,
+  type Usage,
+  UsageGrouping,
+  UsageService,
+} from "../gen/muster/v1/usage_service_pb.js";
+import { retrying } from "../infra/client/retry.js";
+import { selectingCommand } from "./jobs/selector.js";
+import { withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseTime, requireInOrder } from "./options/moment.js";
+import { parseName } from "./options/parsers.js";
+import { csv } from "./output/csv.js";
+import { note, show } from "./output/print.js";
+import { type Columns, table } from "./output/table.js";
+import { timeText } from "./output/time.js";
+
+const GIB = 2 ** 30;
+const GROUPINGS = { queue: UsageGrouping.QUEUE, user: UsageGrouping.OWNER };
+
+function resourceColumn(resource: string, digits: number): [string, (row: Usage) => string] {
+  const inBytes = resource === MEMORY || resource === STORAGE || resource.startsWith("hugepages-");
+  const name = `${resource === GPU ? "gpu" : resource}${inBytes ? "-gib" : ""}-hours`;
+  return [
+    resource === "gpu" ? `other-${name}` : name,
+    (row) => ((row.resourceHours[resource] ?? 0) / (inBytes ? GIB : 1)).toFixed(digits),
+  ];
+}
+
+function columnsOf(rows: readonly Usage[], by: string | undefined, digits: number): Columns<Usage> {
+  const others = rows.flatMap(({ resourceHours }) => Object.keys(resourceHours)).sort();
+  const resources = [...new Set([CPU, MEMORY, GPU, ...others])];
+  return {
+    ...(by !== "user" && { queue: (row: Usage) => row.queue }),
+    ...(by !== "queue" && { user: (row: Usage) => row.owner }),
+    runs: (row) => row.runs,
+    ...Object.fromEntries(resources.map((resource) => resourceColumn(resource, digits))),
+  };
+}
+
+function usageTable(rows: readonly Usage[], by: string | undefined): string[] {
+  const columns = Object.entries(columnsOf(rows, by, 2)).map(([name, cell]) => [name.toUpperCase(), cell]);
+  return table(rows, Object.fromEntries(columns));
+}
+
+export const command = selectingCommand("usage", "only this queue")
+  .description("Sum the resource hours that jobs have held, by queue and user.")
+  .option(
+    "--since <time>",
+    'from this time (default: "30d ago", unless jobs or --until are given)',
+    parseTime,
+  )
+  .option("--until <time>", "up to this time (default: now)", parseTime)
+  .option("--user <name>", "only this user's jobs", parseName)
+  .addOption(
+    new Option("--by <column>", "a row for each queue, or for each user").choices(["queue", "user"] as const),
+  )
+  .addOption(new Option("--csv", "print CSV").conflicts("json"))
+  .addHelpText(
+    "after",
+    examples([
+      ["muster usage --since 2026-03 --until 2026-04 --by user --csv", "who used what in March"],
+      "muster usage --job-set sweep",
+    ]),
+  )
+  .action((jobIds, options) =>
+    withConnection(options, async (connection) => {
+      requireInOrder(options);
+      const { queue, jobSet, by, until } = options;
+      const jobs = jobIds?.length || jobSet ? { jobIds, queue, jobSet } : undefined;
+      const startTime = options.since ?? (jobs || until ? undefined : parseTime("30d ago"));
+      const request = {
+        jobs,
+        queue,
+        owner: options.user,
+        startTime,
+        endTime: until,
+        grouping: by && GROUPINGS[by],
+      };
+      const usage = await retrying(connection, () => connection.client(UsageService).getUsage(request));
+      if (!options.json) note(`From ${timeText(usage.startTime)} to ${timeText(usage.endTime)}:`);
+      show(options, GetUsageResponseSchema, usage, ({ rows }) =>
+        options.csv ? csv(rows, columnsOf(rows, by, 6)) : usageTable(rows, by),
+      );
+    }),
+  );
