@@ -89,7 +89,9 @@ async function stopAgent(agent: Agent, connection: Connection): Promise<void> {
     if (!job) return;
     if (job.state === JobState.FAILED) note(`Job ${jobTitle(job)} ${statusText(job)}`);
     if (job.state === JobState.QUEUED)
-      note(`Job ${jobTitle(job)} was stopped and queued again: the next "muster dev" runs it from the start.`);
+      note(
+        `Job ${jobTitle(job)} was stopped and queued again: the next "muster dev" runs it from the start.`,
+      );
   }
 }
 

@@ -49,7 +49,10 @@ describeBackEnds("muster dev", (backEnd) => {
     const id = await muster.submit("sh -c 'echo $PPID'; exec sleep 600");
     const pid = Number(await eventually(async () => (await muster.output(id)) || undefined));
     expect(isAlive(pid)).toBe(true);
-    expect(await muster.server.stop("SIGINT")).toMatchObject({ code: 0, stderr: expect.stringContaining(`${id} was stopped and queued again`) });
+    expect(await muster.server.stop("SIGINT")).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining(`${id} was stopped and queued again`),
+    });
     await eventually(() => !isAlive(pid));
   });
 });

@@ -15,7 +15,8 @@ echo run >> runs/$MUSTER_INDEX
 until [ $MUSTER_INDEX -lt 30 ] || [ -e restarted ]; do sleep 0.5; done
 case $MUSTER_INDEX in ${FLAKY.join("|")}) test -e mended;; esac`;
 
-const detach = (flags, script) => muster.ok(["run", "-d", "--cpu", "10m", ...flags, "--", "sh", "-c", script]);
+const detach = (flags, script) =>
+  muster.ok(["run", "-d", "--cpu", "10m", ...flags, "--", "sh", "-c", script]);
 const runsOf = (index) => readFileSync(muster.path("runs", String(index)), "utf8").split("\n").length - 1;
 
 async function mostAtOnce(jobSet) {
@@ -30,27 +31,38 @@ async function mostAtOnce(jobSet) {
 test("three commands run a pipeline through a restart, and retry reruns only what failed", async () => {
   await muster.startAgent();
   const prepare = await detach([], PREPARE);
-  const trials = (await detach(["--array", `0-${TRIALS - 1}%20`, "--job-set", "sweep", "--after", prepare], TRIAL)).split("\n");
+  const trials = (
+    await detach(["--array", `0-${TRIALS - 1}%20`, "--job-set", "sweep", "--after", prepare], TRIAL)
+  ).split("\n");
   const summary = await detach(["--after", "sweep"], "ls runs | wc -l");
   expect(trials).toHaveLength(TRIALS);
   expect(await muster.ok(["explain", summary])).toContain('200 jobs of job set "sweep" must succeed first');
 
   muster.write("go", "");
   await eventually(() => readdirSync(muster.path("runs")).length === 50);
-  expect(await muster.ok(["jobs", trials[TRIALS - 1]])).toMatch(/Waits: +its array runs at most 20 jobs at once/);
+  expect(await muster.ok(["jobs", trials[TRIALS - 1]])).toMatch(
+    /Waits: +its array runs at most 20 jobs at once/,
+  );
   await muster.restart("SIGKILL");
   muster.write("restarted", "");
 
   const waited = await muster.cli(["wait", "--job-set", "sweep"]);
-  expect(waited).toMatchObject({ code: 1, stderr: expect.stringContaining("200 jobs: 198 succeeded, 2 failed") });
+  expect(waited).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("200 jobs: 198 succeeded, 2 failed"),
+  });
   const cancelled = await muster.untilState(summary, JobState.CANCELLED);
   expect(cancelled.failure.message).toBe(`it depends on job ${trials[FLAKY[0]]}, which failed`);
 
   muster.write("mended", "");
-  expect(await muster.ok(["retry", "--failed", "--job-set", "sweep"])).toBe(FLAKY.map((index) => trials[index]).join("\n"));
+  expect(await muster.ok(["retry", "--failed", "--job-set", "sweep"])).toBe(
+    FLAKY.map((index) => trials[index]).join("\n"),
+  );
   expect(await muster.ok(["retry", summary])).toBe(summary);
   expect((await muster.ok(["logs", "-f", summary])).trim()).toBe(String(TRIALS));
   await muster.ok(["wait", "--job-set", "sweep"]);
-  expect(trials.map((_, index) => runsOf(index))).toEqual(trials.map((_, index) => (FLAKY.includes(index) ? 2 : 1)));
+  expect(trials.map((_, index) => runsOf(index))).toEqual(
+    trials.map((_, index) => (FLAKY.includes(index) ? 2 : 1)),
+  );
   expect(await mostAtOnce("sweep")).toBe(20);
 });

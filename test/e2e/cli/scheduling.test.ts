@@ -5,7 +5,7 @@ import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import { useMuster } from "../../support/muster.js";
 
 const muster = useMuster();
-beforeAll(() => muster.startAgent());
+beforeAll(() => muster.startAgent({ args: ["--ignore-images"] }));
 
 const jobFile = (cpu, memory) => `queue: default
 jobSetId: file
@@ -43,9 +43,21 @@ test("a dry run says where each job would go, warns of likely mistakes, and stor
   const files = [muster.write("small.yaml", jobFile(1, 64)), muster.write("large.yaml", jobFile(9, "1Gi"))];
   const { code, stdout, stderr } = await muster.cli(["submit", "--dry-run", ...files]);
   expect(code).toBe(0);
-  expect(stdout).toMatch(/small\.yaml:\d.*would start now on local\/node-1.*\n.*large\.yaml:\d.*would wait.*asks for 9/);
+  expect(stdout).toMatch(
+    /small\.yaml:\d.*would start now on local\/node-1.*\n.*large\.yaml:\d.*would wait.*asks for 9/,
+  );
   expect(stderr).toMatch(/warning: .*small\.yaml.*64 bytes of memory/);
-  const odd = await muster.cli(["run", "--dry-run", "--resource", "gpu=1", "--gang", "2", "--spread", "--", "echo hi"]);
+  const odd = await muster.cli([
+    "run",
+    "--dry-run",
+    "--resource",
+    "gpu=1",
+    "--gang",
+    "2",
+    "--spread",
+    "--",
+    "echo hi",
+  ]);
   expect(odd.stderr).toMatch(/"gpu" is a resource of its own.*\n.*try sh -c 'echo hi'/);
   expect((await muster.jobs.listJobs({ jobSet: "file" })).jobs).toEqual([]);
 });
@@ -54,7 +66,16 @@ test("a cordoned queue starts nothing, and a class can be set and used", async (
   await muster.ok(["priority-class", "set", "urgent", "--priority", "2000"]);
   expect(await muster.ok(["priority-class", "list"])).toMatch(/^NAME.*\nurgent +2000 +no\n/);
   await muster.ok(["queue", "cordon", "default"]);
-  const run = muster.spawn(["run", "--priority-class", "urgent", "--array", "3,5", "--", "printenv", "MUSTER_INDEX"]);
+  const run = muster.spawn([
+    "run",
+    "--priority-class",
+    "urgent",
+    "--array",
+    "3,5",
+    "--",
+    "printenv",
+    "MUSTER_INDEX",
+  ]);
   await run.printed('queue "default" is cordoned');
   await muster.ok(["queue", "uncordon", "default"]);
   const { code, stdout, stderr } = await run.exited;
