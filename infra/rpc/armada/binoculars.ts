@@ -1,6 +1,8 @@
 import { invalid, Refusal } from "../../../domain/refusal.js";
+import { setDraining } from "../../../domain/workflows/drain.js";
 import { Binoculars } from "../../../gen/armada/binoculars_pb.js";
 import { readJob } from "../../../projections/queries/jobs.js";
+import { requireNode } from "../../../projections/queries/nodes.js";
 import type { Cell } from "../../cell.js";
 import { readOutput } from "../../operations/read-output.js";
 import { watchableJob } from "../../operations/visibility.js";
@@ -11,8 +13,16 @@ import { stampLines } from "./log-lines.js";
 export function binocularsService(cell: Cell): Service {
   return service(
     Binoculars,
-    { logs: "user" },
+    { logs: "user", cordon: "admin" },
     {
+      async cordon({ nodeName: name }, context) {
+        const { cluster } = await cell.query((views) => requireNode(views, "", required(name, "nodeName")));
+        const drain = { node: { cluster, name }, draining: true, reason: "cordoned", evict: false };
+        await cell.engine.execute(callerOf(context), (state, { caller }) =>
+          setDraining(state, caller, drain),
+        );
+        return {};
+      },
       async logs({ jobId, podNumber: pod, sinceTime, logOptions }, context) {
         const caller = callerOf(context);
         if (pod < 0) throw invalid("podNumber", `${pod} is negative`);

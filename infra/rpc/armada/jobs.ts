@@ -8,6 +8,7 @@ import { listQueues } from "../../../projections/queries/queues.js";
 import { jobOfRun } from "../../../projections/queries/runs.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../cell.js";
+import { jobFor } from "../../operations/secrecy.js";
 import { visibleTo, watchableJob } from "../../operations/visibility.js";
 import { callerOf, type Service, service } from "../door.js";
 import { required } from "./common.js";
@@ -82,7 +83,9 @@ export function jobsService(core: Core): Service {
           };
         }),
       getJobDetails: async (request, context) => ({
-        jobDetails: await forJobs(request.jobIds, context, (story) => toJobDetails(story, request)),
+        jobDetails: await forJobs(request.jobIds, context, (story) =>
+          toJobDetails({ ...story, job: jobFor(callerOf(context), story.job) }, request),
+        ),
       }),
       getJobErrors: async ({ jobIds }, context) => ({
         jobErrors: await forJobs(jobIds, context, ({ job }) => errorText(job)),

@@ -75,10 +75,7 @@ describe("with a token", () => {
     const today = await descriptorsOf(TODAY, ["submit", "event", "job", "binoculars"]);
     const old = await descriptorsOf(OLD, ["submit"]);
     const theirs = [
-      ...factsOf(
-        ours.map(({ typeName }) => today.getService(typeName)),
-        ({ name }) => name !== "Cordon",
-      ),
+      ...factsOf(ours.map(({ typeName }) => today.getService(typeName))),
       ...factsOf([old.getService(Submit.typeName)], ({ name }) => name === "GetQueueInfo"),
       ...["api.IngressType.IngressOf2021 = 1", "api.IngressType.NodePortOf2021 = -1"],
     ];
