@@ -116,6 +116,7 @@ export const command = clientCommand("run")
   .option("--gpus <count>", "GPUs", parseCount)
   .option("--resource <name=quantity>", "any other resource; repeat for more", collectQuantities)
   .option("--cluster <name>", "run only in this cluster", parseName)
+  .option("--reservation <name>", "run inside this reservation, in its queue", parseName)
   .option("--selector <key=value>", "run only on nodes with this label; repeat for more", collectPairs)
   .addHelpText(
     "after",

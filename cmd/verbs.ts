@@ -24,6 +24,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   Manage: [
     ["queue", "Create, list and change queues", () => import("./queue.js")],
     ["priority-class", "List and set priority classes", () => import("./priority-class.js")],
+    ["reservation", "Reserve slices of accelerators, and reset them", () => import("./reservation.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
   ],
   "Sign in": [

@@ -4,6 +4,7 @@ import { AgentHub } from "./effects/agent-hub.js";
 import { afterRealTime } from "./engine/alarm.js";
 import type { Election } from "./engine/election.js";
 import { Engine, type EngineSurroundings } from "./engine/engine.js";
+import { keepReservationTime } from "./effects/reservation-clock.js";
 import { openReadModels, type ReadModels } from "./engine/read-models.js";
 import { type SnapshotOptions, Snapshots } from "./engine/snapshots/snapshots.js";
 import type { Watermark } from "./engine/watermark.js";
@@ -68,6 +69,7 @@ export async function openCell(options: CellOptions): Promise<Cell> {
   );
   const { engine } = core;
   const agents = new AgentHub(core, options.leaseTimeoutMs);
+  keepReservationTime(engine);
 
   async function close(): Promise<void> {
     agents.close();

@@ -4,6 +4,8 @@ import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
 import type { Projection } from "./projection.js";
 import { queuesProjection } from "./queues.js";
+import { reservationOperationsProjection } from "./reservation-operations.js";
+import { reservationsProjection } from "./reservations.js";
 import { runsProjection } from "./runs.js";
 import { tokensProjection } from "./tokens.js";
 
@@ -14,6 +16,8 @@ export const PROJECTIONS: readonly Projection[] = [
   allocationsProjection,
   runsProjection,
   queuesProjection,
+  reservationsProjection,
+  reservationOperationsProjection,
   tokensProjection,
   nodesProjection,
 ];

@@ -3,7 +3,8 @@ import { existsSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { root } from "./tools.mjs";
 
-const VERBS = "run submit jobs logs watch wait cancel reprioritize retry explain queue node audit usage";
+const VERBS =
+  "run submit jobs logs watch wait cancel reprioritize retry explain queue reservation node audit usage";
 const INLINED = /^@(bufbuild|connectrpc)\//;
 const NOTICE = "// Includes protobuf-es (Apache-2.0 and BSD-3-Clause) and connect-es (Apache-2.0).";
 const outdir = join(root, "dist/cmd");

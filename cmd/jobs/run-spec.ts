@@ -12,6 +12,7 @@ export interface RunOptions {
   readonly jobSet?: string;
   readonly priority?: number;
   readonly cluster?: string;
+  readonly reservation?: string;
   readonly selector?: Record<string, string>;
   readonly label?: Record<string, string>;
   readonly image?: string;
@@ -94,6 +95,7 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     pods: Array<Pod>(options.gang ?? 1).fill(podOf(command, options, caller)),
     labels: options.label,
     cluster: options.cluster,
+    reservation: options.reservation,
     priorityClass: options.priorityClass,
     spread: options.spread,
     retries: options.retries,

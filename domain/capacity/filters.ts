@@ -4,7 +4,7 @@ import type { NodeRequirement, NodeTerm, Toleration } from "../../gen/muster/v1/
 import type { Resources } from "./resources.js";
 import type { Node } from "./state.js";
 
-const HOSTNAME_LABEL = "kubernetes.io/hostname";
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
 
 /** What one pod needs of a node. */
 export interface Demand {

@@ -1,6 +1,8 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import type { Context, Draft } from "../decision.js";
 import { settle } from "../jobs/settle.js";
+import { endReservations } from "./reserving/endings.js";
+import { provision } from "./reserving/provision.js";
 import { schedule } from "./scheduling/schedule.js";
 import type { State } from "./state.js";
 
@@ -25,6 +27,6 @@ const settleDoomed: Chore = function* ({ jobs }) {
   for (const job of jobs.doomed) yield settle(job);
 };
 
-export const REACTIONS: readonly Reaction[] = [settleJob];
+export const REACTIONS: readonly Reaction[] = [settleJob, endReservations];
 
-export const CHORES: readonly Chore[] = [settleDoomed, schedule];
+export const CHORES: readonly Chore[] = [settleDoomed, provision, schedule];

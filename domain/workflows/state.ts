@@ -5,6 +5,8 @@ import { type Capacity, createCapacity } from "../capacity/state.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
+import { evolveReservations } from "../reservations/evolve.js";
+import { createReservations, type Reservations } from "../reservations/state.js";
 
 /**
  * What the writer decides from: live things only.
@@ -14,13 +16,19 @@ export interface State {
   readonly access: Access;
   readonly capacity: Capacity;
   readonly jobs: Jobs;
+  readonly reservations: Reservations;
 }
 
 export function createState(): State {
-  return { access: createAccess(), capacity: createCapacity(), jobs: createJobs() };
+  return {
+    access: createAccess(),
+    capacity: createCapacity(),
+    jobs: createJobs(),
+    reservations: createReservations(),
+  };
 }
 
-export function evolve(state: State, { area, actor }: Event): void {
+export function evolve(state: State, { area, actor, time }: Event): void {
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
@@ -33,6 +41,9 @@ export function evolve(state: State, { area, actor }: Event): void {
       break;
     case "queues":
       evolveQueues(state.jobs, area.value);
+      break;
+    case "reservations":
+      evolveReservations(state.reservations, state.capacity, state.jobs.queues, area.value, time);
       break;
     case "jobs":
       evolveJobs(state.jobs, state.capacity, area.value, actor);

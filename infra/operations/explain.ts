@@ -3,6 +3,7 @@ import type { Caller } from "../../domain/access/caller.js";
 import type { Submission } from "../../domain/jobs/submit.js";
 import { explainWait } from "../../domain/workflows/explaining/explain.js";
 import { planJobs } from "../../domain/workflows/explaining/plan.js";
+import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { type Explanation, ExplanationSchema } from "../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { readJob } from "../../projections/queries/jobs.js";
@@ -35,6 +36,7 @@ export async function plan(core: Core, caller: Caller, submission: Submission): 
   await resolveDependencies(core, caller, submission);
   return core.engine.execute(caller, (state, context) => {
     const failedDependencies = failedDependenciesIn(core.views, state, context);
-    return { events: [], result: planJobs(state, context, { ...submission, failedDependencies }) };
+    const jobs = intoReservations(state, caller, submission.jobs);
+    return { events: [], result: planJobs(state, context, { ...submission, jobs, failedDependencies }) };
   });
 }

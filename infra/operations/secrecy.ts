@@ -51,12 +51,19 @@ function submissionIn({ area }: Event) {
   return area.case === "jobs" && area.value.kind.case === "jobSubmitted" ? area.value.kind.value : undefined;
 }
 
+function reservationIn({ area }: Event) {
+  const kind = area.case === "reservations" ? area.value.kind : undefined;
+  return kind?.case === "reservationRequested" ? kind.value : undefined;
+}
+
 /** The event as this caller may see it. */
 export function eventFor(caller: Caller, event: Event): Event {
-  const owner = submissionIn(event)?.owner;
+  const owner = (submissionIn(event) ?? reservationIn(event))?.owner;
   if (owner === undefined || seesValuesOf(caller, owner)) return event;
   const copy = clone(EventSchema, event);
   const spec = submissionIn(copy)?.spec;
   if (spec) hideInSpec(spec);
+  const origin = reservationIn(copy)?.spec?.origin;
+  if (origin) origin.request = new Uint8Array();
   return copy;
 }

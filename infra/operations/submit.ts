@@ -3,6 +3,7 @@ import type { EndedJob, FailedDependencies } from "../../domain/jobs/admission.j
 import { isSuccess } from "../../domain/jobs/dependencies.js";
 import { type Submission, type Submitted, submitJobs } from "../../domain/jobs/submit.js";
 import { invalid, Refusal } from "../../domain/refusal.js";
+import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import type { State } from "../../domain/workflows/state.js";
 import type { NewJob } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
@@ -86,6 +87,7 @@ export async function submit(core: Core, caller: Caller, submission: Submission)
   return core.engine.execute(caller, (state, context) =>
     submitJobs(state.jobs, context, {
       ...submission,
+      jobs: intoReservations(state, caller, submission.jobs),
       failedDependencies: failedDependenciesIn(core.views, state, context),
     }),
   );

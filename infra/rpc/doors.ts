@@ -1,5 +1,6 @@
 import type { Cell } from "../cell.js";
 import { armadaDoor } from "./armada/door.js";
+import { cloudTpuDoor } from "./cloud-tpu/door.js";
 import type { Door } from "./door.js";
 import { agentService } from "./muster/agents.js";
 import { backupService } from "./muster/backup.js";
@@ -8,6 +9,7 @@ import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
 import { queueService } from "./muster/queues.js";
 import { relayDoor } from "./muster/relay.js";
+import { reservationService } from "./muster/reservations.js";
 import { tokenService } from "./muster/tokens.js";
 import { usageService } from "./muster/usage.js";
 
@@ -20,6 +22,7 @@ export function createDoors(cell: Cell): Door[] {
         queueService(cell),
         tokenService(cell),
         nodeService(cell),
+        reservationService(cell),
         logService(cell),
         backupService(cell),
         usageService(cell),
@@ -28,5 +31,6 @@ export function createDoors(cell: Cell): Door[] {
     },
     relayDoor(cell),
     armadaDoor(cell),
+    cloudTpuDoor(cell),
   ];
 }

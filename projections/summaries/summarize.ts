@@ -2,6 +2,7 @@ import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
+import { summarizeReservation } from "./reservations.js";
 
 /** One line for a person. It holds users' text as they gave it. */
 export function summarize({ area }: Event): string {
@@ -14,6 +15,8 @@ export function summarize({ area }: Event): string {
       return summarizeCapacity(area.value);
     case "queues":
       return summarizeQueue(area.value);
+    case "reservations":
+      return summarizeReservation(area.value);
     case "jobs":
       return summarizeJob(area.value);
     case undefined:

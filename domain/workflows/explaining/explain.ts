@@ -1,9 +1,15 @@
 import { create } from "@bufbuild/protobuf";
-import { type Explanation, ExplanationSchema, HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
+import {
+  type Explanation,
+  ExplanationSchema,
+  HoldKind,
+  HoldSchema,
+} from "../../../gen/muster/v1/explanation_pb.js";
 import { laneOf } from "../../jobs/lanes.js";
 import { arrayOf, gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
 import { counted } from "../../text.js";
+import { reservationHold } from "../reserving/explain.js";
 import { compareInQueue } from "../scheduling/fair-order.js";
 import { unitOf } from "../scheduling/unit.js";
 import type { State } from "../state.js";
@@ -75,6 +81,9 @@ export function explainWait(state: State, jobId: string, nowMs: number): Explana
     lane: lane?.heap[0] === first ? lane : undefined,
   };
   const { explanation } = assess(state, { ...candidate, holds: ownHolds(state, job) }, nowMs);
+  const unready = reservationHold(state, job);
+  // No node takes it meanwhile, which would say nothing more.
+  if (unready) explanation.holds = [create(HoldSchema, unready)];
   const [hold] = explanation.holds;
   explanation.summary = hold ? `It waits: ${hold.message}.` : "It is about to be placed.";
   for (const { heap } of job.set.queue.lanes.values()) {

@@ -1,0 +1,70 @@
+import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { type ReservationEvent, ReservationState } from "../../gen/muster/v1/reservation_pb.js";
+import { add, parseResources, subtract, type Tally } from "../capacity/resources.js";
+import { type Capacity, markOpened, type Node, nodeKey } from "../capacity/state.js";
+import { type Booking, CLOSED, heldNodes, type Reservations } from "./state.js";
+import { hostsOf, type Reserved, tell } from "./story.js";
+
+/** What each queue is charged for. */
+type Accounts = ReadonlyMap<string, { readonly held: Tally }>;
+
+function grantedNodes({ nodes }: Capacity, reservation: Reserved): Node[] {
+  return hostsOf(reservation).map((host) => {
+    const node = nodes.get(nodeKey({ cluster: reservation.spec.cluster, name: host.node }));
+    if (node?.reservation !== "") throw new Error(`${reservation.fullName} cannot hold node ${host.node}`);
+    return node;
+  });
+}
+
+function mark(capacity: Capacity, nodes: readonly Node[], holder: string): void {
+  for (const node of nodes) {
+    node.reservation = holder;
+    markOpened(capacity, node);
+  }
+}
+
+/** Takes a reservation's hosts, jobs and charge out of the books, and returns the hosts. */
+function takeOut(books: Reservations, capacity: Capacity, held: Tally, reservation: Reserved): Node[] {
+  const nodes = heldNodes(capacity, reservation);
+  mark(capacity, nodes, "");
+  subtract(held, parseResources(reservation.resources, "resources"));
+  for (const { jobId } of hostsOf(reservation)) books.byHostJob.delete(jobId);
+  return nodes;
+}
+
+function putIn(books: Reservations, capacity: Capacity, held: Tally, booking: Booking, nodes: Node[]): void {
+  const { reservation } = booking;
+  mark(capacity, nodes, reservation.fullName + (reservation.state === ReservationState.ACTIVE ? "" : CLOSED));
+  add(held, parseResources(reservation.resources, "resources"));
+  for (const { jobId } of hostsOf(reservation)) if (jobId !== "") books.byHostJob.set(jobId, booking);
+}
+
+export function evolveReservations(
+  reservations: Reservations,
+  capacity: Capacity,
+  queues: Accounts,
+  event: ReservationEvent,
+  time: Event["time"],
+): void {
+  const { fullName, kind } = event;
+  if (kind.case === "reservationOperationCancelled" || kind.case === "reservationOperationDeleted") return;
+  const booking = reservations.byName.get(fullName);
+  if (kind.case === "reservationRequested" && !booking) {
+    const told = tell(undefined, event, time);
+    const reservation = { ...told, spec: { ...told.spec, labels: {}, origin: undefined } };
+    reservations.byName.set(fullName, { reservation, due: !told.spec.startAfterTime, started: false });
+    return;
+  }
+  if (booking?.reservation.id !== event.reservationId)
+    throw new Error(`${kind.case} does not fit ${fullName}`);
+
+  const held = queues.get(booking.reservation.spec.queue)?.held ?? new Map();
+  let nodes = takeOut(reservations, capacity, held, booking.reservation);
+  booking.reservation = tell(booking.reservation, event, time);
+  if (kind.case === "reservationDue") booking.due = true;
+  if (kind.case === "reservationGranted") nodes = grantedNodes(capacity, booking.reservation);
+  if (kind.case === "reservationHostsStarted") booking.started = true;
+  if (kind.case === "reservationResetRequested") booking.started = false;
+  if (kind.case !== "reservationEnded") putIn(reservations, capacity, held, booking, nodes);
+  if (booking.reservation.state === ReservationState.DELETED) reservations.byName.delete(fullName);
+}

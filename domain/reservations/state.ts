@@ -1,0 +1,42 @@
+import { type Capacity, type Node, nodeKey } from "../capacity/state.js";
+import { hostsOf, type Reserved } from "./story.js";
+
+/** A reservation, and what only the writer needs to know of it. */
+export interface Booking {
+  reservation: Reserved;
+  /** Its time to start has come. */
+  due: boolean;
+  /** Its hosts have been sent the script since it was granted or last reset. */
+  started: boolean;
+}
+
+/** Every reservation that has not been deleted. */
+export interface Reservations {
+  /** By full name, oldest first. */
+  readonly byName: Map<string, Booking>;
+  /** By the id of each job that runs a startup script. */
+  readonly byHostJob: Map<string, Booking>;
+}
+
+export function createReservations(): Reservations {
+  return { byName: new Map(), byHostJob: new Map() };
+}
+
+/**
+ * Follows the full name in `Node.reservation` unless the reservation is active. No job can ask for
+ * such a name, so none is placed on the node.
+ */
+export const CLOSED = " (closed)";
+
+export function holderOf({ byName }: Reservations, { reservation }: Node): Booking | undefined {
+  return byName.get(reservation.endsWith(CLOSED) ? reservation.slice(0, -CLOSED.length) : reservation);
+}
+
+/** Its hosts, less any that have left. */
+export function heldNodes({ nodes }: Capacity, reservation: Reserved): Node[] {
+  const { fullName, spec } = reservation;
+  return hostsOf(reservation).flatMap((host) => {
+    const node = nodes.get(nodeKey({ cluster: spec.cluster, name: host.node }));
+    return node && [fullName, fullName + CLOSED].includes(node.reservation) ? node : [];
+  });
+}

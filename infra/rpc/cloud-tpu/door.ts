@@ -1,0 +1,31 @@
+import { createRegistry, fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import { EmptySchema } from "@bufbuild/protobuf/wkt";
+import { Code } from "@connectrpc/connect";
+import { QueuedResourceSchema } from "../../../gen/google/cloud/tpu/v2alpha1/queued_resource_pb.js";
+import { OperationMetadataSchema } from "../../../gen/google/cloud/tpu/v2alpha1/tpu_pb.js";
+import type { Core } from "../../cell.js";
+import type { Door, RestCodec } from "../door.js";
+import { operationsService } from "./operations.js";
+import { tpuService } from "./tpu.js";
+
+/** What an operation can hold. */
+const registry = createRegistry(QueuedResourceSchema, OperationMetadataSchema, EmptySchema);
+
+function statusName(code: Code): string {
+  return code === Code.Canceled ? "CANCELLED" : Code[code].replace(/\B[A-Z]/g, "_$&").toUpperCase();
+}
+
+const googleJson: RestCodec = {
+  decode: (schema, body) => fromJsonString(schema, body, { registry }),
+  encode(schema, message, query) {
+    const enumAsInteger = (query.get("$alt") ?? query.get("alt") ?? "").includes("enum-encoding=int");
+    return toJsonString(schema, message, { registry, enumAsInteger });
+  },
+  encodeError: ({ code, rawMessage: message }, httpStatus) =>
+    JSON.stringify({ error: { code: httpStatus, message, status: statusName(code) } }),
+  systemParameters: ["$alt", "alt", "$prettyPrint", "prettyPrint"],
+};
+
+export function cloudTpuDoor(core: Core): Door {
+  return { services: [tpuService(core), operationsService(core)], rest: googleJson };
+}
