@@ -1,3 +1,4 @@
+import { Code, ConnectError } from "@connectrpc/connect";
 import { ExplainJobResponseSchema, type JobSelector, JobService } from "../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Connection } from "../infra/client/connection.js";
@@ -6,9 +7,10 @@ import { jobTitle } from "./jobs/describe.js";
 import { explanationLines } from "./jobs/explanation.js";
 import { tally } from "./jobs/follow.js";
 import { selectedJobs, selectingCommand, selectorOf } from "./jobs/selector.js";
-import { withConnection } from "./options/client.js";
+import { type ClientOptions, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { note, show } from "./output/print.js";
+import { explainReservation } from "./reservations/calls.js";
 
 const MAX_PER_STATE = 5;
 const UNTROUBLED = [JobState.SUCCEEDED, JobState.RUNNING];
@@ -29,20 +31,34 @@ async function idsToExplain(connection: Connection, selector: JobSelector): Prom
   return ids;
 }
 
+async function explainJob(connection: Connection, jobId: string, options: ClientOptions): Promise<void> {
+  const answer = await retrying(connection, () => connection.client(JobService).explainJob({ jobId }));
+  show(options, ExplainJobResponseSchema, answer, ({ job, explanation }) =>
+    job && explanation
+      ? [`Job ${jobTitle(job)}: ${explanation.summary}`, ...explanationLines(explanation)]
+      : [],
+  );
+}
+
+function isNotFound(error: unknown): boolean {
+  return ConnectError.from(error).code === Code.NotFound;
+}
+
 export const command = selectingCommand("explain")
   .description(
-    "Say why jobs wait, or how they ended. Of a job set, it takes those that wait or did not succeed.",
+    "Say why jobs wait, or how they ended. Of a job set, it takes those that wait or did not succeed. " +
+      "A name that is no job's id is taken for a reservation's.",
   )
   .addHelpText("after", examples(["muster explain 01jb2", "muster explain --job-set sweep"]))
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       for (const jobId of await idsToExplain(connection, selectorOf(jobIds, options))) {
-        const answer = await retrying(connection, () => connection.client(JobService).explainJob({ jobId }));
-        show(options, ExplainJobResponseSchema, answer, ({ job, explanation }) =>
-          job && explanation
-            ? [`Job ${jobTitle(job)}: ${explanation.summary}`, ...explanationLines(explanation)]
-            : [],
-        );
+        await explainJob(connection, jobId, options).catch(async (error: unknown) => {
+          if (!isNotFound(error)) throw error;
+          await explainReservation(connection, jobId, options).catch((other: unknown) => {
+            throw isNotFound(other) ? error : other;
+          });
+        });
       }
     }),
   );

@@ -1,10 +1,10 @@
 import { monotonicFactory } from "ulid";
 import type { Views } from "../projections/views.js";
 import { AgentHub } from "./effects/agent-hub.js";
+import { keepReservationTime } from "./effects/reservation-clock.js";
 import { afterRealTime } from "./engine/alarm.js";
 import type { Election } from "./engine/election.js";
 import { Engine, type EngineSurroundings } from "./engine/engine.js";
-import { keepReservationTime } from "./effects/reservation-clock.js";
 import { openReadModels, type ReadModels } from "./engine/read-models.js";
 import { type SnapshotOptions, Snapshots } from "./engine/snapshots/snapshots.js";
 import type { Watermark } from "./engine/watermark.js";

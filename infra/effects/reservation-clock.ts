@@ -4,6 +4,7 @@ import type { Engine } from "../engine/engine.js";
 
 /** So that a change of the machine's time is noticed. */
 const LONGEST_SLEEP_MS = 60_000;
+const RETRY_MS = 1_000;
 
 /** Wakes the writer when a waiting reservation's time comes or passes. */
 export function keepReservationTime(engine: Engine): void {
@@ -15,8 +16,7 @@ export function keepReservationTime(engine: Engine): void {
         events: ringAlarms(reservations, nowMs),
         result: nextAlarmMs(reservations) - nowMs,
       }))
-      // If it fails, this is no longer the writer, and `ready` starts the clock again.
-      .then(set, () => {});
+      .then(set, () => engine.isWriter && set(RETRY_MS));
   }
 
   function set(delayMs: number): void {

@@ -112,5 +112,6 @@ export function eventService(core: Core): Service {
         ),
       health: serving,
     },
+    { queries: ["getJobSetEvents", "watch"] },
   );
 }

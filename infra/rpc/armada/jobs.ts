@@ -99,5 +99,15 @@ export function jobsService(core: Core): Service {
       getActiveQueues: () =>
         core.query((views) => ({ activeQueuesByPool: { [POOL]: { queues: activeQueues(views) } } })),
     },
+    {
+      queries: [
+        "getJobStatus",
+        "getJobStatusUsingExternalJobUri",
+        "getJobDetails",
+        "getJobErrors",
+        "getJobRunDetails",
+        "getActiveQueues",
+      ],
+    },
   );
 }

@@ -70,5 +70,6 @@ export function queueService(core: Core): Service {
         return {};
       },
     },
+    { queries: ["getQueue", "getQueues"] },
   );
 }

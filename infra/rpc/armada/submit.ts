@@ -123,5 +123,6 @@ export function submitService(core: Core): Service {
         }),
       health: serving,
     },
+    { queries: ["getQueue", "getQueues", "getQueueInfo"] },
   );
 }

@@ -130,5 +130,6 @@ export function operationsService(core: Core): Service {
       cancelOperation: change("reservationOperationCancelled"),
       deleteOperation: change("reservationOperationDeleted"),
     },
+    { queries: ["getOperation", "listOperations", "waitOperation"] },
   );
 }

@@ -161,5 +161,15 @@ export function tpuService(core: Core): Service {
           return { acceleratorTypes: items, nextPageToken };
         }),
     },
+    {
+      queries: [
+        "getQueuedResource",
+        "listQueuedResources",
+        "getNode",
+        "listNodes",
+        "getAcceleratorType",
+        "listAcceleratorTypes",
+      ],
+    },
   );
 }

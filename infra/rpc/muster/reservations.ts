@@ -100,5 +100,6 @@ export function reservationService(core: Core): Service {
         return { reservation: shown(reservation), explanation };
       },
     },
+    { queries: ["getReservation", "listReservations", "explainReservation", "waitReservationOperation"] },
   );
 }
