@@ -14,20 +14,11 @@ import { VERSION } from "../infra/version.js";
 import { untilSignal } from "./lifecycle.js";
 import { examples } from "./options/help.js";
 import { brokersInEnvironment, kafkaOptions, withKafkaSecurity } from "./options/kafka.js";
-import { collectList, parseCount, parseDuration, parseName, refuse } from "./options/parsers.js";
+import { checked, collectList, parseCount, parseDuration, parseName, refuse } from "./options/parsers.js";
+import { tfDataFlags } from "./tf-data/server-flags.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:50051";
 const DEFAULT_LEASE_TIMEOUT = "2m";
-
-function checked<T>(parse: (text: string) => T): (text: string) => T {
-  return (text) => {
-    try {
-      return parse(text);
-    } catch (error) {
-      return refuse((error as Error).message.replace(/^".*" is not/, "it is not"));
-    }
-  };
-}
 
 function collectOrigins(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...collectList(text).map(checked(parseOrigin))];
@@ -42,6 +33,7 @@ function collectHosts(text: string, earlier: string[] = []): string[] {
 
 /** A command with the server's flags. */
 export function serveCommand(name: string) {
+  const tfData = tfDataFlags();
   return withKafkaSecurity(new Command(name))
     .option("--dir <dir>", "where the server keeps its log and read models", parseName, defaultServerDir())
     .addOption(
@@ -78,6 +70,13 @@ export function serveCommand(name: string) {
         .argParser(parseDuration)
         .default(parseDuration(DEFAULT_LEASE_TIMEOUT), DEFAULT_LEASE_TIMEOUT),
     )
+    .addOption(tfData.listen)
+    .addOption(tfData.listenLegacy)
+    .addOption(tfData.legacyVersion)
+    .addOption(tfData.workers)
+    .addOption(tfData.workerTimeout)
+    .addOption(tfData.clientTimeout)
+    .addOption(tfData.retention)
     .addOption(new Option("--log-level <level>", "how much to log on standard error").choices(LOG_LEVELS));
 }
 
@@ -101,6 +100,15 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
     allowedOrigins: flags.allowOrigin,
     limits: { callsPerSecond: flags.rateLimit },
     leaseTimeoutMs: flags.leaseTimeout,
+    tfData: {
+      "tf-data": flags.tfData,
+      "tf-data-legacy": flags.tfDataLegacy,
+      legacyVersion: flags.tfDataLegacyVersion,
+      workerList: flags.tfDataWorkers ?? [],
+      workerTimeoutMs: flags.tfDataWorkerTimeout,
+      clientTimeoutMs: flags.tfDataClientTimeout,
+      retentionMs: flags.tfDataRetention,
+    },
   };
 }
 

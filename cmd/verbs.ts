@@ -26,6 +26,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["priority-class", "List and set priority classes", () => import("./priority-class.js")],
     ["reservation", "Reserve slices of accelerators, and reset them", () => import("./reservation.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
+    ["tf-data", "Follow TensorFlow's input workers and epochs", () => import("./tf-data.js")],
   ],
   "Sign in": [
     ["login", "Save a server's address and your token", () => import("./login.js")],

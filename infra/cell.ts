@@ -10,6 +10,8 @@ import { type SnapshotOptions, Snapshots } from "./engine/snapshots/snapshots.js
 import type { Watermark } from "./engine/watermark.js";
 import type { Log } from "./log/log.js";
 import type { Logger } from "./logger.js";
+import { createDispatchers, type Dispatchers } from "./tf-data/dispatcher.js";
+import { DEFAULT_TF_DATA_SETTINGS, type TfDataSettings } from "./tf-data/settings.js";
 
 /** The engine and the read models of one log. */
 export interface Core {
@@ -25,6 +27,7 @@ export interface Core {
 /** All that the doors stand on. */
 export interface Cell extends Core {
   readonly agents: AgentHub;
+  readonly tfData: Dispatchers;
   readonly log: Pick<Log, "batches">;
   /** Resolves if the cell has stopped for good. */
   readonly failed: Promise<Error>;
@@ -37,6 +40,7 @@ export interface CellOptions extends SnapshotOptions {
   /** For a log that several servers share. The cell closes it. */
   readonly election?: Election | undefined;
   readonly leaseTimeoutMs: number;
+  readonly tfData?: TfDataSettings | undefined;
   /** Where other servers reach this one, as a URL. */
   readonly address: string;
   /** By default those in `dir`. */
@@ -70,9 +74,11 @@ export async function openCell(options: CellOptions): Promise<Cell> {
   const { engine } = core;
   const agents = new AgentHub(core, options.leaseTimeoutMs);
   keepReservationTime(engine);
+  const tfData = createDispatchers(core, options.tfData ?? DEFAULT_TF_DATA_SETTINGS);
 
   async function close(): Promise<void> {
     agents.close();
+    tfData.close();
     await engine.close();
     await snapshots.close();
     await models.close();
@@ -85,5 +91,5 @@ export async function openCell(options: CellOptions): Promise<Cell> {
     throw error;
   }
   snapshots.keepUpWith(() => engine.position);
-  return { ...core, agents, log, failed: Promise.race([engine.failed, models.failed]), close };
+  return { ...core, agents, tfData, log, failed: Promise.race([engine.failed, models.failed]), close };
 }

@@ -7,6 +7,8 @@ import { queuesProjection } from "./queues.js";
 import { reservationOperationsProjection } from "./reservation-operations.js";
 import { reservationsProjection } from "./reservations.js";
 import { runsProjection } from "./runs.js";
+import { tfDataProjection } from "./tf-data.js";
+import { tfDataDatasetsProjection } from "./tf-data-datasets.js";
 import { tokensProjection } from "./tokens.js";
 
 /** Each sees the tags that those before it have set. */
@@ -19,5 +21,7 @@ export const PROJECTIONS: readonly Projection[] = [
   reservationsProjection,
   reservationOperationsProjection,
   tokensProjection,
+  tfDataDatasetsProjection,
+  tfDataProjection,
   nodesProjection,
 ];

@@ -68,7 +68,15 @@ export function createProjector(db: Database): (deliveries: readonly Delivery[])
     for (const projector of projectors) projector(entry, tags);
     const { event } = entry;
     const about = [tags.job, tags.jobSet, tags.state, tags.was, tags.queue];
-    add.run(position, timeOf(event), kindOf(event), event.actor, about, event.retryKey || null, bytes);
+    add.run(
+      position,
+      timeOf(event),
+      kindOf(event),
+      event.actor,
+      about,
+      event.retryKey || null,
+      tags.abridged ?? bytes,
+    );
   }
 
   return db.transaction((deliveries: readonly Delivery[]) => {

@@ -12,6 +12,8 @@ export interface Tags {
   /** Its state before; 0 for a new job. Only the jobs projection sets these two. */
   was: number | null;
   queue: string | null;
+  /** The event without a large payload, to be stored in its place. */
+  abridged?: Uint8Array;
 }
 
 /** Builds some tables from events. It must accept every committed event, and depend on nothing else. */

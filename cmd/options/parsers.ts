@@ -51,6 +51,17 @@ export function parseNumber(text: string): number {
 }
 
 /** An empty name is what an unset shell variable gives, and must not pass for "no filter". */
+/** Turns what a parser throws into a refusal of the option. */
+export function checked<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      return refuse((error as Error).message.replace(/^".*" is not/, "it is not"));
+    }
+  };
+}
+
 export function parseName(text: string): string {
   if (text.trim() === "") refuse("it cannot be empty");
   return text;

@@ -7,6 +7,8 @@ import { evolveQueues } from "../jobs/evolve-queues.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
 import { evolveReservations } from "../reservations/evolve.js";
 import { createReservations, type Reservations } from "../reservations/state.js";
+import { evolveTfData, noteNewWriter } from "../tf-data/evolve.js";
+import { createTfData, type TfData } from "../tf-data/state.js";
 
 /**
  * What the writer decides from: live things only.
@@ -17,6 +19,7 @@ export interface State {
   readonly capacity: Capacity;
   readonly jobs: Jobs;
   readonly reservations: Reservations;
+  readonly tfData: TfData;
 }
 
 export function createState(): State {
@@ -25,6 +28,7 @@ export function createState(): State {
     capacity: createCapacity(),
     jobs: createJobs(),
     reservations: createReservations(),
+    tfData: createTfData(),
   };
 }
 
@@ -32,6 +36,7 @@ export function evolve(state: State, { area, actor, time }: Event): void {
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
+      noteNewWriter(state.tfData);
       break;
     case "access":
       evolveAccess(state.access, area.value);
@@ -44,6 +49,9 @@ export function evolve(state: State, { area, actor, time }: Event): void {
       break;
     case "reservations":
       evolveReservations(state.reservations, state.capacity, state.jobs.queues, area.value, time);
+      break;
+    case "tfData":
+      evolveTfData(state.tfData, area.value, time);
       break;
     case "jobs":
       evolveJobs(state.jobs, state.capacity, area.value, actor);

@@ -10,6 +10,7 @@ import { nodeService } from "./muster/nodes.js";
 import { queueService } from "./muster/queues.js";
 import { relayDoor } from "./muster/relay.js";
 import { reservationService } from "./muster/reservations.js";
+import { tfDataService } from "./muster/tf-data.js";
 import { tokenService } from "./muster/tokens.js";
 import { usageService } from "./muster/usage.js";
 
@@ -26,6 +27,7 @@ export function createDoors(cell: Cell): Door[] {
         logService(cell),
         backupService(cell),
         usageService(cell),
+        tfDataService(cell),
         agentService(cell),
       ],
     },

@@ -13,6 +13,8 @@ import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
 import { type HostPort, isLoopback } from "../rpc/port/address.js";
 import { openPort, type PortOptions } from "../rpc/port/port.js";
+import { type TfDataListeners, TfDataPorts } from "../rpc/tf-data/ports.js";
+import type { TfDataSettings } from "../tf-data/settings.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
@@ -35,6 +37,7 @@ export interface ServerOptions {
   readonly allowedOrigins?: readonly string[];
   readonly limits?: Partial<Limits>;
   readonly leaseTimeoutMs: number;
+  readonly tfData?: TfDataSettings & TfDataListeners;
 }
 
 export interface Server {
@@ -77,6 +80,9 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   // The port is bound first: its address goes into the log, and health checks pass during a long replay.
   const port = await openPort({ ...portOptions, authenticate });
   closers.add(() => port.close());
+  const tfDataPorts = new TfDataPorts();
+  closers.add(() => tfDataPorts.close());
+  await tfDataPorts.open(options.tfData ?? {}, logger);
   const log = await openLog({ dir, kafka });
   closers.add(() => log.close());
   const cell = await openCell({
@@ -85,6 +91,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     kafka,
     election: kafka && (await electionOn(kafka, logger)),
     snapshotEvery: options.snapshotEvery,
+    tfData: options.tfData,
     logger,
     leaseTimeoutMs,
     address: options.advertise ?? port.publicAddress,
@@ -95,7 +102,9 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());
   port.serve(createDoors(cell), () => !cell.engine.trouble, upstream);
+  tfDataPorts.serve(cell);
   // Calls in progress finish before the cell closes under them.
+  closers.add(() => tfDataPorts.close());
   closers.add(() => port.close());
   return {
     address: port.address,

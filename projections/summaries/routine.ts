@@ -2,4 +2,8 @@
 export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
   // Capacity.
   "agentsHeard",
+  // tf.data.
+  "tfDataSplitIssued",
+  "tfDataSplitsExhausted",
+  "tfDataGraphPieceStored",
 ]);

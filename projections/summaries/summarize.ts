@@ -3,6 +3,7 @@ import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
 import { summarizeReservation } from "./reservations.js";
+import { summarizeTfData } from "./tf-data.js";
 
 /** One line for a person. It holds users' text as they gave it. */
 export function summarize({ area }: Event): string {
@@ -13,6 +14,8 @@ export function summarize({ area }: Event): string {
       return summarizeAccess(area.value);
     case "capacity":
       return summarizeCapacity(area.value);
+    case "tfData":
+      return summarizeTfData(area.value);
     case "queues":
       return summarizeQueue(area.value);
     case "reservations":

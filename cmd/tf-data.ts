@@ -1,0 +1,99 @@
+import { Command } from "@commander-js/extra-typings";
+import type { Client } from "@connectrpc/connect";
+import {
+  DeleteTfDataDatasetResponseSchema,
+  ListTfDataDatasetsResponseSchema,
+  ListTfDataIterationsResponseSchema,
+  ListTfDataWorkersResponseSchema,
+  TfDataIterationSchema,
+  TfDataService,
+} from "../gen/muster/v1/tf_data_service_pb.js";
+import { retrying } from "../infra/client/retry.js";
+import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseName, wholeNumber } from "./options/parsers.js";
+import { note, show } from "./output/print.js";
+import { datasetTable, iterationDetails, iterationTable, workerTable } from "./tf-data/describe.js";
+
+const DEFAULT_LIMIT = 50;
+const MAX_LIMIT = 1_000;
+
+function ask<T>(
+  options: ClientOptions,
+  call: (tfData: Client<typeof TfDataService>) => Promise<T>,
+): Promise<T> {
+  return withConnection(options, (connection) =>
+    retrying(connection, () => call(connection.client(TfDataService))),
+  );
+}
+
+function listingCommand(name: string) {
+  return clientCommand(name).option(
+    "--limit <n>",
+    "how many to list",
+    wholeNumber(1, MAX_LIMIT),
+    DEFAULT_LIMIT,
+  );
+}
+
+function noteMore({ nextPageToken }: { nextPageToken: string }): void {
+  if (nextPageToken) note("There are older ones; see --limit.");
+}
+
+const list = listingCommand("list")
+  .description("List iterations, newest first, with their progress")
+  .option("--running", "leave out those that have ended")
+  .action(async (options) => {
+    const request = { runningOnly: options.running, pageSize: options.limit };
+    const response = await ask(options, (tfData) => tfData.listTfDataIterations(request));
+    show(options, ListTfDataIterationsResponseSchema, response, ({ iterations }) =>
+      iterationTable(iterations),
+    );
+    noteMore(response);
+  });
+
+const showIteration = clientCommand("show")
+  .description("Show an iteration's progress, its workers and what it has lost")
+  .argument("<iteration>", "its id", wholeNumber(1, Number.MAX_SAFE_INTEGER))
+  .action(async (id, options) => {
+    const iteration = await ask(options, (tfData) => tfData.getTfDataIteration({ iterationId: BigInt(id) }));
+    show(options, TfDataIterationSchema, iteration, iterationDetails);
+  });
+
+const workers = clientCommand("workers")
+  .description("List the workers")
+  .option("--all", "also those that were dropped")
+  .action(async (options) => {
+    const response = await ask(options, (tfData) =>
+      tfData.listTfDataWorkers({ includeDropped: options.all }),
+    );
+    show(options, ListTfDataWorkersResponseSchema, response, ({ workers }) => workerTable(workers));
+  });
+
+const datasets = listingCommand("datasets")
+  .description("List the datasets, newest first")
+  .action(async (options) => {
+    const response = await ask(options, (tfData) => tfData.listTfDataDatasets({ pageSize: options.limit }));
+    show(options, ListTfDataDatasetsResponseSchema, response, ({ datasets }) => datasetTable(datasets));
+    noteMore(response);
+  });
+
+const deleteDataset = clientCommand("delete")
+  .description("Delete a dataset and its jobs, which frees their names")
+  .argument("<dataset>", "its id", parseName)
+  .action((datasetId, options) =>
+    withConnection(options, async (connection) => {
+      const response = await connection.client(TfDataService).deleteTfDataDataset({ datasetId });
+      show(options, DeleteTfDataDatasetResponseSchema, response, () => []);
+      note(`Deleted dataset ${datasetId}.`);
+    }),
+  );
+
+export const command = new Command("tf-data")
+  .description('An iteration is one epoch of a tf.data job. "muster serve --tf-data" dispatches them.')
+  .addCommand(list, { isDefault: true })
+  .addCommand(showIteration)
+  .addCommand(workers)
+  .addCommand(datasets)
+  .addCommand(deleteDataset)
+  .addHelpText("after", examples(["muster tf-data list --running", "muster tf-data workers --all"]));
