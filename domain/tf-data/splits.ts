@@ -10,7 +10,7 @@ export interface SplitRequest {
   readonly provider: number;
   readonly repetition: number;
   /** Set by a relay, which may send the call again and then gets the same split. */
-  readonly retry?: { readonly key: string; readonly resent: boolean } | undefined;
+  readonly retryKey?: string | undefined;
 }
 
 /** A number or a file's path, or undefined at the end of a repetition. */
@@ -26,7 +26,7 @@ export function nextSplit(pool: Pool, context: Context, request: SplitRequest): 
   const iteration = pool.iterations.get(request.iterationId);
   if (!iteration) throw new Refusal("not-found", `there is no running iteration ${request.iterationId}`);
   const { providers } = iteration;
-  const { provider, retry } = request;
+  const { provider, retryKey } = request;
   const state = providers[provider];
   if (providers.length === 0) {
     throw new Refusal(
@@ -40,7 +40,7 @@ export function nextSplit(pool: Pool, context: Context, request: SplitRequest): 
       `is ${provider}, but the dataset has ${counted(providers.length, "source")}`,
     );
   }
-  const earlier = retry?.resent ? context.earlier(retry.key)?.area.value?.kind : undefined;
+  const earlier = retryKey ? context.earlier(retryKey)?.area.value?.kind : undefined;
   if (earlier?.case === "tfDataSplitIssued")
     return { events: [], result: splitAt(state.source, earlier.value.index) };
   if (iteration.finished || request.repetition < state.repetition) return NONE_LEFT;
@@ -53,6 +53,6 @@ export function nextSplit(pool: Pool, context: Context, request: SplitRequest): 
     return { events: [event], result: undefined };
   }
   const event = tfDataEvent(pool, "tfDataSplitIssued", { iterationId, provider, repetition, index });
-  if (retry) event.retryKey = retry.key;
+  if (retryKey) event.retryKey = retryKey;
   return { events: [event], result: splitAt(state.source, index) };
 }

@@ -102,7 +102,12 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());
   port.serve(createDoors(cell), () => !cell.engine.trouble, upstream);
-  tfDataPorts.serve(cell);
+  const certificate = portOptions.tls && new X509Certificate(portOptions.tls.cert).toString();
+  tfDataPorts.serve(cell, {
+    addresses: [port.address],
+    token: adminToken,
+    trust: () => ({ pinned: certificate }),
+  });
   // Calls in progress finish before the cell closes under them.
   closers.add(() => tfDataPorts.close());
   closers.add(() => port.close());
@@ -110,7 +115,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     address: port.address,
     dir,
     adminToken,
-    certificate: portOptions.tls && new X509Certificate(portOptions.tls.cert).toString(),
+    certificate,
     doors: port.doors,
     failed: cell.failed,
     close: () => closers.close(),

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { setImmediate as yieldToCalls } from "node:timers/promises";
+import { Code, ConnectError } from "@connectrpc/connect";
 import type { Caller } from "../../domain/access/caller.js";
 import { record } from "../../domain/decision.js";
-import { Refusal } from "../../domain/refusal.js";
 import { tfDataEvent } from "../../domain/tf-data/events.js";
 import { graphPieceAt, hasGraphPiece } from "../../projections/queries/tf-data-graphs.js";
 import type { Core } from "../cell.js";
@@ -66,7 +66,10 @@ export class GraphStore {
   lend(stored: StoredGraph, signal: AbortSignal): Promise<Uint8Array> {
     signal.throwIfAborted();
     if (this.#lentBytes + stored.graphBytes > MAX_LENT_BYTES) {
-      throw new Refusal("unavailable", "the server is sending large graphs to other workers; try again");
+      throw new ConnectError(
+        "the server is sending large graphs to other workers; try again",
+        Code.Unavailable,
+      );
     }
     this.#lentBytes += stored.graphBytes;
     const giveBack = (): void => {

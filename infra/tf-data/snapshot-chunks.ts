@@ -1,5 +1,6 @@
 import { readdir } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { quoted, Refusal } from "../../domain/refusal.js";
 
 const MAX_CHUNKS = 100_000;
@@ -21,8 +22,8 @@ export async function listChunks(path: string): Promise<string[]> {
     });
   const top = await list(path);
   if (top.includes("ERROR")) throw new Refusal("wrong-state", `${named} failed while it was being written`);
-  // Trainers try again, and so wait for it.
-  if (!top.includes("DONE")) throw new Refusal("unavailable", `${named} is still being written`);
+  // Trainers try again, and so wait for it. A `Refusal` would tell a relay that the server is away.
+  if (!top.includes("DONE")) throw new ConnectError(`${named} is still being written`, Code.Unavailable);
   const chunks = (await list(join(path, "chunks"))).flatMap((name) => {
     const [, stream, index] = CHUNK_NAME.exec(name) ?? [];
     return index ? [{ name, stream: Number(stream), index: Number(index) }] : [];

@@ -1,4 +1,5 @@
+import { tfDataArea } from "../../tf-data/testing/area.js";
 import type { SimulatedArea } from "./area.js";
 
 /** Every area that the simulator drives. */
-export const AREAS: readonly SimulatedArea[] = [];
+export const AREAS: readonly SimulatedArea[] = [tfDataArea];

@@ -1,9 +1,11 @@
 // What the two protocols' doors share.
+
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { HandlerContext } from "@connectrpc/connect";
+import type { Caller } from "../../../domain/access/caller.js";
 import { invalid } from "../../../domain/refusal.js";
 import type { Rounds } from "../../../domain/tf-data/rounds.js";
-import type { Split, SplitRequest } from "../../../domain/tf-data/splits.js";
+import type { Split } from "../../../domain/tf-data/splits.js";
 import { DataType } from "../../../gen/tf_data/tensor_pb.js";
 import type { Delivery, Dispatcher } from "../../tf-data/dispatcher.js";
 import { type Access, callerOf } from "../door.js";
@@ -47,23 +49,25 @@ export function datasetOf({ graph, graphHash }: Delivery) {
   return { case: "path", value: `muster://graphs/${graphHash}` } as const;
 }
 
+export interface DoorOptions {
+  /** A relay gives a call the same request id each time that it sends it. */
+  readonly relayed: boolean;
+}
+
 export async function getSplit(
   dispatcher: Dispatcher,
   iterationId: bigint,
   request: { repetition: bigint; splitProviderIndex: bigint },
-  context: HandlerContext,
+  caller: Caller,
+  { relayed }: DoorOptions,
 ) {
-  const split = await dispatcher.nextSplit(callerOf(context), {
+  const split = await dispatcher.nextSplit(caller, {
     iterationId: Number(iterationId),
     provider: countOf(request.splitProviderIndex, "split_provider_index"),
     repetition: countOf(request.repetition, "repetition"),
-    retry: retryOf(context),
+    retryKey: relayed ? `tf-data/${iterationId}/${caller.requestId}` : undefined,
   });
   return split === undefined ? { endOfSplits: true } : { split: scalarOf(split) };
-}
-
-function retryOf(_context: HandlerContext): SplitRequest["retry"] {
-  return undefined;
 }
 
 function scalarOf(split: NonNullable<Split>) {
@@ -89,7 +93,7 @@ export async function maybeRemoveTask(
   return { removed: await dispatcher.maybeRemoveTask(callerOf(context), vote, context.signal) };
 }
 
-/** This binds the token of a relay. The server's own tf.data ports ask for none. */
+/** Who may call is settled before: by reaching the port, or by the relay's token. */
 export function accessTo<Method extends string>(service: {
   method: Record<Method, unknown>;
 }): Record<Method, Access> {

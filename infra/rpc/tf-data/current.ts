@@ -22,6 +22,7 @@ import {
   accessTo,
   consumersOf,
   countOf,
+  type DoorOptions,
   datasetOf,
   getSplit,
   maybeRemoveTask,
@@ -76,7 +77,10 @@ function refuseSnapshots(): never {
 }
 
 /** The dispatcher as today's TensorFlow calls it. */
-export function currentDispatcherService({ tfData: { current: dispatcher }, logger }: Cell): Service {
+export function currentDispatcherService(
+  { tfData: { current: dispatcher }, logger }: Cell,
+  options: DoorOptions,
+): Service {
   return service(DispatcherService, accessTo(DispatcherService), {
     getVersion: () => ({ version: VERSION }),
     getDataServiceConfig: () => ({ config: {} }),
@@ -158,7 +162,8 @@ export function currentDispatcherService({ tfData: { current: dispatcher }, logg
       await dispatcher.updateTasks(callerOf(context), workerAddress, updates);
       return {};
     },
-    getSplit: (request, context) => getSplit(dispatcher, request.iterationId, request, context),
+    getSplit: (request, context) =>
+      getSplit(dispatcher, request.iterationId, request, callerOf(context), options),
     getWorkers: async () => ({
       workers: (await dispatcher.workerAddresses()).map((address) => ({ address })),
     }),

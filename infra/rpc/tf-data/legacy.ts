@@ -21,6 +21,7 @@ import {
   accessTo,
   consumersOf,
   countOf,
+  type DoorOptions,
   datasetOf,
   getSplit,
   maybeRemoveTask,
@@ -68,7 +69,10 @@ const processTask: ProcessTask = (transport, task, timeoutMs) =>
   createClient(LegacyWorkerService, transport).processTask({ task: taskDefOf(task) }, { timeoutMs });
 
 /** The dispatcher of TensorFlow 2.5 and 2.6. What it calls a job is a job with one iteration. */
-export function legacyDispatcherService({ tfData: { legacy: dispatcher }, logger }: Cell): Service {
+export function legacyDispatcherService(
+  { tfData: { legacy: dispatcher }, logger }: Cell,
+  options: DoorOptions,
+): Service {
   return service(LegacyDispatcherService, accessTo(LegacyDispatcherService), {
     getVersion: () => ({ version: BigInt(dispatcher.settings.legacyVersion) }),
 
@@ -122,7 +126,7 @@ export function legacyDispatcherService({ tfData: { legacy: dispatcher }, logger
       await dispatcher.updateTasks(callerOf(context), workerAddress, updates);
       return {};
     },
-    getSplit: (request, context) => getSplit(dispatcher, request.jobId, request, context),
+    getSplit: (request, context) => getSplit(dispatcher, request.jobId, request, callerOf(context), options),
     getWorkers: async () => ({
       workers: (await dispatcher.workerAddresses()).map((address) => ({ address, id: workerId(address) })),
     }),

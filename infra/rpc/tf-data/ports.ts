@@ -1,30 +1,29 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import type { Cell } from "../../cell.js";
+import { type Connection, connect } from "../../client/connection.js";
+import type { Target } from "../../client/target.js";
 import type { Logger } from "../../logger.js";
+import { Link } from "../../relay/link.js";
 import { MAX_ELEMENT_SPEC_BYTES } from "../../tf-data/dispatcher.js";
 import { MAX_GRAPH_BYTES } from "../../tf-data/graph/graph.js";
 import { everyoneIs } from "../guards/identity.js";
 import { type HostPort, isLoopback } from "../port/address.js";
 import { openPort, type Port } from "../port/port.js";
-import { currentDispatcherService } from "./current.js";
-import { legacyDispatcherService } from "./legacy.js";
+import { orRelayed } from "./relayed.js";
+import { TF_DATA_SERVICES } from "./services.js";
 
 /** TensorFlow sends no credentials. As an admin it meets no rate limit, and its ports serve nothing else. */
 const TENSORFLOW: Caller = { user: "tf-data", groups: [], role: "admin" };
 const MAX_MESSAGE_BYTES = MAX_GRAPH_BYTES + 2 * MAX_ELEMENT_SPEC_BYTES;
 const LIMITS = { responseBytes: MAX_MESSAGE_BYTES, bytesInFlight: 2 * MAX_MESSAGE_BYTES };
 
-/** Named as the flags are. */
-export const TF_DATA_SERVICES = {
-  "tf-data": currentDispatcherService,
-  "tf-data-legacy": legacyDispatcherService,
-};
-
 export type TfDataListeners = { readonly [Name in keyof typeof TF_DATA_SERVICES]?: HostPort | undefined };
 
 /** A listener for each protocol, since nothing in a call tells them apart. */
 export class TfDataPorts {
   readonly #ports = new Map<keyof TfDataListeners, Port>();
+  #connection: Connection | undefined;
+  #link: Link | undefined;
 
   /** They answer UNAVAILABLE, which TensorFlow tries again, until `serve`. */
   async open(listeners: TfDataListeners, logger: Logger): Promise<void> {
@@ -39,14 +38,24 @@ export class TfDataPorts {
     }
   }
 
-  serve(cell: Cell): void {
+  /** `mainPort` is this server's, which forwards to the writer. */
+  serve(cell: Cell, mainPort: Target): void {
     for (const [name, port] of this.#ports) {
-      const door = { services: [TF_DATA_SERVICES[name](cell)], maxMessageBytes: MAX_MESSAGE_BYTES };
-      port.serve([door], () => !cell.engine.trouble);
+      this.#connection ??= connect(mainPort);
+      this.#link ??= new Link(this.#connection.transport, cell.logger);
+      const service = orRelayed(
+        TF_DATA_SERVICES[name](cell, { relayed: false }),
+        name,
+        cell.engine,
+        this.#link,
+      );
+      port.serve([{ services: [service], maxMessageBytes: MAX_MESSAGE_BYTES }], () => !cell.engine.trouble);
     }
   }
 
   async close(): Promise<void> {
     await Promise.all([...this.#ports.values()].map((port) => port.close()));
+    this.#link?.close();
+    this.#connection?.close();
   }
 }
