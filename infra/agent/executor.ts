@@ -5,6 +5,7 @@ import { Cause, type PodExit, PodExitSchema, type PodStart } from "../../gen/mus
 
 export const DEFAULT_GRACE_SECONDS = 10;
 export const MAX_OUTPUT_PAGE_BYTES = 256 * 1024;
+export const NO_OUTPUT = "the node has no output of this run: it never started, or is too old";
 
 /** Why a pod is being stopped, which becomes its exit's cause and message. */
 export interface Stop {

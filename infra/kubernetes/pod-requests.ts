@@ -35,7 +35,7 @@ function requestsOf(resources: ResourceRequirements | undefined, path: string): 
   return requests;
 }
 
-function raise(peak: Tally, amounts: Tally): void {
+export function raise(peak: Tally, amounts: Tally): void {
   for (const [name, millis] of amounts) if (millis >= amountOf(peak, name)) peak.set(name, millis);
 }
 

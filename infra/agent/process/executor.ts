@@ -10,6 +10,7 @@ import {
   cannotStart,
   type Executor,
   type ExecutorEvents,
+  NO_OUTPUT,
   type OutputPage,
   type PodHook,
   podKey,
@@ -25,10 +26,9 @@ import { describeNode, type NodeOptions } from "./node.js";
 import { Output } from "./output.js";
 import { type PodRecord, readRecord } from "./record.js";
 import { chooseAccounts } from "./run-as.js";
-import { KEPT_SEGMENTS } from "./segments.js";
+import { segmentBytesFor } from "./segments.js";
 import { Supervisor } from "./supervisor.js";
 
-export const DEFAULT_OUTPUT_LIMIT_BYTES = 64 * 2 ** 20;
 const TICK_MS = 250;
 
 export interface ProcessOptions extends NodeOptions {
@@ -64,7 +64,7 @@ export async function openProcessExecutor(
   const executor = new ProcessExecutor(options, events, spec, gpus.ids, {
     host: spec.host,
     ignoreImages: options.ignoreImages ?? false,
-    segmentBytes: Math.ceil((options.outputLimitBytes ?? DEFAULT_OUTPUT_LIMIT_BYTES) / KEPT_SEGMENTS),
+    segmentBytes: segmentBytesFor(options.outputLimitBytes),
     gpuEnv: gpus.env,
     hooks: options.hooks ?? [],
     accountFor,
@@ -152,8 +152,7 @@ class ProcessExecutor implements Executor {
     }
     const dir = [this.#dirOf(ref), this.#archive.pathOf(podKey(ref))].find((path) => existsSync(path));
     const record = dir && readRecord(dir);
-    if (!dir || !record)
-      throw new Error("the node has no output of this run: it never started, or is too old");
+    if (!dir || !record) throw new Error(NO_OUTPUT);
     return Output.reopen(dir, record.segmentBytes).read(cursor, true);
   }
 

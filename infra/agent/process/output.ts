@@ -46,6 +46,11 @@ export class Output {
     return true;
   }
 
+  append(data: Buffer, stderr = false): void {
+    this.#streams[stderr ? 1 : 0].append(data);
+    this.observe();
+  }
+
   /** Without this, a reopened output gives each stream whole. */
   saveOrder(): void {
     if (this.#marks.length > 1) replaceJson(join(this.dir, "order"), this.#marks);

@@ -3,6 +3,7 @@ import { quoted } from "../../../domain/refusal.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Container, Pod } from "../../../gen/muster/v1/spec_pb.js";
 import type { Environment } from "../executor.js";
+import { hostAndPort, ownPorts } from "../ports.js";
 import type { Step } from "./script.js";
 
 /** The layers of a container's environment, around its own variables. */
@@ -58,14 +59,9 @@ export function notesOn(pod: Pod, { filed, fixed }: Surroundings): string[] {
   return [...new Set([...notes, ...overridden, ...ignored])];
 }
 
-/** Among several pods, a port belongs to those that declare it. */
-export function addressesOf({ spec, pod, worldSize }: Assignment, host: string): Record<number, string> {
-  const isOwn = (port: number): boolean =>
-    worldSize <= 1 || !!pod?.containers.some(({ ports }) => ports.includes(port));
-  const ports = spec?.exposures.flatMap((exposure) => exposure.ports.filter(isOwn)) ?? [];
-  return Object.fromEntries(
-    ports.map((port) => [port, `${host.includes(":") ? `[${host}]` : host}:${port}`]),
-  );
+export function addressesOf(assignment: Assignment, host: string): Record<number, string> {
+  const ports = ownPorts(assignment, assignment.spec?.exposures.flatMap(({ ports }) => ports) ?? []);
+  return Object.fromEntries(ports.map((port) => [port, hostAndPort(host, port)]));
 }
 
 /** Kubernetes' rule: `$(NAME)` is replaced if NAME is set, and `$$` is one `$`. */

@@ -1,9 +1,14 @@
-import { closeSync, openSync, readSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, closeSync, openSync, readSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 
 export const SEGMENT_SUFFIX_LENGTH = 8;
 /** Whole segments kept behind the one being written. */
 export const KEPT_SEGMENTS = 4;
+const DEFAULT_LIMIT_BYTES = 64 * 2 ** 20;
+
+export function segmentBytesFor(limitBytes = DEFAULT_LIMIT_BYTES): number {
+  return Math.ceil(limitBytes / KEPT_SEGMENTS);
+}
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyz";
 
@@ -46,6 +51,16 @@ export class Segments {
     this.start = first * this.segmentBytes;
     this.end = last * this.segmentBytes + stats.size;
     this.writtenMs = stats.mtimeMs;
+  }
+
+  /** Does the work of `split`, for output that the agent fetches itself. */
+  append(data: Buffer): void {
+    for (let done = 0; done < data.length; ) {
+      const piece = data.subarray(done, done + this.segmentBytes - (this.end % this.segmentBytes));
+      appendFileSync(this.#path(Math.floor(this.end / this.segmentBytes)), piece);
+      this.end += piece.length;
+      done += piece.length;
+    }
   }
 
   read(from: number, to: number): Buffer {

@@ -1,0 +1,120 @@
+import { once } from "node:events";
+import { type IncomingMessage, request as plainRequest } from "node:http";
+import { type RequestOptions, request as tlsRequest } from "node:https";
+import { json, text } from "node:stream/consumers";
+import { KubeConfig, Watch } from "@kubernetes/client-node";
+import { quoted } from "../../../domain/refusal.js";
+import { messageOf } from "../executor.js";
+
+const SILENCE_MS = 30_000;
+/** Where the client points when it has found no configuration. */
+const LAST_RESORT = "http://localhost:8080";
+const WORTH_REPEATING = [401, 408, 429];
+
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function hasStatus(error: unknown, status: number): boolean {
+  return error instanceof ApiError && error.status === status;
+}
+
+/** The same request would be refused again. A quota frees up, so it does not count. */
+export function isRefusal(error: unknown): boolean {
+  if (!(error instanceof ApiError) || error.message.includes("exceeded quota")) return false;
+  return error.status < 500 && !WORTH_REPEATING.includes(error.status);
+}
+
+export interface Access {
+  readonly kubeconfig?: string;
+  readonly kubeContext?: string;
+}
+
+function loadConfig({ kubeconfig, kubeContext }: Access): KubeConfig {
+  const config = new KubeConfig();
+  try {
+    if (kubeconfig) config.loadFromFile(kubeconfig);
+    else config.loadFromDefault();
+  } catch (error) {
+    // A YAML error goes on to quote the file, which holds credentials.
+    throw new Error(`the kubeconfig cannot be read: ${messageOf(error).split("\n")[0]}`);
+  }
+  if (kubeContext) config.setCurrentContext(kubeContext);
+  const cluster = config.getCurrentCluster();
+  if (!cluster) throw new Error(`the kubeconfig has no context ${quoted(config.getCurrentContext() ?? "")}`);
+  if (cluster.server === LAST_RESORT && cluster.name === "cluster") {
+    throw new Error("no Kubernetes cluster is configured: give --kubeconfig, or run the agent in a pod");
+  }
+  return config;
+}
+
+async function errorOf(response: IncomingMessage): Promise<ApiError> {
+  const body = await text(response);
+  try {
+    return new ApiError(response.statusCode ?? 0, JSON.parse(body).message ?? body);
+  } catch {
+    return new ApiError(response.statusCode ?? 0, body.trim() || `HTTP status ${response.statusCode}`);
+  }
+}
+
+/**
+ * Objects go to and from the API server as plain JSON, with times as text. The client's typed calls would drop
+ * any field that is newer than the client.
+ */
+export class Api {
+  readonly server: string;
+  readonly watcher: Watch;
+  readonly #config: KubeConfig;
+
+  constructor(
+    access: Access,
+    /** Ends every call. */
+    readonly signal: AbortSignal,
+  ) {
+    this.#config = loadConfig(access);
+    this.server = this.#config.getCurrentCluster()?.server ?? "";
+    this.watcher = new Watch(this.#config);
+  }
+
+  async open(method: string, path: string, body?: object): Promise<IncomingMessage> {
+    const payload = body ? JSON.stringify(body) : "";
+    const headers = { "content-type": "application/json", "content-length": Buffer.byteLength(payload) };
+    const options: RequestOptions = { method, headers, signal: this.signal, timeout: SILENCE_MS };
+    await this.#config.applyToHTTPSOptions(options);
+    const request = (this.server.startsWith("https:") ? tlsRequest : plainRequest)(
+      this.server + path,
+      options,
+    );
+    request.on("error", () => {}).on("timeout", () => request.destroy(new Error("the API server is silent")));
+    const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
+    if ((response.statusCode ?? 0) >= 300) throw await errorOf(response);
+    return response;
+  }
+
+  async call<T>(method: string, path: string, body?: object): Promise<T> {
+    return (await json(await this.open(method, path, body))) as T;
+  }
+
+  /** Undefined if there is no such object. */
+  find<T>(path: string): Promise<T | undefined> {
+    return this.call<T>("GET", path).catch(unlessMissing);
+  }
+
+  async remove(path: string, options: object = {}): Promise<void> {
+    await this.call("DELETE", path, options).catch(unlessMissing);
+  }
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (!hasStatus(error, 404)) throw error;
+  return undefined;
+}
+
+export function collectionPath(kind: "pods" | "services" | "ingresses", namespace: string): string {
+  return `${kind === "ingresses" ? "/apis/networking.k8s.io/v1" : "/api/v1"}/namespaces/${namespace}/${kind}`;
+}

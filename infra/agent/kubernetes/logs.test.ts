@@ -1,0 +1,57 @@
+import { Readable } from "node:stream";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Output } from "../process/output.js";
+import { tempDir } from "../testing/bench.js";
+import { LogCopy } from "./logs.js";
+
+const START_MS = Date.parse("2030-01-01T00:00:00Z");
+
+test("a log is copied once and in order, however it is fetched, cut into pieces or restarted", async () => {
+  const line = fc.record({
+    afterMs: fc.constantFrom(0, 1, 400, 2500),
+    text: fc.string({ unit: fc.constantFrom(..."ab \ré😀"), maxLength: 4 }),
+    next: fc.constantFrom("nothing", "fetch", "restart"),
+  });
+  const property = fc.asyncProperty(fc.array(line), fc.integer({ min: 1, max: 90 }), async (lines, size) => {
+    const [dir, written] = [tempDir(), []];
+    const api = {
+      async open(_, path) {
+        const sinceMs = Date.parse(new URLSearchParams(path.split("?")[1]).get("sinceTime")) || 0;
+        const since = written.filter(({ ms }) => ms >= sinceMs);
+        const bytes = Buffer.from(
+          since.map(({ ms, text }) => `${new Date(ms).toISOString()} ${text}`).join(""),
+        );
+        const pieces = Array.from({ length: Math.ceil(bytes.length / size) }, (_, at) =>
+          bytes.subarray(at * size, (at + 1) * size),
+        );
+        return Readable.from(pieces, { objectMode: false });
+      },
+    };
+    const open = () => new LogCopy(api, "/pod", dir, Output.reopen(dir, 64));
+    let [copy, ms] = [open(), START_MS];
+    for (const { afterMs, text, next } of lines) {
+      ms += afterMs;
+      written.push({ ms, text: `${text}\n` });
+      if (next === "restart") copy = open();
+      if (next !== "nothing") await copy.catchUp(["main"]);
+    }
+    written.push({ ms, text: "no end" });
+    await Promise.all([copy.catchUp(["main"]), copy.catchUp(["main"], true)]);
+    const { chunks } = Output.reopen(dir, 64).read(0n, true);
+    expect(Buffer.concat(chunks.map(({ data }) => data)).toString()).toBe(
+      written.map(({ text }) => text).join(""),
+    );
+  });
+  await fc.assert(property, { numRuns: 30 });
+});
+
+test("the end of a line that began in an earlier second is not copied twice", async () => {
+  const second = "2030-01-01T00:00:01.5Z next\n";
+  const answers = [`2030-01-01T00:00:00.5Z 1% 100%\n${second}`, ` 100%\n${second}`];
+  const api = { open: async () => Readable.from([Buffer.from(answers.shift())], { objectMode: false }) };
+  const copied = [];
+  const copy = new LogCopy(api, "/pod", tempDir(), { append: (data) => copied.push(data) });
+  for (const last of [false, true]) await copy.catchUp(["main"], last);
+  expect(copied.join("")).toBe("1% 100%\nnext\n");
+});
