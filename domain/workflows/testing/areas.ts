@@ -1,5 +1,6 @@
 import { tfDataArea } from "../../tf-data/testing/area.js";
 import type { SimulatedArea } from "./area.js";
+import { JOBS } from "./random-jobs.js";
 
 /** Every area that the simulator drives. */
-export const AREAS: readonly SimulatedArea[] = [tfDataArea];
+export const AREAS: readonly SimulatedArea[] = [JOBS, tfDataArea];
