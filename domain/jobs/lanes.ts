@@ -1,4 +1,4 @@
-import { gangOf, type Job, type Lane, membersOf } from "./state.js";
+import { arrayOf, gangOf, type Job, type Lane, type LaneKey, membersOf } from "./state.js";
 
 export type Place = Pick<Job, "priority" | "sequence">;
 
@@ -32,8 +32,14 @@ function sift(heap: Job[], job: Job, hole: number): void {
   put(heap, job, index);
 }
 
+/** The members of an array may be unlike, and one that cannot start must not hold up the rest. */
+function laneKey(job: Job): LaneKey {
+  const array = arrayOf(job);
+  return array ? `${job.set.name}\0${array.id}\0${job.shape.key}` : (gangOf(job) ?? job.shape);
+}
+
 export function laneOf(job: Job): Lane | undefined {
-  return job.set.queue.lanes.get(job.group ?? job.shape);
+  return job.set.queue.lanes.get(laneKey(job));
 }
 
 export function leaveLane(job: Job): void {
@@ -42,7 +48,7 @@ export function leaveLane(job: Job): void {
   if (!lane || !last) return;
   if (last !== job) sift(lane.heap, last, job.heapIndex);
   job.heapIndex = -1;
-  if (lane.heap.length === 0) lane.queue.lanes.delete(job.group ?? job.shape);
+  if (lane.heap.length === 0) lane.queue.lanes.delete(laneKey(job));
 }
 
 function isReady(job: Job): boolean {
@@ -58,6 +64,6 @@ export function joinLaneIfReady(job: Job): void {
   if (!first || first.heapIndex >= 0 || !members.every(isReady)) return;
   const { queue } = first.set;
   const lane = laneOf(first) ?? { queue, heap: [] };
-  queue.lanes.set(first.group ?? first.shape, lane);
+  queue.lanes.set(laneKey(first), lane);
   sift(lane.heap, first, lane.heap.length);
 }

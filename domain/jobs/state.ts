@@ -22,13 +22,15 @@ export interface QueueState {
   config: Queue;
   readonly sets: Map<string, JobSet>;
   readonly gangs: Map<string, Gang>;
-  readonly lanes: Map<Shape | JobArray | Gang, Lane>;
+  readonly lanes: Map<LaneKey, Lane>;
   /** What counts against the queue's share and limits. */
   readonly held: Tally;
   readonly heldByClass: Map<string, Tally>;
   /** The part of `held` that is being stopped. */
   readonly stopping: Tally;
 }
+
+export type LaneKey = Shape | Gang | string;
 
 /** Jobs that are ready and alike, as a heap: if the first cannot start, none can. */
 export interface Lane {

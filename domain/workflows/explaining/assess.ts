@@ -12,7 +12,7 @@ import type { Place } from "../../jobs/lanes.js";
 import type { Lane, QueueState } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
 import { counted } from "../../text.js";
-import { bindsJob, type Claim } from "../scheduling/claims.js";
+import type { Claim } from "../scheduling/claims.js";
 import { memoryOf } from "../scheduling/memory.js";
 import { costOf, dominantShare, limitOn } from "../scheduling/shares.js";
 import type { Unit } from "../scheduling/unit.js";
@@ -125,7 +125,7 @@ export function assess(
   });
 
   const holds = [...own, ...queueHolds(state, unit)];
-  const placed = place(unit, nodes, less(claims.room(bindsJob(unit, order, lane))), nowMs);
+  const placed = place(unit, nodes, less(claims.roomFor(unit, order, lane)), nowMs);
   if (!placed && !finder.couldEverFit(unit, nowMs)) {
     holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(nodes, unit, rejections) });
   } else if (!placed && place(unit, nodes, free, nowMs)) {

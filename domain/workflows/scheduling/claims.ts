@@ -33,6 +33,8 @@ const NONE: readonly Claim[] = [];
 export class Claims {
   readonly #byLane = new Map<Lane, Claim[]>();
   readonly #byNode = new Map<Node, Claim[]>();
+  readonly #serials = new WeakMap<Claim, number>();
+  #made = 0;
 
   all(): Claim[] {
     return [...this.#byLane.values()].flat();
@@ -47,6 +49,7 @@ export class Claims {
   }
 
   add(claim: Claim): void {
+    this.#serials.set(claim, ++this.#made);
     this.#byLane.set(claim.lane, [...this.of(claim.lane), claim]);
     for (const node of claim.needs.keys()) this.#byNode.set(node, [...this.on(node), claim]);
   }
@@ -75,14 +78,22 @@ export class Claims {
       return spare;
     };
   }
-}
 
-/** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
-export function bindsJob(unit: Unit, job: Place, lane: Lane | undefined): (claim: Claim) => boolean {
-  return (claim) => {
-    if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
-    const [head] = claim.lane.heap;
-    const isPeer = claim.unit.queue === unit.queue && claim.unit.rule.priority === unit.rule.priority;
-    return !isPeer || !head || compareInClass(head, job) < 0;
-  };
+  /** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
+  roomFor(unit: Unit, job: Place, lane: Lane | undefined): Room {
+    const own = lane ? this.of(lane) : NONE;
+    return this.room((claim) => {
+      if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
+      if (claim.unit.rule.priority > unit.rule.priority) return true;
+      if (own.length > 0) return own.every((each) => this.#outranks(claim, each));
+      const [head] = claim.lane.heap;
+      return claim.unit.queue !== unit.queue || !head || compareInClass(head, job) < 0;
+    });
+  }
+
+  /** Claims may overlap. Without an order among them, two could wait for each other for ever. */
+  #outranks(claim: Claim, other: Claim): boolean {
+    if (claim.evicts !== other.evicts) return claim.evicts;
+    return (this.#serials.get(claim) ?? 0) < (this.#serials.get(other) ?? 0);
+  }
 }

@@ -5,7 +5,7 @@ import { classRule } from "../../jobs/classes.js";
 import { type Job, membersOf, type QueueState } from "../../jobs/state.js";
 import type { State } from "../state.js";
 import { type Claim, type Claims, needsOf } from "./claims.js";
-import { costOf } from "./shares.js";
+import { costOf, dominantShare, turnOf } from "./shares.js";
 import type { Unit } from "./unit.js";
 
 export interface Eviction {
@@ -32,6 +32,7 @@ export function prospectOf(queue: QueueState, claims: readonly Claim[]): Tally {
  * ever lowers the larger of two costs, so two queues never evict each other in turn.
  */
 class Planner {
+  readonly #held: Resources;
   readonly #cost: number;
 
   constructor(
@@ -40,6 +41,7 @@ class Planner {
     private readonly unit: Unit,
   ) {
     const held = prospectOf(unit.queue, claims.all());
+    this.#held = new Map(held);
     add(held, unit.total);
     this.#cost = costOf(unit.queue, held, state.capacity.total);
   }
@@ -52,6 +54,20 @@ class Planner {
       queue !== this.unit.queue &&
       costOf(queue, held, this.state.capacity.total) > this.#cost + EPSILON
     );
+  }
+
+  /** Whether the job would get the room back at once, by the order in which queues take turns. */
+  #deservesRoom({ shape, set: { queue } }: Job, held: Resources): boolean {
+    if (classRule(this.state.jobs.classes, shape.priorityClass).priority < this.unit.rule.priority)
+      return false;
+    const { total } = this.state.capacity;
+    const [size, wanted] = [dominantShare(shape.total, total), dominantShare(this.unit.total, total)];
+    const grain = Math.min(size, wanted);
+    const without = new Map(held);
+    subtract(without, shape.total);
+    const turn = turnOf(this.unit.queue, this.#held, total, grain);
+    // A queue's only job still gives way to a smaller one from a queue that holds nothing.
+    return (turn > 0 || size <= wanted) && turnOf(queue, without, total, grain) <= turn + EPSILON;
   }
 
   hasAnyVictim(): boolean {
@@ -103,7 +119,7 @@ class Planner {
       const { queue } = job.set;
       const held = prospectOf(queue, []);
       for (const { set, shape } of victims) if (set.queue === queue) subtract(held, shape.total);
-      if (!this.mayEvict(queue, job.shape.priorityClass, held)) continue;
+      if (!this.mayEvict(queue, job.shape.priorityClass, held) || this.#deservesRoom(job, held)) continue;
       for (const member of membersOf(job)) victims.add(member);
       room = this.#roomSoon(node, victims);
     }

@@ -2,13 +2,13 @@ import { classRule } from "../../jobs/classes.js";
 import { compareInClass } from "../../jobs/lanes.js";
 import type { Job, Lane, QueueState } from "../../jobs/state.js";
 import type { State } from "../state.js";
-import { costOf } from "./shares.js";
+import { dominantShare, turnOf } from "./shares.js";
 
 interface Contender {
   readonly queue: QueueState;
   /** The lanes still in play, the next to go last. */
   readonly lanes: Lane[];
-  cost: number;
+  turn: number;
 }
 
 /** Inserts into a list that is sorted with the least last. */
@@ -38,18 +38,24 @@ export function* inFairOrder(state: State): Generator<[Lane, Job]> {
     classRule(state.jobs.classes, head(lanes.at(-1)).shape.priorityClass).priority;
   const byHead = (a: Lane, b: Lane): number => compareInQueue(state, head(a), head(b));
   const byDesert = (a: Contender, b: Contender): number =>
-    rank(b) - rank(a) || a.cost - b.cost || head(a.lanes.at(-1)).sequence - head(b.lanes.at(-1)).sequence;
+    rank(b) - rank(a) || a.turn - b.turn || head(a.lanes.at(-1)).sequence - head(b.lanes.at(-1)).sequence;
+  const waiting = [...state.jobs.queues.values()]
+    .filter(({ config, lanes }) => !config.cordoned && lanes.size > 0)
+    .map((queue) => ({ queue, lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)), turn: 0 }));
+  // The smallest of the next jobs, so that a large one is not put back for its size.
+  const grain = waiting.reduce(
+    (least, { lanes }) =>
+      Math.min(least, dominantShare(head(lanes.at(-1)).shape.total, state.capacity.total)),
+    1,
+  );
   const contenders: Contender[] = [];
   const enter = (contender: Contender): void => {
     if (contender.lanes.length === 0) return;
-    contender.cost = costOf(contender.queue, contender.queue.held, state.capacity.total);
+    contender.turn = turnOf(contender.queue, contender.queue.held, state.capacity.total, grain);
     insert(contenders, contender, byDesert);
   };
 
-  for (const queue of state.jobs.queues.values()) {
-    if (!queue.config.cordoned)
-      enter({ queue, lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)), cost: 0 });
-  }
+  for (const contender of waiting) enter(contender);
   for (let next = contenders.pop(); next; next = contenders.pop()) {
     const lane = next.lanes.pop() as Lane;
     const job = head(lane);

@@ -8,7 +8,7 @@ import { jobEvent } from "../../jobs/events.js";
 import { arrayOf, type Job, type Lane, membersOf } from "../../jobs/state.js";
 import { stopRun } from "../../jobs/steer.js";
 import type { State } from "../state.js";
-import { bindsJob, type Claim, needsOf } from "./claims.js";
+import { type Claim, needsOf } from "./claims.js";
 import { mightEvict, planEviction } from "./eviction.js";
 import { inFairOrder } from "./fair-order.js";
 import { type Memory, memoryOf } from "./memory.js";
@@ -85,7 +85,7 @@ class Pass {
   /** Before a job overtakes those that found no room, they get to claim theirs. */
   #find(lane: Lane, unit: Unit, job: Job): Node[] | undefined {
     const { finder, claims } = this.#memory;
-    const room = claims.room(bindsJob(unit, job, lane));
+    const room = claims.roomFor(unit, job, lane);
     const nodes = finder.find(unit, room, this.context.nowMs);
     if (!nodes || this.#waiters.length === 0) return nodes;
     for (const waiter of this.#waiters.splice(0)) this.#claimFor(waiter);

@@ -12,9 +12,18 @@ export function dominantShare(held: Resources, total: Resources): number {
   return share;
 }
 
-/** The queue with the lowest cost goes next. */
+/** A queue's dominant share, weighted. Equal costs are fair. */
 export function costOf(queue: QueueState, held: Resources, total: Resources): number {
   return dominantShare(held, total) * queue.config.priorityFactor;
+}
+
+/**
+ * The queue with the lowest turn goes next. Counting half a job (`grain`, as a share) rounds each queue's part
+ * to the nearest job, where the bare cost would favour light weights. One that holds nothing goes first.
+ */
+export function turnOf(queue: QueueState, held: Resources, total: Resources, grain: number): number {
+  const share = dominantShare(held, total);
+  return share === 0 ? 0 : (share + grain / 2) * queue.config.priorityFactor;
 }
 
 export interface Limit {
