@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { LogEntry } from "../../gen/muster/v1/log_service_pb.js";
 import { timeText } from "../output/time.js";
 
 /** While following, a flood that nothing interrupts still shows this often. */
-const LONGEST_HOLD_MS = 10_000;
+const LONGEST_HOLD_MS = 5_000;
 
 function foldedText({ folded }: LogEntry): string | undefined {
   const counts = Object.entries(folded);
@@ -38,7 +37,7 @@ export async function* joinFolds(entries: AsyncIterable<LogEntry>): AsyncGenerat
       for (const [kind, count] of Object.entries(held?.folded ?? {}))
         step.value.folded[kind] = (step.value.folded[kind] ?? 0) + count;
       held = step.value;
-      due ??= sleep(LONGEST_HOLD_MS, "due" as const, { ref: false });
+      due ??= new Promise((resolve) => setTimeout(resolve, LONGEST_HOLD_MS, "due").unref());
     } else yield step.value;
     next = iterator.next();
   }

@@ -55,7 +55,9 @@ export function findLocalServers(state = stateDir()): LocalServer[] {
 
 /** Lets this user's clients find the server that this process runs. Returns a function that undoes it. */
 export function announceLocalServer(
-  server: { readonly address: string; readonly token?: string; readonly certificate?: string },
+  server: { readonly address: string; readonly token?: string; readonly certificate?: string;
+ /** Clients prefer any other local server. */
+ readonly lastChoice?: boolean },
   state = stateDir(),
 ): () => void {
   const url = new URL(parseAddress(server.address));
@@ -65,7 +67,7 @@ export function announceLocalServer(
     token: server.token ?? "",
     certificate: server.certificate,
     pid: process.pid,
-    startMs: Date.now(),
+    startMs: server.lastChoice ? 0 : Date.now(),
   };
   for (const stale of recordPaths(state)) if (!readRecord(stale)) rmSync(stale, { force: true });
   mkdirSync(recordsDir(state), { recursive: true, mode: 0o700 });

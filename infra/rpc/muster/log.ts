@@ -23,6 +23,6 @@ export function logService(core: Core): Service {
           };
         }),
     },
-    { queries: ["tail"] },
+    { queries: ["tail", "listEvents", "locateMoment"] },
   );
 }

@@ -18,9 +18,10 @@ const EARLIEST_MS = Date.parse("0001-01-01T00:00:00Z");
 
 function periodOf(
   { startTime, endTime }: { startTime?: Timestamp | undefined; endTime?: Timestamp | undefined },
+  nowMs: number,
   defaultStart: (endMs: number) => number,
 ): Period {
-  const endMs = Math.min(endTime ? timestampMs(endTime) : Number.POSITIVE_INFINITY, Date.now());
+  const endMs = Math.min(endTime ? timestampMs(endTime) : Number.POSITIVE_INFINITY, nowMs);
   const startMs = startTime ? timestampMs(startTime) : Math.min(defaultStart(endMs), endMs - 1);
   if (startMs < EARLIEST_MS) throw invalid(startTime ? "startTime" : "endTime", "is before the year 1");
   if (startMs >= endMs) throw invalid("startTime", "must be before the period's end, and in the past");
@@ -35,16 +36,18 @@ async function inTurns<Result>(work: Generator<void, Result>, signal: AbortSigna
 }
 
 export function usageService(core: Core): Service {
+  // A server of a past state has a clock of its own.
+  const now = (): Promise<number> => core.engine.read((_, nowMs) => nowMs);
   return service(
     UsageService,
     { getUsage: "user", getShareHistory: "user" },
     {
       async getUsage(request, context) {
-        const caller = callerOf(context);
+        const [caller, nowMs] = [callerOf(context), await now()];
         const { period, filter } = await core.query((views) => {
           requireKnownQueue(views, request.queue);
           return {
-            period: periodOf(request, () => firstStamp(views)?.timeMs ?? 0),
+            period: periodOf(request, nowMs, () => firstStamp(views)?.timeMs ?? 0),
             filter: {
               ...request,
               jobs: request.jobs && watchable(views, caller, request.jobs).rows.map(({ job }) => job),
@@ -58,7 +61,8 @@ export function usageService(core: Core): Service {
       async getShareHistory(request, { signal }) {
         if (request.steps > MAX_STEPS)
           throw invalid("steps", `${request.steps} is too many; the limit is ${MAX_STEPS}`);
-        const period = await core.query(() => periodOf(request, (endMs) => endMs - DEFAULT_HISTORY_MS));
+        const nowMs = await now();
+        const period = await core.query(() => periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS));
         const history = await inTurns(
           shareHistory(core.views, period, request.steps || DEFAULT_STEPS),
           signal,
@@ -66,5 +70,6 @@ export function usageService(core: Core): Service {
         return { times: history.timesMs.map(timestampFromMs), queues: history.queues };
       },
     },
+    { queries: ["getUsage", "getShareHistory"] },
   );
 }

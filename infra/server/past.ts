@@ -1,0 +1,112 @@
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { ADMIN, ANONYMOUS } from "../../domain/access/caller.js";
+import { hashSecret } from "../../domain/access/secret.js";
+import { decodeEntry, timeOf } from "../../domain/entry.js";
+import { invalid, Refusal } from "../../domain/refusal.js";
+import type { Moment } from "../../gen/muster/v1/moment_pb.js";
+import { NOW } from "../../projections/queries/events.js";
+import { stampAt } from "../../projections/queries/moments.js";
+import type { Cell, Core } from "../cell.js";
+import { AgentHub } from "../effects/agent-hub.js";
+import { afterRealTime } from "../engine/alarm.js";
+import { Engine } from "../engine/engine.js";
+import { openReadModels } from "../engine/read-models.js";
+import type { Log } from "../log/log.js";
+import { logUntil } from "../log/until.js";
+import type { Logger } from "../logger.js";
+import { adminTokenPath } from "../paths.js";
+import { createDoors } from "../rpc/doors.js";
+import { type Authenticator, everyoneIs, readCredentials } from "../rpc/guards/identity.js";
+import { type HostPort, isLoopback } from "../rpc/port/address.js";
+import { openPort } from "../rpc/port/port.js";
+import { loadAdminToken } from "./admin-token.js";
+import { Closers } from "./closers.js";
+
+/** No agent is ever heard, so none is timed. */
+const LEASE_TIMEOUT_MS = 120_000;
+
+export interface PastOptions {
+  /** Stays open until the server is closed. */
+  readonly log: Log;
+  /** The log's own directory, in which nothing is changed. */
+  readonly dir: string;
+  readonly at: Moment;
+  readonly listen: HostPort;
+  readonly auth: boolean;
+  readonly logger: Logger;
+}
+
+export interface PastServer {
+  readonly address: string;
+  readonly adminToken: string | undefined;
+  /** Those of the last event that it has. */
+  readonly position: number;
+  readonly timeMs: number;
+  close(): Promise<void>;
+}
+
+const refusal = (): Refusal => new Refusal("wrong-state", "this server shows a past state, and is read-only");
+
+/** It is never started, so it follows its log and never stands as the writer. */
+class PastEngine extends Engine {
+  override execute(): Promise<never> {
+    return Promise.reject(refusal());
+  }
+}
+
+/** The tokens in the log are of no use: one that was valid then may have been revoked since. */
+function adminOnly(adminToken: string): Authenticator {
+  return (authorization) => {
+    if (hashSecret(readCredentials(authorization).token) === hashSecret(adminToken)) return { caller: ADMIN };
+    throw new Refusal("unauthenticated", "a server of a past state takes only the admin token");
+  };
+}
+
+async function openPastCell({ log: whole, at: { at }, logger }: PastOptions, scratch: string, closers: Closers) {
+  const atMs = at.case === "time" ? timestampMs(at.value) : 0;
+  let passed = false;
+  const log = logUntil(whole, (position, bytes) => {
+    const later = at.case === "position" ? position > at.value : timeOf(decodeEntry(position, bytes).event) > atMs;
+    passed ||= later;
+    return later;
+  });
+  const models = await openReadModels(log, scratch, logger);
+  closers.add(() => models.close());
+  const { views, projected } = models;
+  const clock = { now: () => atMs, newId: () => "past", defer: setImmediate, after: afterRealTime };
+  const engine = new PastEngine({ log, models, logger, restore: async () => undefined, ...clock }, "");
+  closers.add(() => engine.close());
+  const replayed = engine.read(() => undefined).then(() => projected.reach(engine.position));
+  await Promise.race([replayed, models.failed.then((error) => Promise.reject(error))]);
+  if (at.case === "position" && !passed && at.value > engine.position)
+    throw invalid("--at", `position ${at.value} is past the log's end, ${engine.position}`);
+  const core: Core = { engine, views, projected, logger, query: async (read) => views.snapshot(read) };
+  const agents = new AgentHub(core, LEASE_TIMEOUT_MS);
+  closers.add(async () => agents.close());
+  return { ...core, agents, log, failed: models.failed, close: () => closers.close() } satisfies Cell;
+}
+
+/** Replays a log up to a moment into a temporary directory, and answers queries as a server did then. */
+export async function startPastServer(options: PastOptions): Promise<PastServer> {
+  const { dir, listen, logger } = options;
+  if (!isLoopback(listen.host)) throw new Error(`a past state is served on loopback only, not on ${listen.host}`);
+  const closers = new Closers();
+  const scratch = mkdtempSync(join(tmpdir(), "muster-past-"));
+  closers.add(async () => rmSync(scratch, { recursive: true, force: true }));
+  try {
+    const adminToken = options.auth ? loadAdminToken(existsSync(adminTokenPath(dir)) ? dir : scratch) : undefined;
+    const port = await openPort({ listen, logger, authenticate: adminToken ? adminOnly(adminToken) : everyoneIs(ANONYMOUS) });
+    closers.add(() => port.close());
+    const cell = await openPastCell(options, scratch, closers);
+    port.serve(createDoors(cell));
+    closers.add(() => port.close());
+    const { position = 0, timeMs = 0 } = stampAt(cell.views, NOW) ?? {};
+    return { address: port.address, adminToken, position, timeMs, close: cell.close };
+  } catch (error) {
+    await closers.close().catch(() => {});
+    throw error;
+  }
+}
