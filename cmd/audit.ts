@@ -41,6 +41,7 @@ export const command = clientCommand("audit")
   .option("--node <name>", "this node and the runs on it, as NAME or CLUSTER/NAME", parseName)
   .option("--actor <user>", 'what this user did; the server is "muster"', parseName)
   .option("--kind <kinds>", "these kinds, such as jobCancelRequested; they are not folded", collectList)
+  .option("--request-id <id>", "what one call caused", parseName)
   .option("--since <time>", 'from this time, such as "2h ago" or "2026-03-01 03:12"', parseTime)
   .option("--until <time>", "up to this time", parseTime)
   .option("--after <position>", "after this position", parsePosition)
@@ -56,11 +57,11 @@ export const command = clientCommand("audit")
   .action((options) =>
     withConnection(options, async (connection) => {
       requireInOrder(options);
-      const { job: jobIds, queue, jobSet, node, actor, kind: kinds, follow, last } = options;
+      const { job: jobIds, queue, jobSet, node, actor, requestId, kind: kinds, follow, last } = options;
       const asked = {
         jobs: jobIds || jobSet ? { jobIds, queue, jobSet } : undefined,
-        filter: { queue, node, actor, kinds, startTime: options.since, endTime: options.until },
-        fold: !options.unfold && !kinds,
+        filter: { queue, node, actor, requestId, kinds, startTime: options.since, endTime: options.until },
+        fold: !options.unfold && !kinds && !requestId,
       };
       const afterPosition =
         last === undefined ? BigInt(options.after ?? 0) : await startOfLast(connection, asked, last);

@@ -26,10 +26,22 @@ async function rebuild(log: Log, dir: string): Promise<void> {
   note(`Rebuilt the read models from ${plural(events, "event")}, up to position ${position}.`);
 }
 
-async function servePast(log: Log, dir: string, at: Moment, flags: { listen?: HostPort; auth: boolean }): Promise<void> {
+async function servePast(
+  log: Log,
+  dir: string,
+  at: Moment,
+  flags: { listen?: HostPort; auth: boolean },
+): Promise<void> {
   const { startPastServer } = await import("../infra/server/past.js");
   const { listen = ANY_PORT, auth } = flags;
-  const server = await startPastServer({ log, dir, at, listen, auth, logger: createLogger({ level: "warn" }) });
+  const server = await startPastServer({
+    log,
+    dir,
+    at,
+    listen,
+    auth,
+    logger: createLogger({ level: "warn" }),
+  });
   const { address, adminToken: token, position, timeMs } = server;
   try {
     const stopped = untilSignal();
@@ -50,11 +62,18 @@ export const command = logOptions(new Command("replay"))
       "With --at, change nothing and serve a past state instead; that is safe beside a running server.",
   )
   .addOption(atOption("serve the state as it was then, read-only"))
-  .addOption(new Option("--listen <host:port>", "with --at, a loopback address (default: a free port)").argParser(checked(parseHostPort)))
+  .addOption(
+    new Option("--listen <host:port>", "with --at, a loopback address (default: a free port)").argParser(
+      checked(parseHostPort),
+    ),
+  )
   .option("--no-auth", "with --at, ask for no token")
   .addHelpText(
     "after",
-    examples(["muster replay --dir /var/lib/muster", 'muster replay --dir /var/lib/muster --at "2026-03-01 03:12"']),
+    examples([
+      "muster replay --dir /var/lib/muster",
+      'muster replay --dir /var/lib/muster --at "2026-03-01 03:12"',
+    ]),
   )
   .action((options) => {
     const { at, listen, auth } = options;

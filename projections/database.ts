@@ -11,7 +11,8 @@ const SCHEMA = `
   CREATE TABLE progress (schema TEXT NOT NULL, position INTEGER NOT NULL, offset INTEGER NOT NULL, hash TEXT NOT NULL);
   CREATE TABLE events (
     position INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, kind TEXT NOT NULL, actor TEXT NOT NULL,
-    job INTEGER, job_set INTEGER, state INTEGER, was INTEGER, queue TEXT, retry_key TEXT, data BLOB NOT NULL
+    job INTEGER, job_set INTEGER, state INTEGER, was INTEGER, queue TEXT, retry_key TEXT, request_id TEXT,
+    data BLOB NOT NULL
   );
   CREATE INDEX events_by_job ON events (job) WHERE job IS NOT NULL;
   CREATE INDEX events_by_set ON events (job_set) WHERE job_set IS NOT NULL;
@@ -59,7 +60,7 @@ export function progressOf(db: Database): Progress {
 /** The function that it returns commits the rows and the progress together. */
 export function createProjector(db: Database): (deliveries: readonly Delivery[]) => void {
   const projectors = PROJECTIONS.map((projection) => projection.prepare(db));
-  const add = db.prepare("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+  const add = db.prepare("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
   const advance = db.prepare("UPDATE progress SET position = :position, offset = :offset, hash = :hash");
 
   function project(position: number, bytes: Uint8Array): void {
@@ -74,7 +75,7 @@ export function createProjector(db: Database): (deliveries: readonly Delivery[])
       kindOf(event),
       event.actor,
       about,
-      event.retryKey || null,
+      [event.retryKey || null, event.requestId || null],
       tags.abridged ?? bytes,
     );
   }

@@ -25,16 +25,29 @@ const FILTERS: MessageInitShape<typeof ListJobsRequestSchema>[] = [
 ];
 const PAST_FILTERS = [...FILTERS, { states: [QUEUED] }, { states: [JobState.RUNNING] }];
 /** These match little or nothing, so no scan can stop early. */
-const RARE_FILTERS = [{ owner: "nobody" }, { owner: "nobody", states: [FAILED, QUEUED] }, { queue: "queue-8", owner: "user-7" }];
+const RARE_FILTERS = [
+  { owner: "nobody" },
+  { owner: "nobody", states: [FAILED, QUEUED] },
+  { queue: "queue-8", owner: "user-7" },
+];
 
 async function serverOf(bench: Bench, jobs: number): Promise<{ muster: Muster; end: number }> {
   const muster = new Muster(await freePort());
   bench.defer(() => muster.close());
   const end = await writeHistory(muster.serverDir, jobs);
   bench.say(`wrote ${end} events`);
-  const server = muster.spawn(["serve", ...muster.logArgs, "--listen", muster.address, "--snapshot-every", "0", "--no-auth"]);
+  const server = muster.spawn([
+    "serve",
+    ...muster.logArgs,
+    "--listen",
+    muster.address,
+    "--snapshot-every",
+    "0",
+    "--no-auth",
+  ]);
   // This takes longer than a test's patience.
-  while (server.running && !(await fetch(`${muster.url}/readyz`).catch(() => undefined))?.ok) await sleep(500);
+  while (server.running && !(await fetch(`${muster.url}/readyz`).catch(() => undefined))?.ok)
+    await sleep(500);
   bench.say("replayed them");
   return { muster, end };
 }
@@ -44,14 +57,21 @@ export const row: Row = {
     const jobs = bench.size(20_000, 1_000_000);
     const { muster, end } = await serverOf(bench, jobs);
     // Early, midway, and twice while a fifth of all the jobs wait.
-    const moments = [0.15, 0.5, 0.85, 0.95].map((part) => ({ at: { case: "position" as const, value: BigInt(Math.floor(end * part)) } }));
+    const moments = [0.15, 0.5, 0.85, 0.95].map((part) => ({
+      at: { case: "position" as const, value: BigInt(Math.floor(end * part)) },
+    }));
 
     const slowest = (title: string, queries: (() => Promise<unknown>)[], goal = {}): Promise<void> =>
-      bench.measure(title, "ms", async () => {
-        const times: number[] = [];
-        for (const query of queries) times.push(await timed(query));
-        return Math.max(...times);
-      }, goal);
+      bench.measure(
+        title,
+        "ms",
+        async () => {
+          const times: number[] = [];
+          for (const query of queries) times.push(await timed(query));
+          return Math.max(...times);
+        },
+        goal,
+      );
     const page = (filter: object, matches: boolean) => async (): Promise<void> => {
       const request = { allOwners: true, pageSize: PAGE, ...filter };
       const found = (await muster.jobs.listJobs(request)).jobs.length;
@@ -69,18 +89,32 @@ export const row: Row = {
       verify("events of a job", entries.length, 6);
     };
     await slowest("A job's timeline", [0, jobs / 2, jobs - 1].map(timeline), GOAL);
-    await slowest("A page of jobs --at, the slowest filter and moment", moments.flatMap((at) => pages(PAST_FILTERS, at)), GOAL);
-    const queues = moments.map((at) => async () => verify("queues", (await muster.queues.listQueues({ at })).queues.length, QUEUES));
+    await slowest(
+      "A page of jobs --at, the slowest filter and moment",
+      moments.flatMap((at) => pages(PAST_FILTERS, at)),
+      GOAL,
+    );
+    const queues = moments.map(
+      (at) => async () => verify("queues", (await muster.queues.listQueues({ at })).queues.length, QUEUES),
+    );
     await slowest("Queues --at", queues, GOAL);
     const nodes = moments.map((at) => async () => {
       const { nodes } = await muster.nodes.listNodes({ at });
       verify("nodes", nodes.length, NODES);
-      verify("thousands of jobs on them", Math.round(nodes.flatMap(({ jobIds }) => jobIds).length / RUNNING), 1);
+      verify(
+        "thousands of jobs on them",
+        Math.round(nodes.flatMap(({ jobIds }) => jobIds).length / RUNNING),
+        1,
+      );
     });
     await slowest("Nodes --at", nodes, GOAL);
     const usage = async (): Promise<void> => {
       const { rows } = await muster.client(UsageService).getUsage({});
-      verify("runs", rows.reduce((sum, { runs }) => sum + runs, 0), jobs);
+      verify(
+        "runs",
+        rows.reduce((sum, { runs }) => sum + runs, 0),
+        jobs,
+      );
     };
     await slowest("Usage over the whole log", [usage]);
   },

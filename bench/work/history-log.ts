@@ -23,7 +23,10 @@ export const idOf = (job: number): string => `01${String(job).padStart(24, "0")}
 export const hasFailed = (job: number): boolean => job % 97 === 0;
 
 const containers = [{ name: "main", command: ["python", "train.py"], workingDir: "/home/ada/project" }];
-const spec = create(JobSpecSchema, { name: "train.py", pods: [{ containers, requests: { cpu: "2", memory: "4Gi" } }] });
+const spec = create(JobSpecSchema, {
+  name: "train.py",
+  pods: [{ containers, requests: { cpu: "2", memory: "4Gi" } }],
+});
 const about = (job: number, kind: Kind): Area => ({ case: "jobs", value: { jobId: idOf(job), kind } });
 
 function submission(job: number): Area {
@@ -43,7 +46,10 @@ function* end(job: number): Generator<Area> {
   const failure = hasFailed(job) ? { cause: Cause.EXIT_CODE, message: "exited with code 1" } : undefined;
   yield about(job, { case: "podExited", value: { runId, exit: { ...failure, exitCode: failure ? 1 : 0 } } });
   yield about(job, { case: "runEnded", value: { runId, failure } });
-  yield about(job, { case: "jobEnded", value: { state: failure ? JobState.FAILED : JobState.SUCCEEDED, failure } });
+  yield about(job, {
+    case: "jobEnded",
+    value: { state: failure ? JobState.FAILED : JobState.SUCCEEDED, failure },
+  });
 }
 
 /** `RUNNING` jobs run at once and as many wait, until the last fifth of them all are submitted together. */
@@ -78,7 +84,8 @@ export async function writeHistory(dir: string, jobs: number): Promise<number> {
   };
   for (const area of story(jobs)) {
     if (batch.length === EVENTS_PER_BATCH) await flush();
-    if (batch.length === 0) time = timestampFromMs(Math.floor(startMs + (YEAR_MS * head.position) / (jobs * 6.1 + 200)));
+    if (batch.length === 0)
+      time = timestampFromMs(Math.floor(startMs + (YEAR_MS * head.position) / (jobs * 6.1 + 200)));
     batch.push(toBinary(EventSchema, create(EventSchema, { time, actor: "muster", area })));
   }
   await flush();

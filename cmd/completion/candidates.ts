@@ -43,5 +43,7 @@ export function wantedAfter(program: CommandUnknownOpts, words: readonly string[
   }
   if (pending) return { words: pending.argChoices ?? [], noun: nounCalled(pending.name()) };
   if (!words.at(-1)?.startsWith("-")) return positional(command, positionals);
-  return { words: [...command.options.flatMap(({ long, hidden }) => (long && !hidden ? long : [])), "--help"] };
+  return {
+    words: [...command.options.flatMap(({ long, hidden }) => (long && !hidden ? long : [])), "--help"],
+  };
 }

@@ -13,8 +13,10 @@ const ownJobs = async (connection: Connection) => (await connection.client(JobSe
 const LISTS: Record<Noun, (connection: Connection) => Promise<(string | undefined)[]>> = {
   job: async (connection) => (await ownJobs(connection)).map(({ id }) => id),
   "job-set": async (connection) => (await ownJobs(connection)).map(({ jobSet }) => jobSet),
-  queue: async (connection) => (await connection.client(QueueService).listQueues({})).queues.map(({ queue }) => queue?.name),
-  node: async (connection) => (await connection.client(NodeService).listNodes({})).nodes.map(({ spec }) => spec?.name),
+  queue: async (connection) =>
+    (await connection.client(QueueService).listQueues({})).queues.map(({ queue }) => queue?.name),
+  node: async (connection) =>
+    (await connection.client(NodeService).listNodes({})).nodes.map(({ spec }) => spec?.name),
   "priority-class": async (connection) =>
     (await connection.client(QueueService).listPriorityClasses({})).priorityClasses.map(({ name }) => name),
 };

@@ -10,17 +10,6 @@ export function refuse(advice: string): never {
   throw new InvalidArgumentError(`${advice.charAt(0).toUpperCase()}${advice.slice(1)}.`);
 }
 
-/** Makes an option's parser of one that throws plain errors. */
-export function checked<T>(parse: (text: string) => T): (text: string) => T {
-  return (text) => {
-    try {
-      return parse(text);
-    } catch (error) {
-      return refuse((error as Error).message.replace(/^".*" is not/, "it is not"));
-    }
-  };
-}
-
 /** Milliseconds. A bare number is refused: Slurm reads it as minutes, and Kubernetes as seconds. */
 export function parseDuration(text: string): number {
   const ms = durationOf(text);

@@ -7,13 +7,21 @@ const [form, list, status] = ["form", "ul", "output"].map((tag) => document.quer
 
 async function draw(muster) {
   const { jobs } = await muster.jobs.listJobs({ pageSize: 20 });
-  const item = (job) => Object.assign(document.createElement("li"), { textContent: `${job.name || job.id}: ${JobState[job.state]}` });
+  const item = (job) =>
+    Object.assign(document.createElement("li"), {
+      textContent: `${job.name || job.id}: ${JobState[job.state]}`,
+    });
   list.replaceChildren(...jobs.map(item));
 }
 
 async function follow(muster) {
   // The first message comes at once, so nothing is missed between the first drawing and the next.
-  for await (const { position } of muster.log.tail({ fromEnd: true, follow: true, brief: true, fold: true })) {
+  for await (const { position } of muster.log.tail({
+    fromEnd: true,
+    follow: true,
+    brief: true,
+    fold: true,
+  })) {
     await draw(muster);
     status.value = `At position ${position}`;
   }

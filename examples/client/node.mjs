@@ -4,8 +4,13 @@ import { createMusterClient, JobState } from "muster";
 
 const muster = createMusterClient();
 try {
-  const pod = { containers: [{ name: "main", command: ["echo", "Hello from Node"] }], requests: { cpu: "100m" } };
-  const { jobs } = await muster.submit({ jobs: [{ jobSet: "example", spec: { name: "hello", pods: [pod] } }] });
+  const pod = {
+    containers: [{ name: "main", command: ["echo", "Hello from Node"] }],
+    requests: { cpu: "100m" },
+  };
+  const { jobs } = await muster.submit({
+    jobs: [{ jobSet: "example", spec: { name: "hello", pods: [pod] } }],
+  });
   const [{ jobId }] = jobs;
 
   for await (const { data } of muster.output({ jobId, follow: true })) process.stdout.write(data);

@@ -55,9 +55,13 @@ export function findLocalServers(state = stateDir()): LocalServer[] {
 
 /** Lets this user's clients find the server that this process runs. Returns a function that undoes it. */
 export function announceLocalServer(
-  server: { readonly address: string; readonly token?: string; readonly certificate?: string;
- /** Clients prefer any other local server. */
- readonly lastChoice?: boolean },
+  server: {
+    readonly address: string;
+    readonly token?: string;
+    readonly certificate?: string;
+    /** Clients prefer any other local server. */
+    readonly lastChoice?: boolean;
+  },
   state = stateDir(),
 ): () => void {
   const url = new URL(parseAddress(server.address));

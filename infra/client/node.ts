@@ -16,7 +16,9 @@ export interface ClientOptions {
   readonly tlsCa?: string;
 }
 
-type Bound<Call> = Call extends (connection: never, ...rest: infer Rest) => infer Result ? (...rest: Rest) => Result : never;
+type Bound<Call> = Call extends (connection: never, ...rest: infer Rest) => infer Result
+  ? (...rest: Rest) => Result
+  : never;
 
 /** Beside the plain services, it has calls that go on through a server's restart or failover. */
 export interface MusterClient extends Services {

@@ -5,6 +5,8 @@ import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { LogService } from "../../gen/muster/v1/log_service_pb.js";
 import { NodeService } from "../../gen/muster/v1/node_service_pb.js";
 import { QueueService } from "../../gen/muster/v1/queue_service_pb.js";
+import { ReservationService } from "../../gen/muster/v1/reservation_service_pb.js";
+import { TfDataService } from "../../gen/muster/v1/tf_data_service_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { UsageService } from "../../gen/muster/v1/usage_service_pb.js";
 
@@ -15,7 +17,9 @@ const SERVICES = {
   log: LogService,
   usage: UsageService,
   tokens: TokenService,
+  reservations: ReservationService,
   coordinators: CoordinatorService,
+  tfData: TfDataService,
 };
 
 /** A typed client for each of Muster's services. Each call is sent once. */

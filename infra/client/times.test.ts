@@ -33,10 +33,23 @@ test.each([
   expect(timeOf(text, NOW)).toBe(Date.parse(instant));
 });
 
-test.each(["", "ago", "12", "2 ago", "1 2h ago", "2 months ago", "2026-02-30", "2026-13", "0026-03-01", "24:00", "03:60", "03/01/2026", "2026-03-01 03:12 CET", "9999w ago", "-2h"])(
-  "%j is refused",
-  (text) => expect(timeOf(text, NOW)).toBeUndefined(),
-);
+test.each([
+  "",
+  "ago",
+  "12",
+  "2 ago",
+  "1 2h ago",
+  "2 months ago",
+  "2026-02-30",
+  "2026-13",
+  "0026-03-01",
+  "24:00",
+  "03:60",
+  "03/01/2026",
+  "2026-03-01 03:12 CET",
+  "9999w ago",
+  "-2h",
+])("%j is refused", (text) => expect(timeOf(text, NOW)).toBeUndefined());
 
 test("any RFC 3339 time reads as JavaScript reads it, and no text throws", () => {
   const dates = fc.date({ min: new Date(0), max: new Date("9000-01-01"), noInvalidDate: true });

@@ -79,6 +79,9 @@ export function unseal(bytes: Uint8Array): OpenedBatch | string {
     if (record.format !== FORMAT || record.$unknown) return "the record is not a Muster batch";
     const hash = sha256(record.batch);
     if (!hash.equals(record.hash)) return "the batch does not match its hash, so it was altered";
+    // The hash does not cover the record's tags, and the decoder ignores their wire types.
+    if (Buffer.compare(toBinary(RecordSchema, record), bytes) !== 0)
+      return "the record's framing was altered";
     const { position, previousHash, content } = fromBinary(BatchSchema, record.batch);
     if (widthOf(content) === 0) return "the batch holds nothing that this version of Muster knows";
     return { position: Number(position), previousHash: hex(previousHash), hash: hex(hash), content };

@@ -13,7 +13,8 @@ export function logUntil(log: Log, isLater: (position: number, event: Uint8Array
     let reached = after.position;
     for await (const { events, end } of log.read(after)) {
       const first = end.position - events.length + 1;
-      const later = (event: Uint8Array, index: number): boolean => first + index > last || isLater(first + index, event);
+      const later = (event: Uint8Array, index: number): boolean =>
+        first + index > last || isLater(first + index, event);
       const whole = !later(events.at(-1) as Uint8Array, events.length - 1);
       const count = whole ? events.length : events.findIndex(later);
       if (count > 0) {

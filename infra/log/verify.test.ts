@@ -5,8 +5,8 @@ import { START } from "./log.js";
 import { openSqliteStore } from "./sqlite.js";
 import { headOf, headText, verifyLog } from "./verify.js";
 
-/** The fourth is stored as two chunks and a payload. */
-const APPENDS = [[5], [5, 9, 2], [7], [1_000_000, 3], [4, 4], [6]];
+/** The fifth is stored as two chunks and a payload. */
+const APPENDS = [[5], [5, 9, 2], [7], [4, 4], [1_000_000, 3], [6]];
 let records: Uint8Array[] = [];
 const heads = [];
 
@@ -22,7 +22,10 @@ const placeOf = (offset) => `at position ${unseal(records[offset]).position} (of
 beforeAll(async () => {
   const log = await logOf([]);
   for (const sizes of APPENDS) {
-    const { end } = await log.append(heads.at(-1) ?? START, sizes.map((size) => Buffer.alloc(size, size)));
+    const { end } = await log.append(
+      heads.at(-1) ?? START,
+      sizes.map((size) => Buffer.alloc(size, size)),
+    );
     heads.push(end);
   }
   for await (const page of log.batches()) records = [...records, ...page];
@@ -34,13 +37,15 @@ test("a whole log has every head that it ever had", async () => {
   expect([headText(head), events]).toEqual([headText(heads.at(-1)), APPENDS.flat().length]);
 });
 
-test("a change to any byte of any batch is named by its place", async () => {
+test("a change to a byte of any batch is named by its place", async () => {
   for (const [offset, bytes] of records.entries()) {
-    const stride = Math.ceil(bytes.length / 200) ** 2;
+    const stride = bytes.length > 1000 ? 99_991 : 1;
     for (let index = 0; index < bytes.length; index += stride) {
       const changed = Uint8Array.from(bytes);
       changed[index] ^= 1 << (index % 8);
-      await expect(verify(records.slice(0, offset + 1).with(offset, changed))).rejects.toThrow(placeOf(offset));
+      await expect(verify(records.slice(0, offset + 1).with(offset, changed))).rejects.toThrow(
+        placeOf(offset),
+      );
     }
   }
 });
@@ -56,15 +61,27 @@ test("dropping or swapping any batches is named by the first place that is wrong
 });
 
 test("a batch that is forged with a hash of its own breaks the next, or else the saved head", async () => {
-  const forge = (tip, count) => seal(tip, { case: "events", value: { ...unseal(records[0]).content.value, events: Array(count).fill(Buffer.of(1)) } }, 0).bytes;
+  const forge = (tip, count) =>
+    seal(
+      tip,
+      {
+        case: "events",
+        value: { ...unseal(records[0]).content.value, events: Array(count).fill(Buffer.of(1)) },
+      },
+      0,
+    ).bytes;
   await expect(verify(records.with(1, forge(heads[0], 3)))).rejects.toThrow(placeOf(2));
   const forgedEnd = records.with(-1, forge(heads.at(-2), 1));
   await expect(verify(forgedEnd)).resolves.toBeDefined();
-  await expect(verify(forgedEnd, heads)).rejects.toThrow(`from position ${heads.at(-2).position + 1} to there was replaced`);
+  await expect(verify(forgedEnd, heads)).rejects.toThrow(
+    `from position ${heads.at(-2).position + 1} to there was replaced`,
+  );
 });
 
 test("a tail that is cut off anywhere is caught against a saved head", async () => {
   for (let kept = 0; kept < records.length; kept++) {
-    await expect(verify(records.slice(0, kept), [heads.at(-1)])).rejects.toThrow(`saved head is at ${heads.at(-1).position}: its tail was cut off`);
+    await expect(verify(records.slice(0, kept), [heads.at(-1)])).rejects.toThrow(
+      `saved head is at ${heads.at(-1).position}: its tail was cut off`,
+    );
   }
 });

@@ -69,6 +69,7 @@ function searchFor(views: Views, caller: Caller, { jobs, filter: asked, fold }: 
   const filter = {
     ...(selected && watchable(views, caller, jobs).filter),
     ...{ queue: asked?.queue, actor: asked?.actor, kinds: asked?.kinds.map(kindNamed), startMs, endMs, fold },
+    requestId: asked?.requestId,
     node: asked?.node ? nodeNamed(views, asked.node) : undefined,
   };
   return {

@@ -65,11 +65,16 @@ function adminOnly(adminToken: string): Authenticator {
   };
 }
 
-async function openPastCell({ log: whole, at: { at }, logger }: PastOptions, scratch: string, closers: Closers) {
+async function openPastCell(
+  { log: whole, at: { at }, logger }: PastOptions,
+  scratch: string,
+  closers: Closers,
+) {
   const atMs = at.case === "time" ? timestampMs(at.value) : 0;
   let passed = false;
   const log = logUntil(whole, (position, bytes) => {
-    const later = at.case === "position" ? position > at.value : timeOf(decodeEntry(position, bytes).event) > atMs;
+    const later =
+      at.case === "position" ? position > at.value : timeOf(decodeEntry(position, bytes).event) > atMs;
     passed ||= later;
     return later;
   });
@@ -92,13 +97,20 @@ async function openPastCell({ log: whole, at: { at }, logger }: PastOptions, scr
 /** Replays a log up to a moment into a temporary directory, and answers queries as a server did then. */
 export async function startPastServer(options: PastOptions): Promise<PastServer> {
   const { dir, listen, logger } = options;
-  if (!isLoopback(listen.host)) throw new Error(`a past state is served on loopback only, not on ${listen.host}`);
+  if (!isLoopback(listen.host))
+    throw new Error(`a past state is served on loopback only, not on ${listen.host}`);
   const closers = new Closers();
   const scratch = mkdtempSync(join(tmpdir(), "muster-past-"));
   closers.add(async () => rmSync(scratch, { recursive: true, force: true }));
   try {
-    const adminToken = options.auth ? loadAdminToken(existsSync(adminTokenPath(dir)) ? dir : scratch) : undefined;
-    const port = await openPort({ listen, logger, authenticate: adminToken ? adminOnly(adminToken) : everyoneIs(ANONYMOUS) });
+    const adminToken = options.auth
+      ? loadAdminToken(existsSync(adminTokenPath(dir)) ? dir : scratch)
+      : undefined;
+    const port = await openPort({
+      listen,
+      logger,
+      authenticate: adminToken ? adminOnly(adminToken) : everyoneIs(ANONYMOUS),
+    });
     closers.add(() => port.close());
     const cell = await openPastCell(options, scratch, closers);
     port.serve(createDoors(cell));

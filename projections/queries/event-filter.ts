@@ -14,6 +14,7 @@ export interface EventFilter {
   readonly queue?: string | undefined;
   readonly node?: { readonly cluster: string; readonly name: string } | undefined;
   readonly actor?: string | undefined;
+  readonly requestId?: string | undefined;
   readonly kinds?: readonly string[] | undefined;
   readonly startMs?: number | undefined;
   readonly endMs?: number | undefined;
@@ -54,12 +55,13 @@ function sourceOf({ jobs, jobSet }: EventFilter): string | undefined {
 
 /** What follows `FROM events`. Unless it is `indexed`, every event in a range of positions is looked at. */
 export function eventConditions(filter: EventFilter): { sql: string; parameters: object; indexed: boolean } {
-  const { jobs, jobSet, queue, node, actor, kinds, startMs, endMs, visibleTo } = filter;
+  const { jobs, jobSet, queue, node, actor, requestId, kinds, startMs, endMs, visibleTo } = filter;
   const source = sourceOf(filter);
   const parts = [
     source ?? "WHERE true",
     queue && "queue = :queue",
     actor && "actor = :actor",
+    requestId && "request_id = :requestId",
     kinds?.length && "kind IN (SELECT value FROM json_each(:kinds))",
     startMs !== undefined && "time_ms >= :startMs",
     endMs !== undefined && "time_ms <= :endMs",
@@ -67,7 +69,7 @@ export function eventConditions(filter: EventFilter): { sql: string; parameters:
     node && ON_NODE,
   ];
   const parameters = {
-    ...{ jobSet, queue, actor, startMs, endMs },
+    ...{ jobSet, queue, actor, requestId, startMs, endMs },
     ...{ jobs: JSON.stringify(jobs), kinds: JSON.stringify(kinds) },
     ...{ cluster: node?.cluster, node: node?.name },
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },

@@ -42,7 +42,9 @@ test("a node's events are its own and those of the runs on it, read in either di
   const on = (name) => {
     const filter = { node: { cluster: "local", name } };
     expect(backwards(history, filter)).toEqual(forwards(history, filter));
-    return forwards(history, filter).map(({ event }) => kindOf(event)).filter((kind) => !/Accepted|Stop/.test(kind));
+    return forwards(history, filter)
+      .map(({ event }) => kindOf(event))
+      .filter((kind) => !/Accepted|Stop/.test(kind));
   };
   const run = ["nodeReported", "runLeased", "podStarted", "podExited", "runEnded"];
   expect(on("n1")).toEqual([...run, "runLeased"]);
@@ -55,7 +57,15 @@ test("a flood of routine events folds, and none is lost from the count", () => {
   history.world.run(() => record(Array(5_003).fill(heard)));
   history.world.putQueue("after");
   history.catchUp();
-  const lines = forwards(history, { fold: true }).map(({ position, folded }) => [position, folded?.agentsHeard]);
-  expect(lines).toEqual([[1, undefined], [5_000, 4_999], [5_004, 4], [5_005, undefined]]);
+  const lines = forwards(history, { fold: true }).map(({ position, folded }) => [
+    position,
+    folded?.agentsHeard,
+  ]);
+  expect(lines).toEqual([
+    [1, undefined],
+    [5_000, 4_999],
+    [5_004, 4],
+    [5_005, undefined],
+  ]);
   expect(forwards(history, {})).toHaveLength(5_005);
 });

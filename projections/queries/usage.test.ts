@@ -23,7 +23,13 @@ function lab() {
   const [gang] = world.submitAll([{ queue: "a", cpu: 2, ranks: 2 }], { ...ADMIN, user: "ann" });
   history.catchUp();
   world.nowMs = 2 * HOUR;
-  world.submitAll([{ queue: "b", cpu: 2 }, { queue: "b", cpu: 9 }], { ...ADMIN, user: "bob" });
+  world.submitAll(
+    [
+      { queue: "b", cpu: 2 },
+      { queue: "b", cpu: 9 },
+    ],
+    { ...ADMIN, user: "bob" },
+  );
   history.catchUp(25_000);
   world.nowMs = 3 * HOUR;
   world.finish(gang);
@@ -32,11 +38,19 @@ function lab() {
 
 const views = lab();
 const usage = (startMs, endMs, filter = {}) =>
-  finish(sumUsage(views, { startMs, endMs }, { ...ALL, ...filter })).map(({ queue, owner, runs, resourceHours }) => [queue, owner, runs, resourceHours.cpu]);
+  finish(sumUsage(views, { startMs, endMs }, { ...ALL, ...filter })).map(
+    ({ queue, owner, runs, resourceHours }) => [queue, owner, runs, resourceHours.cpu],
+  );
 
 test("usage is what was held, cut to the period", () => {
-  expect(usage(0, 5 * HOUR)).toEqual([["a", "ann", 1, 8], ["b", "bob", 1, 6]]);
-  expect(usage(2.5 * HOUR, 4 * HOUR, { grouping: UsageGrouping.OWNER })).toEqual([["", "ann", 1, 2], ["", "bob", 1, 3]]);
+  expect(usage(0, 5 * HOUR)).toEqual([
+    ["a", "ann", 1, 8],
+    ["b", "bob", 1, 6],
+  ]);
+  expect(usage(2.5 * HOUR, 4 * HOUR, { grouping: UsageGrouping.OWNER })).toEqual([
+    ["", "ann", 1, 2],
+    ["", "bob", 1, 3],
+  ]);
   expect(usage(3 * HOUR, 4 * HOUR, { grouping: UsageGrouping.QUEUE })).toEqual([["b", "", 1, 2]]);
   expect(usage(0, 5 * HOUR, { visibleTo: { owner: "ann", queues: [] } })).toEqual([["a", "ann", 1, 8]]);
 });
@@ -44,7 +58,11 @@ test("usage is what was held, cut to the period", () => {
 test("two periods add up to the whole, wherever they meet", () => {
   const total = (startMs, endMs) => usage(startMs, endMs).reduce((sum, row) => sum + row[3], 0);
   const cuts = fc.oneof(fc.nat(5 * HOUR), fc.constantFrom(HOUR, 2 * HOUR, 3 * HOUR));
-  fc.assert(fc.property(cuts, (cut) => expect(total(0, cut) + total(cut, 5 * HOUR)).toBeCloseTo(14, 9)));
+  fc.assert(
+    fc.property(cuts, (cut) => {
+      expect(total(0, cut) + total(cut, 5 * HOUR)).toBeCloseTo(14, 9);
+    }),
+  );
 });
 
 test("shares are means over each step, against the weights of the queues with work", () => {

@@ -11,7 +11,8 @@ import { ROOT, useMuster } from "../support/muster.js";
 const example = (name) => join(ROOT, "examples/client", name);
 
 const site = createServer(async ({ url }, response) => {
-  if (url !== "/browser.js") return response.setHeader("content-type", "text/html").end(readFileSync(example("index.html")));
+  if (url !== "/browser.js")
+    return response.setHeader("content-type", "text/html").end(readFileSync(example("index.html")));
   const { outputFiles } = await build({ entryPoints: [example("browser.mjs")], bundle: true, write: false });
   response.setHeader("content-type", "text/javascript").end(outputFiles[0].text);
 });
@@ -26,7 +27,11 @@ afterAll(() => void site.close());
 
 test("the Node example runs a job", async () => {
   const outcome = await muster.spawnProgram(process.execPath, [example("node.mjs")]).exited;
-  expect(outcome).toEqual({ code: 0, stdout: expect.stringMatching(/^Hello from Node\n.* is SUCCEEDED\n$/s), stderr: "" });
+  expect(outcome).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(/^Hello from Node\n.* is SUCCEEDED\n$/s),
+    stderr: "",
+  });
 });
 
 test("the browser example follows jobs from another origin", async () => {
@@ -55,5 +60,7 @@ await forWeb({ address: "" }).jobs.getJob({ job: "" });
   mkdirSync(muster.path("user/node_modules"));
   symlinkSync(ROOT, muster.path("user/node_modules/muster"));
   const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2023"];
-  expect(await muster.spawnProgram(join(ROOT, "node_modules/.bin/tsc"), [...flags, file]).exited).toMatchObject({ code: 0, stdout: "" });
+  expect(
+    await muster.spawnProgram(join(ROOT, "node_modules/.bin/tsc"), [...flags, file]).exited,
+  ).toMatchObject({ code: 0, stdout: "" });
 });

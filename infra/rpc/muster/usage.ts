@@ -62,7 +62,9 @@ export function usageService(core: Core): Service {
         if (request.steps > MAX_STEPS)
           throw invalid("steps", `${request.steps} is too many; the limit is ${MAX_STEPS}`);
         const nowMs = await now();
-        const period = await core.query(() => periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS));
+        const period = await core.query(() =>
+          periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS),
+        );
         const history = await inTurns(
           shareHistory(core.views, period, request.steps || DEFAULT_STEPS),
           signal,

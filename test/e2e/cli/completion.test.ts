@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { MUSTER, useMuster } from "../../support/muster.js";
 
 const muster = useMuster();
-let job;
+let job = "";
 
 beforeAll(async () => {
   muster.write("bin/muster", `#!/bin/sh\nexec "${process.execPath}" "${MUSTER}" "$@"\n`, 0o755);
@@ -31,5 +31,9 @@ test.each([
 test("job ids come from the server, and its absence is no error", async () => {
   expect((await complete("cancel ")).split(" ")).toContain(job);
   await muster.server.stop();
-  expect(await muster.cli(["completion", "--words", "--", "cancel", ""])).toEqual({ code: 0, stdout: "", stderr: "" });
+  expect(await muster.cli(["completion", "--words", "--", "cancel", ""])).toEqual({
+    code: 0,
+    stdout: "",
+    stderr: "",
+  });
 });

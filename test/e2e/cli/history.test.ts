@@ -8,14 +8,21 @@ import { useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";
 
 const muster = useMuster();
-const LISTINGS = [["jobs", "--all"], ["queue", "list"], ["node", "list"]];
+const LISTINGS = [
+  ["jobs", "--all"],
+  ["queue", "list"],
+  ["node", "list"],
+];
 const listings = (...flags) => Promise.all(LISTINGS.map((verb) => muster.json([...verb, ...flags])));
 const kinds = async (...flags) =>
-  (await muster.ok(["audit", "--json", ...flags])).split("\n").filter(Boolean).map((line) => JSON.parse(line).kind);
+  (await muster.ok(["audit", "--json", ...flags]))
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line).kind);
 
-let ada;
-let job;
-let then;
+let ada: Awaited<ReturnType<typeof person>>;
+let job = "";
+let then = { position: "", time: "", answers: [] };
 
 // Ada's job runs, and then an admin cancels it and changes its queue and node.
 beforeAll(async () => {
@@ -35,16 +42,22 @@ beforeAll(async () => {
 test("--at a position or a time gives the listings as they were", async () => {
   expect(await listings("--at", then.position)).toEqual(then.answers);
   expect(await listings("--at", then.time)).toEqual(then.answers);
-  expect(await muster.ok(["node", "show", "node-1", "--at", then.time])).toMatch(new RegExp(`ready.*Jobs: +${job}`, "s"));
+  expect(await muster.ok(["node", "show", "node-1", "--at", then.time])).toMatch(
+    new RegExp(`ready.*Jobs: +${job}`, "s"),
+  );
   expect(await muster.ok(["jobs", job, "--at", then.position])).toMatch(/State: +running/);
   expect(await muster.ok(["jobs", "--all", "--ids", "--at", "1h ago"])).toBe("");
 });
 
 test("the audit answers who, where and when", async () => {
-  expect(await muster.ok(["audit", "--job", job, "--kind", "job-cancel-requested"])).toMatch(/^ +\d+ .* admin +job \w+ is to be cancelled: too slow$/);
+  expect(await muster.ok(["audit", "--job", job, "--kind", "job-cancel-requested"])).toMatch(
+    /^ +\d+ .* admin +job \w+ is to be cancelled: too slow$/,
+  );
   expect(await kinds("--actor", "ada")).toEqual(["jobSubmitted"]);
   expect((await kinds("--queue", "=secret")).slice(0, 2)).toEqual(["queueCreated", "jobSubmitted"]);
-  expect((await kinds("--node", "node-1", "--until", then.time)).filter((kind) => kind !== "podAccepted")).toEqual(["nodeReported", "runLeased", "podStarted"]);
+  expect(
+    (await kinds("--node", "node-1", "--until", then.time)).filter((kind) => kind !== "podAccepted"),
+  ).toEqual(["nodeReported", "runLeased", "podStarted"]);
   expect((await kinds("--since", then.time))[0]).toBe("jobCancelRequested");
   expect(await kinds("--last", "2")).toEqual(["jobEnded", "nodeDrainSet"]);
 });
@@ -55,20 +68,26 @@ test("a user's audit and usage leave out what that user may not watch", async ()
   expect(new Set(seen.map(({ jobId }) => jobId))).toEqual(new Set(["", job]));
   expect(seen.map(({ kind }) => kind)).toContain("nodeReported");
   expect(seen.filter(({ kind }) => /token/i.test(kind))).toEqual([]);
-  expect((await ada.connection.client(UsageService).getUsage({})).rows.map(({ owner }) => owner)).toEqual(["ada"]);
+  expect((await ada.connection.client(UsageService).getUsage({})).rows.map(({ owner }) => owner)).toEqual([
+    "ada",
+  ]);
 });
 
 test("usage is requests times the time held, as a table, CSV or JSON", async () => {
   const { leaseTime, endTime } = (await muster.json(["jobs", job])).runs[0];
   const hours = (2 * (Date.parse(endTime) - Date.parse(leaseTime))) / 3_600_000;
   const { rows } = await muster.json(["usage", job]);
-  expect(rows).toEqual([{ queue: "default", owner: "ada", runs: 1, resourceHours: { cpu: expect.closeTo(hours, 9) } }]);
+  expect(rows).toEqual([
+    { queue: "default", owner: "ada", runs: 1, resourceHours: { cpu: expect.closeTo(hours, 9) } },
+  ]);
   expect((await muster.ok(["usage", "--csv"])).split("\n")).toEqual([
     "queue,user,runs,cpu-hours,memory-gib-hours,gpu-hours",
     expect.stringMatching(/^'=secret,admin,1,/),
     `default,ada,1,${hours.toFixed(6)},0.000000,0.000000`,
   ]);
-  expect(await muster.ok(["usage", "--by", "user"])).toMatch(/^USER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /);
+  expect(await muster.ok(["usage", "--by", "user"])).toMatch(
+    /^USER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /,
+  );
 });
 
 test("replay --at serves the past beside the live server, and takes no command", async () => {
@@ -76,10 +95,15 @@ test("replay --at serves the past beside the live server, and takes no command",
   await past.printed(/^http.*\n/);
   const there = ["--address", past.stdout.trim()];
   expect(await listings(...there)).toEqual(then.answers);
-  expect(await muster.cli(["cancel", job, ...there])).toMatchObject({ code: 1, stderr: expect.stringMatching(/read-only/) });
+  expect(await muster.cli(["cancel", job, ...there])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/read-only/),
+  });
   expect((await muster.cli(["jobs", ...there], { env: ada.env })).stderr).toMatch(/only the admin token/);
   expect((await past.stop("SIGINT")).code).toBe(0);
-  expect((await muster.cli(["replay", ...muster.logArgs, "--at", "99999"])).stderr).toMatch(/--at: .*past the log's end/);
+  expect((await muster.cli(["replay", ...muster.logArgs, "--at", "99999"])).stderr).toMatch(
+    /--at: .*past the log's end/,
+  );
 });
 
 test("audit verify prints a head, and names damage and a cut-off tail", async () => {
@@ -94,8 +118,12 @@ test("audit verify prints a head, and names damage and a cut-off tail", async ()
   const failure = (cause) => ({ code: 1, stdout: "", stderr: expect.stringMatching(cause) });
   expect(await verifyAfter("whole", "", "--head", head)).toMatchObject({ code: 0, stdout: `${head}\n` });
   const change = "UPDATE records SET bytes = unhex(replace(hex(bytes), hex('too slow'), hex('too fast')))";
-  expect(await verifyAfter("changed", change)).toEqual(failure(`position ${Number(then.position) + 1} .*altered`));
-  expect(await verifyAfter("dropped", "DELETE FROM records WHERE offset = 0")).toEqual(failure(/position 1 .*lost/));
+  expect(await verifyAfter("changed", change)).toEqual(
+    failure(`position ${Number(then.position) + 1} .*altered`),
+  );
+  expect(await verifyAfter("dropped", "DELETE FROM records WHERE offset = 0")).toEqual(
+    failure(/position 1 .*lost/),
+  );
   const cut = "DELETE FROM records WHERE offset = (SELECT max(offset) FROM records)";
   expect(await verifyAfter("cut", cut, "--head", head)).toEqual(failure(/tail was cut off/));
 });
