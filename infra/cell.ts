@@ -45,13 +45,17 @@ export interface CellOptions extends SnapshotOptions {
   readonly address: string;
   /** By default those in `dir`. */
   readonly models?: ReadModels;
+  /** For a cell whose engine is not the ordinary one. */
+  readonly createEngine?: CreateEngine;
 }
 
+type CreateEngine = (world: EngineSurroundings, address: string) => Engine;
+
 /** Its engine has yet to be started. */
-export function createCore(world: EngineSurroundings, address: string): Core {
+export function createCore(world: EngineSurroundings, address: string, createEngine?: CreateEngine): Core {
   const { models, logger } = world;
   const { views, projected } = models;
-  const engine = new Engine(world, address);
+  const engine = createEngine?.(world, address) ?? new Engine(world, address);
   const query: Core["query"] = async (read) => {
     await engine.read(() => undefined);
     await projected.reach(engine.position);
@@ -70,6 +74,7 @@ export async function openCell(options: CellOptions): Promise<Cell> {
   const core = createCore(
     { log, models, logger, election, restore: snapshots.restore, ...clock },
     options.address,
+    options.createEngine,
   );
   const { engine } = core;
   const agents = new AgentHub(core, options.leaseTimeoutMs);

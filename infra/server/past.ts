@@ -9,11 +9,8 @@ import { invalid, Refusal } from "../../domain/refusal.js";
 import type { Moment } from "../../gen/muster/v1/moment_pb.js";
 import { NOW } from "../../projections/queries/events.js";
 import { stampAt } from "../../projections/queries/moments.js";
-import type { Cell, Core } from "../cell.js";
-import { AgentHub } from "../effects/agent-hub.js";
-import { afterRealTime } from "../engine/alarm.js";
+import { type Cell, openCell } from "../cell.js";
 import { Engine } from "../engine/engine.js";
-import { openReadModels } from "../engine/read-models.js";
 import type { Log } from "../log/log.js";
 import { logUntil } from "../log/until.js";
 import type { Logger } from "../logger.js";
@@ -48,12 +45,14 @@ export interface PastServer {
   close(): Promise<void>;
 }
 
-const refusal = (): Refusal => new Refusal("wrong-state", "this server shows a past state, and is read-only");
-
-/** It is never started, so it follows its log and never stands as the writer. */
+/** It follows its log, and never stands as the writer. */
 class PastEngine extends Engine {
+  override start(): Promise<void> {
+    return this.read(() => undefined);
+  }
+
   override execute(): Promise<never> {
-    return Promise.reject(refusal());
+    return Promise.reject(new Refusal("wrong-state", "this server shows a past state, and is read-only"));
   }
 }
 
@@ -65,33 +64,25 @@ function adminOnly(adminToken: string): Authenticator {
   };
 }
 
-async function openPastCell(
-  { log: whole, at: { at }, logger }: PastOptions,
-  scratch: string,
-  closers: Closers,
-) {
+async function openPastCell({ log, at: { at }, logger }: PastOptions, dir: string): Promise<Cell> {
+  // A follower's clock is never behind its last event, which is the time of a position.
   const atMs = at.case === "time" ? timestampMs(at.value) : 0;
   let passed = false;
-  const log = logUntil(whole, (position, bytes) => {
+  const isLater = (position: number, bytes: Uint8Array): boolean => {
     const later =
       at.case === "position" ? position > at.value : timeOf(decodeEntry(position, bytes).event) > atMs;
     passed ||= later;
     return later;
+  };
+  const cell = await openCell({
+    ...{ dir, logger, address: "", snapshotEvery: 0, leaseTimeoutMs: LEASE_TIMEOUT_MS },
+    log: logUntil(log, isLater),
+    createEngine: (world, address) => new PastEngine({ ...world, now: () => atMs }, address),
   });
-  const models = await openReadModels(log, scratch, logger);
-  closers.add(() => models.close());
-  const { views, projected } = models;
-  const clock = { now: () => atMs, newId: () => "past", defer: setImmediate, after: afterRealTime };
-  const engine = new PastEngine({ log, models, logger, restore: async () => undefined, ...clock }, "");
-  closers.add(() => engine.close());
-  const replayed = engine.read(() => undefined).then(() => projected.reach(engine.position));
-  await Promise.race([replayed, models.failed.then((error) => Promise.reject(error))]);
-  if (at.case === "position" && !passed && at.value > engine.position)
-    throw invalid("--at", `position ${at.value} is past the log's end, ${engine.position}`);
-  const core: Core = { engine, views, projected, logger, query: async (read) => views.snapshot(read) };
-  const agents = new AgentHub(core, LEASE_TIMEOUT_MS);
-  closers.add(async () => agents.close());
-  return { ...core, agents, log, failed: models.failed, close: () => closers.close() } satisfies Cell;
+  const end = cell.engine.position;
+  if (at.case !== "position" || passed || at.value <= end) return cell;
+  await cell.close();
+  throw invalid("--at", `position ${at.value} is past the log's end, ${end}`);
 }
 
 /** Replays a log up to a moment into a temporary directory, and answers queries as a server did then. */
@@ -112,11 +103,12 @@ export async function startPastServer(options: PastOptions): Promise<PastServer>
       authenticate: adminToken ? adminOnly(adminToken) : everyoneIs(ANONYMOUS),
     });
     closers.add(() => port.close());
-    const cell = await openPastCell(options, scratch, closers);
+    const cell = await openPastCell(options, scratch);
+    closers.add(() => cell.close());
+    const { position = 0, timeMs = 0 } = (await cell.query((views) => stampAt(views, NOW))) ?? {};
     port.serve(createDoors(cell));
     closers.add(() => port.close());
-    const { position = 0, timeMs = 0 } = stampAt(cell.views, NOW) ?? {};
-    return { address: port.address, adminToken, position, timeMs, close: cell.close };
+    return { address: port.address, adminToken, position, timeMs, close: () => closers.close() };
   } catch (error) {
     await closers.close().catch(() => {});
     throw error;
