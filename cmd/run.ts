@@ -56,25 +56,25 @@ function exitCodeOf(jobs: readonly Job[]): number {
   return (outcome !== 0 && jobs.length === 1 && jobs[0]?.exitCode) || outcome;
 }
 
-/** `selector` names the jobs on a command line. */
 async function attach(
   connection: Connection,
-  jobIds: string[],
-  selector: string,
+  selector: { jobIds: string[]; jobSet?: string },
   options: { json?: true; quiet?: true },
 ) {
-  const { json, quiet } = options;
+  const [{ json, quiet }, { jobIds, jobSet }] = [options, selector];
+  const several = jobIds.length !== 1;
   const detach = new AbortController();
   void untilSignal(["SIGINT"]).then(() => detach.abort());
-  const output = jobIds.length > 1 ? "labelled" : "plain";
+  const output = several ? "labelled" : "plain";
   const jobs = await followJobs(
     connection,
-    { jobIds },
+    selector,
     { progress: !quiet, quiet, output, json, signal: detach.signal },
   );
   if (!detach.signal.aborted) return exitCodeOf(jobs);
-  const what = jobIds.length > 1 ? "jobs go" : "job goes";
-  note(`Detached. The ${what} on: see "muster logs -f ${selector}" and "muster cancel ${selector}".`);
+  const what = several ? "jobs go" : "job goes";
+  const named = several ? `--job-set ${shellWord(jobSet ?? "")}` : jobIds[0];
+  note(`Detached. The ${what} on: see "muster logs -f ${named}" and "muster cancel ${named}".`);
   return INTERRUPTED;
 }
 
@@ -98,7 +98,7 @@ export const command = clientCommand("run")
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
-  .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever", collectEnv)
+  .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever, for you and admins to see", collectEnv)
   .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
   .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
@@ -138,10 +138,11 @@ export const command = clientCommand("run")
       if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
       const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
       const jobIds = idsOf(response);
-      const jobSet = options.array && shellWord(jobs[0]?.jobSet ?? "");
-      if (jobSet && !options.quiet) note(`Submitted ${plural(jobIds.length, "job")} to job set ${jobSet}.`);
-      const selector = jobSet ? `--job-set ${jobSet}` : jobIds.join(" ");
+      const jobSet = options.array && jobs[0]?.jobSet;
+      if (jobSet && !options.quiet) note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
+      // A set of its own is cheaper to watch than thousands of ids.
+      const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
-      else process.exitCode = await attach(connection, jobIds, selector, options);
+      else process.exitCode = await attach(connection, selector, options);
     }),
   );
