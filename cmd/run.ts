@@ -66,11 +66,13 @@ async function attach(
   const detach = new AbortController();
   void untilSignal(["SIGINT"]).then(() => detach.abort());
   const output = several ? "labelled" : "plain";
-  const jobs = await followJobs(
-    connection,
-    selector,
-    { progress: !quiet, quiet, output, json, signal: detach.signal },
-  );
+  const jobs = await followJobs(connection, selector, {
+    progress: !quiet,
+    quiet,
+    output,
+    json,
+    signal: detach.signal,
+  });
   if (!detach.signal.aborted) return exitCodeOf(jobs);
   const what = several ? "jobs go" : "job goes";
   const named = several ? `--job-set ${shellWord(jobSet ?? "")}` : jobIds[0];
@@ -98,7 +100,11 @@ export const command = clientCommand("run")
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
-  .option("-e, --env <name[=value]>", "a variable; its value stays in the log for ever, for you and admins to see", collectEnv)
+  .option(
+    "-e, --env <name[=value]>",
+    "a variable; its value stays in the log for ever, for you and admins to see",
+    collectEnv,
+  )
   .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
   .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
@@ -139,7 +145,8 @@ export const command = clientCommand("run")
       const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
       const jobIds = idsOf(response);
       const jobSet = options.array && jobs[0]?.jobSet;
-      if (jobSet && !options.quiet) note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
+      if (jobSet && !options.quiet)
+        note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
       // A set of its own is cheaper to watch than thousands of ids.
       const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
