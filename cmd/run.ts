@@ -1,6 +1,7 @@
 import { type Job, SubmitJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../infra/client/connection.js";
 import { submitJobs } from "../infra/client/jobs.js";
+import { heartbeatTimeout, registerTimeout, shutdownTimeout } from "./coordinators/timeouts.js";
 import { collectAfter, resolveAfter } from "./jobs/after.js";
 import { parseArray } from "./jobs/array.js";
 import { dryRun } from "./jobs/explanation.js";
@@ -116,6 +117,11 @@ export const command = clientCommand("run")
   .option("--spread", "at most one rank on each node")
   .option("--array <indexes>", "a job for each MUSTER_INDEX; 0-199%20 runs 20 at once", parseArray)
   .option("--after <job|set>", "start once these have succeeded; repeat for more", collectAfter)
+  .optionsGroup("JAX:")
+  .option("--jax", "coordinate the ranks, so that jax.distributed.initialize() needs no arguments")
+  .addOption(heartbeatTimeout)
+  .addOption(registerTimeout)
+  .addOption(shutdownTimeout)
   .optionsGroup("What each rank needs:")
   .option("--cpu <quantity>", "CPUs, such as 4 or 500m", parseQuantityText, "1")
   .option("--memory <quantity>", "memory, with a unit, such as 16Gi", parseMemory)
@@ -129,7 +135,7 @@ export const command = clientCommand("run")
     examples([
       "muster run -- python train.py --lr 0.01",
       "muster run --gpus 2 --memory 32Gi --time 12h --detach -- ./train.sh",
-      "muster run --gang 4 --gpus 8 --spread --retries 2 -- python train.py",
+      "muster run --gang 4 --gpus 8 --spread --retries 2 --jax -- python train.py",
       "muster run --array 0-199%20 --job-set sweep --detach -- python trial.py",
       "muster run --after sweep -- python summarise.py",
     ]),

@@ -8,6 +8,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["dev", "Start a server and an agent on this machine", () => import("./dev.js")],
     ["serve", "Run a server", () => import("./serve.js")],
     ["agent", "Add this machine to a cluster, and run its jobs", () => import("./agent.js")],
+    ["relay", "Open a port for JAX or tf.data that outlives the server", () => import("./relay.js")],
   ],
   "Run jobs": [
     ["run", "Run a command as a job", () => import("./run.js")],
@@ -25,6 +26,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["queue", "Create, list and change queues", () => import("./queue.js")],
     ["priority-class", "List and set priority classes", () => import("./priority-class.js")],
     ["reservation", "Reserve slices of accelerators, and reset them", () => import("./reservation.js")],
+    ["coordinator", "Create, inspect and fail JAX coordinators", () => import("./coordinator.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
     ["tf-data", "Follow TensorFlow's input workers and epochs", () => import("./tf-data.js")],
   ],

@@ -1,5 +1,6 @@
 import { monotonicFactory } from "ulid";
 import type { Views } from "../projections/views.js";
+import { CoordinatorHub } from "./coordination/hub.js";
 import { AgentHub } from "./effects/agent-hub.js";
 import { keepReservationTime } from "./effects/reservation-clock.js";
 import { afterRealTime } from "./engine/alarm.js";
@@ -28,6 +29,7 @@ export interface Core {
 export interface Cell extends Core {
   readonly agents: AgentHub;
   readonly tfData: Dispatchers;
+  readonly coordinators: CoordinatorHub;
   readonly log: Pick<Log, "batches">;
   /** Resolves if the cell has stopped for good. */
   readonly failed: Promise<Error>;
@@ -43,6 +45,8 @@ export interface CellOptions extends SnapshotOptions {
   readonly tfData?: TfDataSettings | undefined;
   /** Where other servers reach this one, as a URL. */
   readonly address: string;
+  /** Where coordinators' own ports listen. By default, on loopback. */
+  readonly listenHost?: string;
   /** By default those in `dir`. */
   readonly models?: ReadModels;
   /** For a cell whose engine is not the ordinary one. */
@@ -78,12 +82,19 @@ export async function openCell(options: CellOptions): Promise<Cell> {
   );
   const { engine } = core;
   const agents = new AgentHub(core, options.leaseTimeoutMs);
+  const coordinators = new CoordinatorHub(core, {
+    listen: options.listenHost ?? "127.0.0.1",
+    advertised: URL.canParse(options.address)
+      ? new URL(options.address).hostname.replace(/^\[|\]$/g, "")
+      : "",
+  });
   keepReservationTime(engine);
   const tfData = createDispatchers(core, options.tfData ?? DEFAULT_TF_DATA_SETTINGS);
 
   async function close(): Promise<void> {
     agents.close();
     tfData.close();
+    await coordinators.close();
     await engine.close();
     await snapshots.close();
     await models.close();
@@ -96,5 +107,13 @@ export async function openCell(options: CellOptions): Promise<Cell> {
     throw error;
   }
   snapshots.keepUpWith(() => engine.position);
-  return { ...core, agents, tfData, log, failed: Promise.race([engine.failed, models.failed]), close };
+  return {
+    ...core,
+    agents,
+    coordinators,
+    tfData,
+    log,
+    failed: Promise.race([engine.failed, models.failed]),
+    close,
+  };
 }

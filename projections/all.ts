@@ -1,4 +1,5 @@
 import { allocationsProjection } from "./allocations.js";
+import { coordinatorsProjection } from "./coordinators.js";
 import { jobCountsProjection } from "./job-counts.js";
 import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
@@ -24,4 +25,5 @@ export const PROJECTIONS: readonly Projection[] = [
   tfDataDatasetsProjection,
   tfDataProjection,
   nodesProjection,
+  coordinatorsProjection,
 ];

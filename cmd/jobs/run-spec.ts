@@ -4,9 +4,11 @@ import { create } from "@bufbuild/protobuf";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { type Dependency, type Pod, PodSchema, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import { type TimeoutFlags, timeoutsOf } from "../coordinators/timeouts.js";
 import type { ArraySpec } from "./array.js";
 
-export interface RunOptions {
+export interface RunOptions extends TimeoutFlags {
+  readonly jax?: boolean;
   readonly name?: string;
   readonly queue?: string;
   readonly jobSet?: string;
@@ -90,6 +92,9 @@ function requeueOf({ requeue }: RunOptions): Requeue {
 export function jobsOf(command: readonly string[], options: RunOptions, caller: Caller): NewJob[] {
   const { queue, jobSet, priority, array } = options;
   const name = options.name ?? defaultName(command);
+  const jaxTimeouts = timeoutsOf(options);
+  if (jaxTimeouts && !options.jax)
+    throw new Error("the heartbeat, register and shutdown timeouts need --jax");
   const spec = {
     name,
     pods: Array<Pod>(options.gang ?? 1).fill(podOf(command, options, caller)),
@@ -98,6 +103,8 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     reservation: options.reservation,
     priorityClass: options.priorityClass,
     spread: options.spread,
+    jax: options.jax,
+    jaxTimeouts,
     retries: options.retries,
     requeue: requeueOf(options),
     after: options.dependencies,

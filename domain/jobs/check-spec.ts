@@ -90,4 +90,8 @@ export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
   for (const [index, { ports }] of spec.exposures.entries())
     checkPorts(ports, `${path}.exposures[${index}].ports`);
   checkGrouping(spec, path);
+  if (spec.jaxTimeouts && !spec.jax) throw invalid(`${path}.jaxTimeouts`, "only a JAX job has these");
+  if (spec.jax && (pulled || (spec.gang?.size ?? 1) > 1)) {
+    throw invalid(`${path}.jax`, "a JAX gang is one job of several pods, run by Muster's agents");
+  }
 }

@@ -16,6 +16,8 @@ export interface Shape {
   readonly retries: number;
   readonly requeue: Requeue;
   readonly pulled: boolean;
+  /** Set for a job whose runs have coordinators. */
+  readonly jax: Readonly<Record<"heartbeatMs" | "registerMs" | "shutdownMs", number>> | undefined;
   users: number;
 }
 
@@ -62,6 +64,8 @@ export function shapeOf(
 ): Shape {
   const { cluster, reservation, spread, retries, requeue } = spec;
   const priorityClass = spec.priorityClass || DEFAULT_CLASS;
+  const { heartbeatMs = 0, registerMs = 0, shutdownMs = 0 } = spec.jaxTimeouts ?? {};
+  const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
   const podKeys = spec.pods.map(podKey);
   const rules = JSON.stringify([
     owner,
@@ -72,6 +76,7 @@ export function shapeOf(
     spread,
     retries,
     requeue,
+    jax,
   ]);
   const key = rules + podKeys.map((each, index) => (each === podKeys[index - 1] ? "=" : each)).join("");
   const existing = known.get(key);
@@ -96,6 +101,7 @@ export function shapeOf(
     retries,
     requeue,
     pulled,
+    jax,
     users: 0,
   };
 }

@@ -1,6 +1,7 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import type { Context, Draft } from "../decision.js";
 import { settle } from "../jobs/settle.js";
+import { coordinate } from "./jax-gangs.js";
 import { endReservations } from "./reserving/endings.js";
 import { provision } from "./reserving/provision.js";
 import { schedule } from "./scheduling/schedule.js";
@@ -27,6 +28,7 @@ const settleDoomed: Chore = function* ({ jobs }) {
   for (const job of jobs.doomed) yield settle(job);
 };
 
-export const REACTIONS: readonly Reaction[] = [settleJob, endReservations];
+/** A coordinator comes first, since it must hear of a rank's exit before the end of its run ends it. */
+export const REACTIONS: readonly Reaction[] = [coordinate, settleJob, endReservations];
 
 export const CHORES: readonly Chore[] = [settleDoomed, provision, schedule];

@@ -1,7 +1,10 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { type Access, createAccess, evolveAccess } from "../access/state.js";
 import { evolveCapacity, silenceAgents } from "../capacity/evolve.js";
 import { type Capacity, createCapacity } from "../capacity/state.js";
+import { evolveCoordination } from "../coordination/evolve.js";
+import type { Coordinators } from "../coordination/state.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
@@ -17,6 +20,7 @@ import { createTfData, type TfData } from "../tf-data/state.js";
 export interface State {
   readonly access: Access;
   readonly capacity: Capacity;
+  readonly coordinators: Coordinators;
   readonly jobs: Jobs;
   readonly reservations: Reservations;
   readonly tfData: TfData;
@@ -26,6 +30,7 @@ export function createState(): State {
   return {
     access: createAccess(),
     capacity: createCapacity(),
+    coordinators: new Map(),
     jobs: createJobs(),
     reservations: createReservations(),
     tfData: createTfData(),
@@ -43,6 +48,9 @@ export function evolve(state: State, { area, actor, time }: Event): void {
       break;
     case "capacity":
       evolveCapacity(state.capacity, area.value);
+      break;
+    case "coordination":
+      evolveCoordination(state.coordinators, area.value, time ? timestampMs(time) : 0);
       break;
     case "queues":
       evolveQueues(state.jobs, area.value);

@@ -8,6 +8,7 @@ import { AgentService } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
 import { lockDirectory } from "../log/lock.js";
 import type { Logger } from "../logger.js";
+import { relayHook } from "../relay/pod-hook.js";
 import { untilDue } from "./departure.js";
 import type { Executor, OpenExecutor } from "./executor.js";
 import { readIfThere } from "./files.js";
@@ -47,8 +48,9 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   try {
     const agentId = agentIdIn(dir);
     const ledger = new Ledger(options.logger);
+    const hooks = [relayHook(options.connection, options.logger), ...(options.hooks ?? [])];
     const executor = await (options.executor?.(ledger, agentId) ??
-      openProcessExecutor({ ...options, dir }, ledger));
+      openProcessExecutor({ ...options, dir, hooks }, ledger));
     return connect(options, { agentId, ledger, executor, unlock: () => lock.release() });
   } catch (error) {
     lock.release();

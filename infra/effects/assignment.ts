@@ -35,6 +35,7 @@ export function assignmentFor(
   return {
     ...{ ref, node, attempt, rank, worldSize, rendezvous, queue, jobSet, owner },
     pod: spec?.pods[ref.pod],
+    coordinator: spec?.jax ? ref.runId : "",
     spec: spec && { ...spec, pods: [], origin: undefined },
     env: Object.entries(variables(order, submitted)).map(([name, value]) => ({ name, value: String(value) })),
   };

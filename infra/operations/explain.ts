@@ -7,6 +7,7 @@ import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { type Explanation, ExplanationSchema } from "../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { readJob } from "../../projections/queries/jobs.js";
+import { coordinatorFindings } from "../../projections/summaries/coordinator-findings.js";
 import { failedRuns, standingOf } from "../../projections/summaries/standing.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../cell.js";
@@ -14,7 +15,7 @@ import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 
 /** Each gives lines for `Explanation.details`. */
-const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns];
+const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings];
 
 export async function explain(
   core: Core,

@@ -1,7 +1,9 @@
 // The values in a job's environment are for its owner and admins. Whatever leaves with a spec passes here.
+
 import { clone, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
 import { PodSpecSchema } from "../../gen/k8s.io/core/pod_pb.js";
+import type { CoordinationEvent } from "../../gen/muster/v1/coordination_pb.js";
 import { type Event, EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { type JobSpec, JobSpecSchema, type Pod } from "../../gen/muster/v1/spec_pb.js";
 
@@ -56,8 +58,20 @@ function reservationIn({ area }: Event) {
   return kind?.case === "reservationRequested" ? kind.value : undefined;
 }
 
+/** What tasks tell each other is theirs, and may be large. */
+function withoutTaskData(event: Event, value: CoordinationEvent): Event {
+  const { kind } = value;
+  const none = new Uint8Array();
+  const blanked =
+    kind.case === "keySet" ? { value: none } : "devices" in (kind.value ?? {}) && { devices: none };
+  if (!blanked) return event;
+  const bare = { ...kind, value: { ...kind.value, ...blanked } } as CoordinationEvent["kind"];
+  return { ...event, area: { case: "coordination", value: { ...value, kind: bare } } };
+}
+
 /** The event as this caller may see it. */
 export function eventFor(caller: Caller, event: Event): Event {
+  if (event.area.case === "coordination") return withoutTaskData(event, event.area.value);
   const owner = (submissionIn(event) ?? reservationIn(event))?.owner;
   if (owner === undefined || seesValuesOf(caller, owner)) return event;
   const copy = clone(EventSchema, event);

@@ -4,6 +4,7 @@ import { cloudTpuDoor } from "./cloud-tpu/door.js";
 import type { Door } from "./door.js";
 import { agentService } from "./muster/agents.js";
 import { backupService } from "./muster/backup.js";
+import { coordinatorService } from "./muster/coordinators.js";
 import { jobService } from "./muster/jobs.js";
 import { logService } from "./muster/log.js";
 import { nodeService } from "./muster/nodes.js";
@@ -29,6 +30,7 @@ export function createDoors(cell: Cell): Door[] {
         usageService(cell),
         tfDataService(cell),
         agentService(cell),
+        coordinatorService(cell),
       ],
     },
     relayDoor(cell),

@@ -95,6 +95,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     logger,
     leaseTimeoutMs,
     address: options.advertise ?? port.publicAddress,
+    listenHost: options.listen.host,
   });
   closers.add(() => cell.close());
   tokens?.readFrom(cell);

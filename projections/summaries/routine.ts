@@ -6,4 +6,13 @@ export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
   "tfDataSplitIssued",
   "tfDataSplitsExhausted",
   "tfDataGraphPieceStored",
+  // Coordination.
+  "taskRegistered",
+  "taskLeft",
+  "tasksHeard",
+  "pollingBegan",
+  "barrierOpened",
+  "taskArrived",
+  "keySet",
+  "keyDeleted",
 ]);

@@ -1,6 +1,7 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
+import { summarizeCoordination } from "./coordination.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
 import { summarizeReservation } from "./reservations.js";
 import { summarizeTfData } from "./tf-data.js";
@@ -16,6 +17,8 @@ export function summarize({ area }: Event): string {
       return summarizeCapacity(area.value);
     case "tfData":
       return summarizeTfData(area.value);
+    case "coordination":
+      return summarizeCoordination(area.value);
     case "queues":
       return summarizeQueue(area.value);
     case "reservations":

@@ -35,6 +35,8 @@ export interface SpawnOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   input?: string;
+  /** Leaves standard input open, for the test to write to. */
+  keepInput?: boolean;
   uid?: number;
   gid?: number;
 }
@@ -47,9 +49,10 @@ export class Process {
   readonly child: ChildProcess;
   readonly exited: Promise<Outcome>;
 
-  constructor(program: string, args: string[], { input, ...options }: SpawnOptions) {
+  constructor(program: string, args: string[], { input, keepInput, ...options }: SpawnOptions) {
     this.child = spawn(program, args, options);
-    this.child.stdin?.on("error", () => {}).end(input);
+    this.child.stdin?.on("error", () => {});
+    if (!keepInput) this.child.stdin?.end(input);
     this.child.stdout?.setEncoding("utf8").on("data", (text) => {
       this.stdout += text;
     });
