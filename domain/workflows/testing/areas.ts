@@ -2,6 +2,7 @@ import { simulatedCoordination } from "../../coordination/testing/simulated.js";
 import { tfDataArea } from "../../tf-data/testing/area.js";
 import type { SimulatedArea } from "./area.js";
 import { JOBS } from "./random-jobs.js";
+import { RESERVATIONS } from "./random-reservations.js";
 
 /** Every area that the simulator drives. */
-export const AREAS: readonly SimulatedArea[] = [JOBS, tfDataArea, simulatedCoordination];
+export const AREAS: readonly SimulatedArea[] = [JOBS, RESERVATIONS, tfDataArea, simulatedCoordination];

@@ -6,9 +6,15 @@ import { PYTHON_ENV, pythonWith } from "../../support/python.js";
 const muster = useMuster({ args: ["--no-auth"] });
 
 test("Airflow runs a DAG through Armada's operator, and is told why a task failed", async () => {
-  // Airflow 3.2 cannot start its own API with the newest of the last three.
+  // Airflow 3.2 cannot start its own API with the newest of the last four.
   const python = await pythonWith({
-    packages: ["armada-airflow==1.1.3", "pydantic==2.13.*", "fastapi==0.136.*", "cadwyn==6.*"],
+    packages: [
+      "armada-airflow==1.1.3",
+      "pydantic==2.13.*",
+      "fastapi==0.136.*",
+      "cadwyn==6.*",
+      "svcs==25.1.0",
+    ],
   });
   await muster.startAgent();
   const env = {
