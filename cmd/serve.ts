@@ -51,6 +51,11 @@ export function serveCommand(name: string) {
       DEFAULT_SNAPSHOT_EVENTS,
     )
     .option("--no-auth", "ask for no token, and make every caller an admin; on loopback only")
+    .option(
+      "--rainbow-secret <secret>",
+      "serve Rainbow's API; clusters register with this (or MUSTER_RAINBOW_SECRET)",
+      parseName,
+    )
     .option("--tls-cert <file>", "serve TLS with this PEM certificate chain", parseName)
     .option("--tls-key <file>", "the certificate's PEM key", parseName)
     .option("--tls-ca <file>", "trust these certificates in the other servers of this log", parseName)
@@ -94,6 +99,7 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
     kafka: kafkaOptions(flags, flags.kafka ?? brokersInEnvironment(), topic),
     snapshotEvery: flags.snapshotEvery,
     auth: flags.auth,
+    rainbowSecret: flags.rainbowSecret ?? process.env.MUSTER_RAINBOW_SECRET,
     tls: tlsCert && tlsKey ? { certPath: tlsCert, keyPath: tlsKey } : undefined,
     tlsCaPath: flags.tlsCa,
     allowedHosts: flags.allowHost,

@@ -27,6 +27,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["priority-class", "List and set priority classes", () => import("./priority-class.js")],
     ["reservation", "Reserve slices of accelerators, and reset them", () => import("./reservation.js")],
     ["coordinator", "Create, inspect and fail JAX coordinators", () => import("./coordinator.js")],
+    ["cluster", "Register and list clusters", () => import("./cluster.js")],
     ["node", "List and drain nodes", () => import("./node.js")],
     ["tf-data", "Follow TensorFlow's input workers and epochs", () => import("./tf-data.js")],
   ],

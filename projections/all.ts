@@ -1,4 +1,5 @@
 import { allocationsProjection } from "./allocations.js";
+import { clustersProjection } from "./clusters.js";
 import { coordinatorsProjection } from "./coordinators.js";
 import { jobCountsProjection } from "./job-counts.js";
 import { jobsProjection } from "./jobs.js";
@@ -26,4 +27,5 @@ export const PROJECTIONS: readonly Projection[] = [
   tfDataProjection,
   nodesProjection,
   coordinatorsProjection,
+  clustersProjection,
 ];

@@ -1,6 +1,7 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import type { Context, Draft } from "../decision.js";
 import { settle } from "../jobs/settle.js";
+import { rerouteRetried } from "./federation/routing.js";
 import { coordinate } from "./jax-gangs.js";
 import { endReservations } from "./reserving/endings.js";
 import { provision } from "./reserving/provision.js";
@@ -29,6 +30,6 @@ const settleDoomed: Chore = function* ({ jobs }) {
 };
 
 /** A coordinator comes first, since it must hear of a rank's exit before the end of its run ends it. */
-export const REACTIONS: readonly Reaction[] = [coordinate, settleJob, endReservations];
+export const REACTIONS: readonly Reaction[] = [coordinate, settleJob, endReservations, rerouteRetried];
 
 export const CHORES: readonly Chore[] = [settleDoomed, provision, schedule];

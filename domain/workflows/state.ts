@@ -5,6 +5,7 @@ import { evolveCapacity, silenceAgents } from "../capacity/evolve.js";
 import { type Capacity, createCapacity } from "../capacity/state.js";
 import { evolveCoordination } from "../coordination/evolve.js";
 import type { Coordinators } from "../coordination/state.js";
+import { createFederation, evolveFederation, type Federation, forgetEndedJob } from "../federation/state.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
@@ -24,6 +25,7 @@ export interface State {
   readonly jobs: Jobs;
   readonly reservations: Reservations;
   readonly tfData: TfData;
+  readonly federation: Federation;
 }
 
 export function createState(): State {
@@ -34,6 +36,7 @@ export function createState(): State {
     jobs: createJobs(),
     reservations: createReservations(),
     tfData: createTfData(),
+    federation: createFederation(),
   };
 }
 
@@ -63,6 +66,10 @@ export function evolve(state: State, { area, actor, time }: Event): void {
       break;
     case "jobs":
       evolveJobs(state.jobs, state.capacity, area.value, actor);
+      forgetEndedJob(state.federation, area.value);
+      break;
+    case "federation":
+      evolveFederation(state.federation, area.value);
       break;
   }
 }

@@ -1,5 +1,7 @@
 // What the package's two entry points share. Nothing here needs Node.
+
 import { type Client, createClient, type Transport } from "@connectrpc/connect";
+import { ClusterService } from "../../gen/muster/v1/cluster_service_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { LogService } from "../../gen/muster/v1/log_service_pb.js";
@@ -14,6 +16,7 @@ const SERVICES = {
   jobs: JobService,
   queues: QueueService,
   nodes: NodeService,
+  clusters: ClusterService,
   log: LogService,
   usage: UsageService,
   tokens: TokenService,

@@ -10,12 +10,12 @@ const REASONS: Readonly<Record<string, string>> = {
 };
 
 /** Counts as it reads, since a pipe or a device has no size to check beforehand. */
-async function readBytes(path: string): Promise<Buffer | undefined> {
+async function readBytes(path: string, maxMebibytes: number): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
     size += chunk.length;
-    if (size > MAX_MEBIBYTES * 2 ** 20) return undefined;
+    if (size > maxMebibytes * 2 ** 20) return undefined;
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -44,11 +44,11 @@ function decode(bytes: Buffer, name: string): string {
 }
 
 /** The text of a UTF-8 or UTF-16 file, with "\n" for every line ending. The path "-" is standard input. */
-export async function readText(path: string, name = path): Promise<string> {
-  const bytes = await readBytes(path).catch((error: NodeJS.ErrnoException) => {
+export async function readText(path: string, name = path, maxMebibytes = MAX_MEBIBYTES): Promise<string> {
+  const bytes = await readBytes(path, maxMebibytes).catch((error: NodeJS.ErrnoException) => {
     throw invalid(name, REASONS[error.code ?? ""] ?? error.message);
   });
-  if (!bytes) throw invalid(name, `the file is larger than ${MAX_MEBIBYTES} MiB; split it`);
+  if (!bytes) throw invalid(name, `the file is larger than ${maxMebibytes} MiB; split it`);
   return decodeText(bytes, name);
 }
 

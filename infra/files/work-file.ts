@@ -6,9 +6,10 @@ import { asMapping } from "../kubernetes/tree.js";
 import { jobFormat, queueFormat } from "./armada-formats.js";
 import { type Document, readDocuments } from "./documents.js";
 import type { Contents, Format, Found } from "./format.js";
+import { jobspecFormat } from "./jobspec.js";
 
 /** The first that claims a document reads it. A job file is what is left. */
-const FORMATS: readonly Format[] = [queueFormat];
+const FORMATS: readonly Format[] = [queueFormat, jobspecFormat];
 
 /** What files hold, ready for a SubmitJobsRequest. */
 export interface Work {

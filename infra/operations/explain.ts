@@ -6,6 +6,7 @@ import { planJobs } from "../../domain/workflows/explaining/plan.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { type Explanation, ExplanationSchema } from "../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
+import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
 import { coordinatorFindings } from "../../projections/summaries/coordinator-findings.js";
 import { failedRuns, standingOf } from "../../projections/summaries/standing.js";
@@ -15,7 +16,7 @@ import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 
 /** Each gives lines for `Explanation.details`. */
-const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings];
+const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings, routeOf];
 
 export async function explain(
   core: Core,

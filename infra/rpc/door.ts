@@ -62,6 +62,8 @@ export function service<S extends DescService>(
 
 export const CALLER = createContextKey<Caller | undefined>(undefined, { description: "caller" });
 
+export const REQUEST_ID = createContextKey("", { description: "request id" });
+
 /** Who is calling. There is nobody behind a `public` or `own-credentials` call. */
 export function callerOf(context: Pick<HandlerContext, "values">): Caller {
   const caller = context.values.get(CALLER);

@@ -4,6 +4,7 @@ import { cloudTpuDoor } from "./cloud-tpu/door.js";
 import type { Door } from "./door.js";
 import { agentService } from "./muster/agents.js";
 import { backupService } from "./muster/backup.js";
+import { clusterDoor } from "./muster/clusters.js";
 import { coordinatorService } from "./muster/coordinators.js";
 import { jobService } from "./muster/jobs.js";
 import { logService } from "./muster/log.js";
@@ -14,9 +15,15 @@ import { reservationService } from "./muster/reservations.js";
 import { tfDataService } from "./muster/tf-data.js";
 import { tokenService } from "./muster/tokens.js";
 import { usageService } from "./muster/usage.js";
+import { rainbowDoors } from "./rainbow/door.js";
+
+export interface DoorOptions {
+  /** With it, clusters register through Rainbow's API. Without it, that API is closed. */
+  readonly rainbowSecret?: string;
+}
 
 /** Every API on the server's main port. */
-export function createDoors(cell: Cell): Door[] {
+export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
   return [
     {
       services: [
@@ -34,7 +41,9 @@ export function createDoors(cell: Cell): Door[] {
       ],
     },
     relayDoor(cell),
+    clusterDoor(cell),
     armadaDoor(cell),
+    ...rainbowDoors(cell, options.rainbowSecret),
     cloudTpuDoor(cell),
   ];
 }

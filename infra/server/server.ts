@@ -7,7 +7,7 @@ import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
 import type { Door } from "../rpc/door.js";
-import { createDoors } from "../rpc/doors.js";
+import { createDoors, type DoorOptions } from "../rpc/doors.js";
 import { Upstream } from "../rpc/forward/upstream.js";
 import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
@@ -20,7 +20,7 @@ import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
 import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
-export interface ServerOptions {
+export interface ServerOptions extends DoorOptions {
   readonly dir: string;
   readonly logger: Logger;
   readonly listen: HostPort;
@@ -102,7 +102,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());
-  port.serve(createDoors(cell), () => !cell.engine.trouble, upstream);
+  port.serve(createDoors(cell, options), () => !cell.engine.trouble, upstream);
   const certificate = portOptions.tls && new X509Certificate(portOptions.tls.cert).toString();
   tfDataPorts.serve(cell, {
     addresses: [port.address],

@@ -2,6 +2,8 @@
 export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
   // Capacity.
   "agentsHeard",
+  // Federation.
+  "clusterStateUpdated",
   // tf.data.
   "tfDataSplitIssued",
   "tfDataSplitsExhausted",

@@ -2,6 +2,7 @@ import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
 import { summarizeCoordination } from "./coordination.js";
+import { summarizeFederation } from "./federation.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
 import { summarizeReservation } from "./reservations.js";
 import { summarizeTfData } from "./tf-data.js";
@@ -19,6 +20,8 @@ export function summarize({ area }: Event): string {
       return summarizeTfData(area.value);
     case "coordination":
       return summarizeCoordination(area.value);
+    case "federation":
+      return summarizeFederation(area.value);
     case "queues":
       return summarizeQueue(area.value);
     case "reservations":

@@ -1,8 +1,15 @@
 import { simulatedCoordination } from "../../coordination/testing/simulated.js";
 import { tfDataArea } from "../../tf-data/testing/area.js";
+import { federationArea } from "../federation/testing/area.js";
 import type { SimulatedArea } from "./area.js";
 import { JOBS } from "./random-jobs.js";
 import { RESERVATIONS } from "./random-reservations.js";
 
 /** Every area that the simulator drives. */
-export const AREAS: readonly SimulatedArea[] = [JOBS, RESERVATIONS, tfDataArea, simulatedCoordination];
+export const AREAS: readonly SimulatedArea[] = [
+  JOBS,
+  federationArea,
+  RESERVATIONS,
+  tfDataArea,
+  simulatedCoordination,
+];

@@ -6,7 +6,7 @@ import {
   createContextValues,
   type HandlerContext,
 } from "@connectrpc/connect";
-import { CALLER } from "../door.js";
+import { CALLER, REQUEST_ID } from "../door.js";
 import { webHeaders } from "../exchange.js";
 import type { Call } from "../guards/call.js";
 
@@ -14,7 +14,7 @@ import type { Call } from "../guards/call.js";
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 export function valuesOf(call: Call): ContextValues {
-  return createContextValues().set(CALLER, call.caller);
+  return createContextValues().set(CALLER, call.caller).set(REQUEST_ID, call.requestId);
 }
 
 /** A handler's context for a call that does not go through Connect. It builds only what is asked for. */

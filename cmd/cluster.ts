@@ -1,0 +1,170 @@
+import { Command, Option } from "@commander-js/extra-typings";
+import type { Client } from "@connectrpc/connect";
+import {
+  type Cluster,
+  type ClusterCredentials,
+  ClusterCredentialsSchema,
+  ClusterSchema,
+  ClusterService,
+  DeleteClusterResponseSchema,
+  ListClustersResponseSchema,
+  MatchJobspecResponseSchema,
+} from "../gen/muster/v1/cluster_service_pb.js";
+import { ClusterKind } from "../gen/muster/v1/federation_pb.js";
+import { retrying } from "../infra/client/retry.js";
+import { MAX_GRAPH_MEBIBYTES } from "../infra/files/jgf.js";
+import { readText } from "../infra/files/text.js";
+import { locatedBy } from "./jobs/submit-work.js";
+import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { examples } from "./options/help.js";
+import { parseName } from "./options/parsers.js";
+import { note, show } from "./output/print.js";
+import { details, table } from "./output/table.js";
+import { enumText, pairsText, plural } from "./output/text.js";
+import { timeText } from "./output/time.js";
+
+type Call<Result> = (clusters: Client<typeof ClusterService>) => Promise<Result>;
+
+/** Never repeated, since a repeat could lose credentials that are given only once. */
+function change<Result>(options: ClientOptions, call: Call<Result>): Promise<Result> {
+  return withConnection(options, (connection) => call(connection.client(ClusterService)));
+}
+
+function ask<Result>(options: ClientOptions, call: Call<Result>): Promise<Result> {
+  return withConnection(options, (connection) =>
+    retrying(connection, () => call(connection.client(ClusterService))),
+  );
+}
+
+function showCredentials(options: ClientOptions, credentials: ClusterCredentials): void {
+  show(options, ClusterCredentialsSchema, credentials, ({ token, secret }) => details({ token, secret }));
+  note("Keep these: they are not shown again. A token submits jobs, and a secret acts as the cluster.");
+}
+
+function describe(cluster: Cluster): string[] {
+  return details({
+    Name: cluster.name,
+    Kind: enumText(ClusterKind[cluster.kind]),
+    Registered: cluster.registerTime ? timeText(cluster.registerTime) : "no",
+    Queue: cluster.queue,
+    Nodes: cluster.nodes,
+    Resources: pairsText(cluster.resources),
+    Subsystems: cluster.subsystems,
+    State: Object.entries(cluster.state ?? {}).map(([key, value]) => `${key}=${JSON.stringify(value)}`),
+    ...(cluster.kind === ClusterKind.SITE && {
+      Waiting: cluster.waitingJobs,
+      Accepted: String(cluster.acceptedJobs),
+      "Last accepted": timeText(cluster.lastAcceptTime),
+    }),
+  });
+}
+
+const QUEUE_HELP = "the queue for its Rainbow jobs";
+
+const register = clientCommand("register")
+  .alias("create")
+  .description("Let a cluster take jobs through Rainbow's API, and print its credentials")
+  .argument("<name>", "the cluster's name", parseName)
+  .option(
+    "--graph <file>",
+    "a site with its own scheduler, and these resources in JSON Graph Format",
+    parseName,
+  )
+  .option("--agents", "the agents that run with --cluster NAME")
+  .option("--queue <name>", QUEUE_HELP, parseName)
+  .action(async (name, options) => {
+    const { graph: file = "", agents = false, queue } = options;
+    if (agents === (file !== "")) throw new Error("give either --graph FILE or --agents");
+    const graph = file && (await readText(file, file, MAX_GRAPH_MEBIBYTES));
+    const request = { name, kind: agents ? ClusterKind.AGENTS : ClusterKind.SITE, graph, queue };
+    const credentials = await change(options, (clusters) =>
+      clusters.registerCluster(request).catch(locatedBy((path) => (path === "graph" ? file : path))),
+    );
+    showCredentials(options, credentials);
+  });
+
+const list = clientCommand("list")
+  .description("List the clusters")
+  .action(async (options) => {
+    const response = await ask(options, (clusters) => clusters.listClusters({}));
+    show(options, ListClustersResponseSchema, response, ({ clusters }) =>
+      table(clusters, {
+        NAME: ({ name }) => name,
+        KIND: ({ kind }) => enumText(ClusterKind[kind]),
+        REGISTERED: ({ registerTime }) => (registerTime ? "yes" : "no"),
+        NODES: ({ nodes }) => nodes,
+        WAITING: ({ kind, waitingJobs }) => (kind === ClusterKind.SITE ? waitingJobs : ""),
+        RESOURCES: ({ resources }) => pairsText(resources),
+      }),
+    );
+  });
+
+const showOne = clientCommand("show")
+  .description("Show a cluster")
+  .argument("<name>")
+  .action(async (name, options) => {
+    show(options, ClusterSchema, await ask(options, (clusters) => clusters.getCluster({ name })), describe);
+  });
+
+const update = clientCommand("update")
+  .description("Change a cluster's queue")
+  .argument("<name>")
+  .requiredOption("--queue <name>", `${QUEUE_HELP}; "" for the usual one`)
+  .action(async (name, options) => {
+    const cluster = await ask(options, (clusters) => clusters.updateCluster({ name, queue: options.queue }));
+    show(options, ClusterSchema, cluster, describe);
+  });
+
+const renew = clientCommand("renew")
+  .description("Replace a cluster's token and secret. The old ones stop working at once")
+  .argument("<name>")
+  .addOption(new Option("--only <credential>", "keep the other").choices(["token", "secret"] as const))
+  .action(async (name, options) => {
+    const request = { name, token: options.only === "token", secret: options.only === "secret" };
+    showCredentials(options, await change(options, (clusters) => clusters.renewClusterCredentials(request)));
+  });
+
+const remove = clientCommand("delete")
+  .description("Delete a cluster's registration. The jobs that a site has not accepted fail")
+  .argument("<name>")
+  .action(async (name, options) => {
+    const response = await change(options, (clusters) => clusters.deleteCluster({ name }));
+    show(options, DeleteClusterResponseSchema, response, () => []);
+    const { failedJobs } = response;
+    note(
+      `Deleted cluster ${name}${failedJobs > 0 ? `, and failed ${plural(failedJobs, "job")} that it had not accepted` : ""}.`,
+    );
+  });
+
+const match = clientCommand("match")
+  .description(
+    "Say which registered clusters could hold a jobspec, and what the others lack. Exits 1 if none could",
+  )
+  .argument("<file>", 'YAML or JSON; "-" is standard input')
+  .action(async (file, options) => {
+    const jobspec = await readText(file);
+    const response = await ask(options, (clusters) => clusters.matchJobspec({ jobspec })).catch(
+      locatedBy((path) => path.replace("jobspec", () => file)),
+    );
+    show(options, MatchJobspecResponseSchema, response, ({ clusters }) =>
+      table(clusters, {
+        NAME: ({ name }) => name,
+        MATCHES: ({ matches }) => (matches ? "yes" : "no"),
+        WHY: ({ reason }) => reason,
+      }),
+    );
+    if (!response.clusters.some(({ matches }) => matches)) process.exitCode = 1;
+  });
+
+export const command = new Command("cluster").description(
+  "A cluster is a set of agents, or a site that keeps its own scheduler.",
+);
+for (const verb of [register, list, showOne, update, renew, remove, match]) command.addCommand(verb);
+command.addHelpText(
+  "after",
+  examples([
+    ["muster cluster register tundra --graph tundra.json", "A site"],
+    ["muster cluster register local --agents", "Run Rainbow's jobs on agents"],
+    ["muster cluster match examples/jobspec.yaml", "Where could it run?"],
+  ]),
+);

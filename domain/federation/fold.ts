@@ -1,0 +1,102 @@
+import type { ResourceGraph, Subsystem } from "../../gen/muster/v1/federation_pb.js";
+import type { Attachment } from "./requirements.js";
+
+const RACK = "rack";
+
+/** All the subtrees of a graph that are alike. */
+export interface Part {
+  readonly id: number;
+  readonly type: string;
+  /** Its size if it contains nothing, and otherwise 1. */
+  readonly amount: number;
+  readonly attached: readonly Attachment[];
+  /** Each with the number of its copies. */
+  readonly children: ReadonlyMap<Part, number>;
+}
+
+/** A graph with like subtrees stored once, so that a thousand like nodes cost a match what one does. */
+export interface Folded {
+  /** Stands above the graph's own root, so that a jobspec may ask for that too. */
+  readonly top: Part;
+  readonly units: ReadonlyMap<string, string>;
+  /** The types of which one vertex contains another. */
+  readonly nested: ReadonlySet<string>;
+}
+
+interface Attached {
+  key: string;
+  readonly list: Attachment[];
+}
+
+function attachmentsByVertex(subsystems: Iterable<Subsystem>): Map<number, Attached> {
+  const byVertex = new Map<number, Attached>();
+  let count = 0;
+  for (const { name, vertices } of subsystems) {
+    for (const { fields, attachedTo } of vertices) {
+      const attachment = { subsystem: name, fields };
+      count++;
+      for (const index of attachedTo) {
+        const attached = byVertex.get(index) ?? { key: "", list: [] };
+        attached.key += `${count},`;
+        attached.list.push(attachment);
+        byVertex.set(index, attached);
+      }
+    }
+  }
+  return byVertex;
+}
+
+function nestedTypes({ vertices }: ResourceGraph): Set<string> {
+  const nested = new Set<string>();
+  for (const { type, parent } of vertices) {
+    for (let at = parent; at !== undefined && !nested.has(type); at = vertices[at]?.parent) {
+      if (vertices[at]?.type === type) nested.add(type);
+    }
+  }
+  return nested;
+}
+
+export function fold(graph: ResourceGraph, subsystems: Iterable<Subsystem>): Folded {
+  const parts = new Map<string, Part>();
+  function partOf(type: string, size: number, children?: Map<Part, number>, attached?: Attached): Part {
+    const amount = children ? 1 : size;
+    const held = children ? [...children].map(([{ id }, copies]) => `${id}*${copies}`).sort() : "";
+    const key = `${amount} ${attached?.key} ${held} ${type}`;
+    const part = parts.get(key) ?? {
+      ...{ id: parts.size, type, amount },
+      ...{ attached: attached?.list ?? [], children: children ?? new Map() },
+    };
+    parts.set(key, part);
+    return part;
+  }
+  const above = (type: string, part: Part): Map<Part, number> =>
+    new Map([[partOf(type, 1, new Map([[part, 1]])), 1]]);
+
+  const attachments = attachmentsByVertex(subsystems);
+  const childrenOf = new Map<number | undefined, Map<Part, number>>();
+  // Rainbow's clients always ask for a rack, so a graph with none counts as one.
+  const lacksRack = !graph.vertices.some(({ type }) => type === RACK);
+  for (let index = graph.vertices.length - 1; index >= 0; index--) {
+    const { type = "", size, parent } = graph.vertices[index] ?? {};
+    const racked = index === 0 && lacksRack;
+    let children = childrenOf.get(index);
+    if (racked && type === "cluster") children = new Map([[partOf(RACK, 1, children), 1]]);
+    const part = partOf(type, Number(size), children, attachments.get(index));
+    const siblings = childrenOf.get(parent) ?? new Map<Part, number>();
+    siblings.set(part, (siblings.get(part) ?? 0) + 1);
+    childrenOf.set(parent, racked && type !== "cluster" ? above(RACK, part) : siblings);
+  }
+  const top = partOf("", 1, childrenOf.get(undefined));
+  return { top, units: new Map(Object.entries(graph.units)), nested: nestedTypes(graph) };
+}
+
+/** The amount of each type, with its unit. */
+export function graphTotals({ vertices, units }: ResourceGraph): Record<string, string> {
+  const parents = new Set(vertices.map(({ parent }) => parent));
+  const totals = new Map<string, bigint>();
+  for (const [index, { type, size }] of vertices.entries()) {
+    totals.set(type, (totals.get(type) ?? 0n) + (parents.has(index) ? 1n : size));
+  }
+  const unitOf = (type: string): string => (Object.hasOwn(units, type) ? ` ${units[type]}` : "");
+  return Object.fromEntries([...totals].map(([type, total]) => [type, `${total}${unitOf(type)}`]));
+}

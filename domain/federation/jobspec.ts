@@ -1,0 +1,54 @@
+export const SLOT = "slot";
+export const NODE = "node";
+
+/** A test of the vertices that a subsystem attaches to a resource. One of them must pass. */
+export interface Requirement {
+  readonly subsystem: string;
+  /** Without it, any vertex passes. */
+  readonly field?: string;
+  readonly match?: string;
+  /** Inclusive versions. */
+  readonly min?: string;
+  readonly max?: string;
+}
+
+/** `count` resources of a type, each holding all of `children`. A slot only multiplies its children. */
+export interface Request {
+  readonly type: string;
+  readonly count: number;
+  readonly unit?: string;
+  readonly exclusive?: boolean;
+  readonly requires: readonly Requirement[];
+  readonly children: readonly Request[];
+}
+
+export interface Task {
+  readonly command: readonly string[];
+  /** With neither, the command runs once in each slot, and on each node. */
+  readonly perSlot?: number;
+  readonly total?: number;
+  readonly directory: string;
+  readonly environment: Readonly<Record<string, string>>;
+  /** 0 is no limit. */
+  readonly seconds: number;
+}
+
+export type Value = number | string | boolean;
+
+/** A jobspec of either form. */
+export interface Jobspec {
+  readonly name: string;
+  readonly queue: string;
+  readonly resources: readonly Request[];
+  readonly tasks: readonly Task[];
+  /** For selection expressions. */
+  readonly parameters: ReadonlyMap<string, Value>;
+}
+
+/** How many resources of the type the requests ask for in all. */
+export function totalOf(requests: readonly Request[], type: string): number {
+  return requests.reduce(
+    (sum, each) => sum + each.count * ((each.type === type ? 1 : 0) + totalOf(each.children, type)),
+    0,
+  );
+}

@@ -1,0 +1,128 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { specForAgents } from "../../domain/federation/pods.js";
+import { Refusal } from "../../domain/refusal.js";
+import { parseJobspec } from "./jobspec.js";
+
+const withTask = (resources: string, task = "{ command: [app] }") =>
+  `resources: ${resources}\ntasks: [${task}]`;
+const podsOf = (text: string) => specForAgents(parseJobspec(text));
+const summary = (text: string) => {
+  const { pods, spread } = podsOf(text);
+  return { tasks: pods.map(({ containers }) => containers.length), requests: pods[0]?.requests, spread };
+};
+
+const LIST = `version: 1
+resources:
+  - type: node
+    count: { min: 2, max: 8 }
+    with:
+      - type: slot
+        count: 2
+        label: rank
+        with: [{ type: core, count: 3 }, { type: gpu, count: 1 }, { type: memory, count: 2, unit: GiB }]
+tasks:
+  - command: [train, --rate, 0.10]
+    slot: rank
+    count: { per_slot: 1 }
+attributes:
+  system: { duration: 3600., cwd: /data, environment: { MODE: fast }, shell: {} }
+`;
+
+test("the list form becomes a pod for each node, with its tasks side by side", () => {
+  expect(summary(LIST)).toEqual({
+    tasks: [2, 2],
+    requests: { cpu: "6", "nvidia.com/gpu": "2", memory: "4Gi" },
+    spread: true,
+  });
+  const pod = podsOf(LIST).pods[1];
+  expect(pod?.deadlineSeconds).toBe(3600);
+  expect(pod?.containers[1]).toMatchObject({ command: ["train", "--rate", "0.10"], workingDir: "/data" });
+  expect(pod?.containers[1]?.env.map(({ name, value }) => `${name}=${value}`)).toEqual([
+    "MODE=fast",
+    "MUSTER_TASK_RANK=3",
+    "MUSTER_TASK_LOCAL_RANK=1",
+    "MUSTER_TASK_COUNT=4",
+  ]);
+  expect(parseJobspec(`\ufeff${LIST.replaceAll("\n", "\r\n").replace("count: 2", "Count: 2")}`)).toEqual(
+    parseJobspec(LIST),
+  );
+});
+
+test.each([
+  [
+    "{ app: { type: rack, replicas: 1, with: [{ type: node, count: 3, with: [{ type: core, count: 4 }] }] } }",
+    undefined,
+    [1, 1, 1],
+    "4",
+    true,
+  ],
+  ["{ a: { type: node, replicas: 2, schedule: true }, b: { type: gpu } }", undefined, [1, 1], "1", true],
+  ["[{ type: slot, count: 2-4, with: [{ type: core, count: 2 }] }]", undefined, [1, 1], "2", false],
+  [
+    "[{ type: node, count: 2, with: [{ type: slot, count: 2, with: [{ type: core }] }] }]",
+    "{ command: [a], count: { total: 3 } }",
+    [2, 1],
+    "2",
+    true,
+  ],
+])("%s", (resources, task, tasks, cpu, spread) => {
+  expect(summary(withTask(resources, task))).toEqual({ tasks, requests: { cpu }, spread });
+});
+
+test.each([
+  [
+    withTask("[{ type: node, cuont: 4 }]"),
+    'jobspec:1: resources[0].cuont: unknown key; did you mean "count"?',
+  ],
+  [withTask("[{ type: node, count: 1.5 }]"), "is not a whole number"],
+  [withTask("[{ type: node, count: }]"), "expected a whole number"],
+  [withTask("[{ type: node, count: 0 }]"), "at least 1"],
+  [withTask("[{ count: 1 }]"), "type: is required"],
+  [withTask("[{ type: node }]", "{ command: [a], slot: ghost }"), "is dangling"],
+  [withTask("{ a: { type: node } }", "{ command: [a], resources: b }"), "is dangling"],
+  [withTask(`${"[{ type: a, with: ".repeat(20)}[]${"}]".repeat(20)}`), "too deep"],
+  [withTask("&loop [{ type: a, with: *loop }]"), "no anchor"],
+  [withTask("[{ type: node, requires: [{ name: io, match: shm }] }]"), "a field goes together"],
+  [`${LIST}---\n${LIST}`, "more than one document"],
+  [`# ${"x".repeat(300_000)}`, "larger than 256 KiB"],
+  [withTask("[{ type: memory, count: 4 }]"), "needs a unit"],
+  [withTask("[{ type: node, exclusive: true }]"), "no exclusive nodes"],
+  [withTask("[{ type: node, requires: [{ name: io }] }]"), "agents have none"],
+  [withTask("[{ type: node, count: 99999999 }]"), "too many"],
+  [withTask("[{ type: node }]", "{ command: [a] }, { command: [b] }"), "one task"],
+])("bad jobspec %# is refused by its cause", (text, cause) => {
+  expect(() => podsOf(text)).toThrow(cause);
+});
+
+test("any document is read or refused", () => {
+  const key = fc.constantFrom(
+    "resources",
+    "tasks",
+    "type",
+    "count",
+    "with",
+    "replicas",
+    "command",
+    "attributes",
+    "min",
+  );
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 4 },
+      fc.constantFrom(null, 0, 2, "node", "slot", true),
+      fc.array(tie("value"), { maxLength: 2 }),
+      fc.dictionary(key, tie("value")),
+    ),
+  }));
+  fc.assert(
+    fc.property(value, value, (resources, tasks) => {
+      try {
+        expect(podsOf(JSON.stringify({ resources, tasks })).pods.length).toBeGreaterThan(0);
+      } catch (error) {
+        expect(error).toBeInstanceOf(Refusal);
+      }
+    }),
+    { numRuns: 500 },
+  );
+});
