@@ -1,6 +1,9 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const CLOCK_TICK_MS = 10;
+const QUIET_LOOK_MS = 200;
+const QUIET_LOOKS = 50;
 
 export function percentile(values: readonly number[], fraction: number): number {
   const sorted = values.toSorted((a, b) => a - b);
@@ -45,4 +48,14 @@ export function cpuMs(pid: number): number {
 export function residentMB(pid: number, field: "VmRSS" | "VmHWM" = "VmRSS"): number {
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   return (Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) * 1024) / 1e6;
+}
+
+/** Waits, for a while at most, until the process has done what it put off, so that the next side has the machine. */
+export async function untilQuiet(pid: number): Promise<void> {
+  for (let looks = 0, before = Number.NEGATIVE_INFINITY; looks < QUIET_LOOKS; looks++) {
+    const now = cpuMs(pid);
+    if (now - before <= QUIET_LOOK_MS / 10) return;
+    before = now;
+    await sleep(QUIET_LOOK_MS);
+  }
 }

@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
+import {
+  AgentMessageSchema,
+  AgentService,
+  ServerMessageSchema,
+} from "../../gen/muster/v1/agent_service_pb.js";
+import type { Muster } from "../../test/support/muster.js";
+import { encode, envelope, Grpc, pathOf } from "../harness/grpc.js";
+
+const NODES_PER_AGENT = 50;
+const HEARTBEAT_MS = 2000;
+const POLL_MS = 10;
+const STALLED_MS = 120_000;
+
+export interface FleetOptions {
+  readonly nodes: number;
+  readonly cpus: number;
+  /** Whether a pod succeeds as soon as it is assigned. Otherwise it is never reported. */
+  readonly finishes: boolean;
+}
+
+/** Simulated nodes, whose agents speak the real protocol and run nothing. */
+export class Fleet {
+  welcomed = 0;
+  assigned = 0;
+  /** Exits that the server has said are in its log. */
+  finished = 0;
+  readonly agents: number;
+  readonly #grpc: Grpc;
+  readonly #timers: NodeJS.Timeout[] = [];
+  #failure: unknown;
+
+  constructor(
+    muster: Muster,
+    private readonly options: FleetOptions,
+  ) {
+    this.#grpc = new Grpc(muster.url, muster.token);
+    this.agents = Math.ceil(options.nodes / NODES_PER_AGENT);
+    for (let agent = 0; agent < this.agents; agent++) this.#join(agent);
+  }
+
+  /** Fails if a session breaks, or if the count stands still for long. */
+  async until(count: "welcomed" | "assigned" | "finished", target: number): Promise<void> {
+    for (let last = -1, movedMs = 0; this[count] < target; await sleep(POLL_MS)) {
+      if (this.#failure) throw this.#failure;
+      if (this[count] !== last) [last, movedMs] = [this[count], Date.now()];
+      if (Date.now() - movedMs > STALLED_MS) throw new Error(`only ${last} of ${target} were ${count}`);
+    }
+  }
+
+  close(): void {
+    this.#timers.forEach(clearInterval);
+    this.#grpc.close();
+  }
+
+  #join(agent: number): void {
+    const { raw, ended } = this.#grpc.stream(pathOf(AgentService.method.session), (bytes) => {
+      const { kind } = fromBinary(ServerMessageSchema, bytes);
+      if (kind.case === "welcome") this.welcomed++;
+      if (kind.case === "forget") this.finished++;
+      if (kind.case !== "assign") return;
+      this.assigned++;
+      const report = { ref: kind.value.ref, start: {}, exit: { exitCode: 0 } };
+      if (this.options.finishes) send({ case: "report", value: report });
+    });
+    ended.catch((error) => {
+      this.#failure ??= error;
+    });
+    const send = (kind: MessageInitShape<typeof AgentMessageSchema>["kind"]): void =>
+      void raw.write(envelope(encode(AgentMessageSchema, { kind })));
+    const first = agent * NODES_PER_AGENT;
+    const nodes = Array.from(
+      { length: Math.min(NODES_PER_AGENT, this.options.nodes - first) },
+      (_, index) => ({
+        name: `node-${first + index}`,
+        executor: "process",
+        resources: { cpu: String(this.options.cpus), memory: "64Gi" },
+      }),
+    );
+    send({ case: "hello", value: { cluster: "local", agentId: `agent-${agent}`, incarnation: "1", nodes } });
+    this.#timers.push(setInterval(() => send({ case: "heartbeat", value: {} }), HEARTBEAT_MS));
+  }
+}
+
+/** Runs that many jobs, which are queued, to their end. */
+export async function runToEnd(
+  muster: Muster,
+  jobs: number,
+  size: Omit<FleetOptions, "finishes">,
+): Promise<void> {
+  const fleet = new Fleet(muster, { ...size, finishes: true });
+  await fleet.until("finished", jobs).finally(() => fleet.close());
+}

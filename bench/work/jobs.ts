@@ -1,0 +1,53 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { JobService, type NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
+import type { Muster } from "../../test/support/muster.js";
+import { encode, Grpc, pathOf } from "../harness/grpc.js";
+import { drive } from "../harness/load.js";
+
+export const SUBMIT = JobService.method.submitJobs;
+export const BATCH = 500;
+
+/** A rate that no row reaches, so that a user's calls are metered and never refused. */
+export const UNREACHED_RATE_LIMIT = ["--rate-limit", "1000000"];
+
+export function trueJob(queue = "", jobSet = ""): MessageInitShape<typeof NewJobSchema> {
+  const containers = [{ name: "main", command: ["true"] }];
+  return {
+    queue,
+    jobSet,
+    spec: { name: "true", pods: [{ containers, requests: { cpu: "1", memory: "32Mi" } }] },
+  };
+}
+
+export function submission(jobs: number, queue = "", jobSet = ""): Uint8Array {
+  return encode(SUBMIT.input, { jobs: Array(jobs).fill(trueJob(queue, jobSet)) });
+}
+
+export async function createQueues(muster: Muster, count: number): Promise<string[]> {
+  const names = Array.from({ length: count }, (_, index) => `queue-${index}`);
+  await muster.jobs.submitJobs({ queues: names.map((name) => ({ name, priorityFactor: 1 })) });
+  return names;
+}
+
+/** Spreads the jobs over the queues, in whole batches. */
+export async function fill(
+  muster: Muster,
+  jobs: number,
+  queues: readonly string[],
+  jobSet = "",
+): Promise<void> {
+  const grpc = new Grpc(muster.url, muster.token);
+  const requests = queues.map((queue) => submission(BATCH, queue, jobSet));
+  await drive({ calls: jobs / BATCH, callers: 4 }, (index) =>
+    grpc.send(pathOf(SUBMIT), requests[index % requests.length] as Uint8Array),
+  ).finally(() => grpc.close());
+}
+
+/** From the read models, once they have every acknowledged write. */
+export async function countJobs(muster: Muster): Promise<{ queued: number; active: number }> {
+  const { queues } = await muster.queues.listQueues({});
+  return {
+    queued: queues.reduce((sum, { queuedJobs }) => sum + Number(queuedJobs), 0),
+    active: queues.reduce((sum, { activeJobs }) => sum + Number(activeJobs), 0),
+  };
+}
