@@ -19,7 +19,14 @@ export default defineConfig({
           testTimeout: MINUTE_MS,
         },
       },
-      { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...slow(3) } },
+      {
+        test: {
+          name: "e2e",
+          include: ["test/e2e/**/*.test.ts"],
+          server: { deps: { external: [/\/dist\//] } },
+          ...slow(3),
+        },
+      },
       { test: { name: "clients", include: ["test/clients/**/*.test.ts"], ...slow(10) } },
       { test: { name: "long", include: ["test/long/**/*.test.ts"], ...slow(60) } },
     ],

@@ -23,9 +23,10 @@ export async function drive(
   const caller = async (): Promise<void> => {
     while (next < calls) await call(next++);
   };
-  const before = performance.eventLoopUtilization();
+  const before = process.cpuUsage();
   const ms = await timed(() => Promise.all(Array.from({ length: callers }, caller)));
-  const { utilization } = performance.eventLoopUtilization(before);
+  const { user, system } = process.cpuUsage(before);
+  const utilization = (user + system) / 1000 / ms;
   if (utilization > MAX_BUSY && ms > 500) {
     console.error(
       `The load generator was ${Math.round(utilization * 100)}% busy, and may have set the pace.`,

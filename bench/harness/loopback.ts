@@ -11,6 +11,7 @@ const SETUP = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$
 export async function rerunOnLoopback(flag: string): Promise<number | undefined> {
   const unshare = [
     "--net",
+    "--mount",
     ...(process.getuid?.() === 0 ? [] : ["--map-root-user"]),
     "sh",
     "-c",

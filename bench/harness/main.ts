@@ -42,7 +42,7 @@ async function runRows(): Promise<number> {
       failed.push(name);
       bench.say(`failed: ${(error as Error).stack}`);
     }
-    await bench.close();
+    await bench.close().catch((error) => bench.say(`could not clean up: ${error.message}`));
     process.off("SIGINT", stop).off("SIGTERM", stop);
   }
   console.log(`\n${resultTable(results)}\n\n${hardware()}`);

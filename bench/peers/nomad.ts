@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,7 +7,7 @@ import { freePorts } from "../../test/support/free-ports.js";
 import type { Bench } from "../harness/bench.js";
 import { timed, untilQuiet, verify } from "../harness/figures.js";
 import { drive, type Load } from "../harness/load.js";
-import { condaProgram } from "../harness/programs.js";
+import { condaProgram, execute } from "../harness/programs.js";
 
 const SLOT_MHZ = 100;
 const POLL_PAUSE_MS = 50;
@@ -60,12 +61,22 @@ function job(id: string): string {
   return JSON.stringify({ Job: { ID: id, Type: "batch", Datacenters: ["*"], TaskGroups } });
 }
 
+/** Nomad mounts a small file system for each task's secrets, and keeps it until it collects its garbage. */
+async function unmountUnder(dir: string): Promise<void> {
+  const points = readFileSync("/proc/mounts", "utf8")
+    .split("\n")
+    .map((line) => line.split(" ")[1] ?? "");
+  const own = points.filter((point) => point.startsWith(`${dir}/`));
+  if (own.length > 0) await execute("umount", own);
+}
+
 /** One server with a data directory. With slots, it is also the one client. */
 export async function startNomad(bench: Bench, slots = 0): Promise<Nomad> {
   const sandbox = bench.sandbox();
   const ports = await freePorts(3);
   const config = sandbox.write("nomad.hcl", configuration(sandbox.path("data"), ports, slots));
   const nomad = sandbox.spawnProgram(await condaProgram("nomad"), ["agent", "-config", config]);
+  bench.defer(() => nomad.kill().then(() => unmountUnder(sandbox.dir)));
   const agent = new Agent({ keepAlive: true });
   bench.defer(() => agent.destroy());
 

@@ -1,6 +1,6 @@
 import { Cause } from "../../gen/muster/v1/run_pb.js";
 import type { Caller } from "../access/caller.js";
-import { requireVerb, type Verb } from "../access/permissions.js";
+import { isAllowed, requireVerb, type Verb } from "../access/permissions.js";
 import type { Decision, Draft } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkLine, MAX_REASON_LENGTH } from "../text.js";
@@ -75,9 +75,14 @@ function candidates(jobs: Jobs, { jobIds = [], queue = "", jobSet = "" }: Select
   throw new Refusal("not-found", `job ${stray.id} is not in ${where.join(", ")}`);
 }
 
-/** The ids of the unfinished jobs that are selected. Refuses unless the caller may steer them all. */
+/**
+ * The ids of the unfinished jobs that are selected. Refuses unless the caller may steer them all, except that
+ * people may share a job set's name: of a set with some of the caller's jobs, it gives those that they may steer.
+ */
 export function select(jobs: Jobs, caller: Caller, selection: Selection, verb: Verb): string[] {
-  const selected = candidates(jobs, selection).filter(selection.only ?? (() => true));
+  const named = candidates(jobs, selection).filter(selection.only ?? (() => true));
+  const allowed = named.filter((job) => isAllowed(caller, job.set.queue.config, verb, job.shape.owner));
+  const selected = selection.jobSet && !selection.jobIds?.length && allowed.length > 0 ? allowed : named;
   for (const job of selected) requireVerb(caller, job.set.queue.config, verb, job.shape.owner);
   return selected.map(({ id }) => id);
 }

@@ -10,7 +10,7 @@ import { hasEnded, type JobRow, readJob } from "../../projections/queries/jobs.j
 import { agentOfNode } from "../../projections/queries/nodes.js";
 import type { Cell } from "../cell.js";
 import { merge, unlessAborted } from "../effects/async.js";
-import { watchableJob } from "./visibility.js";
+import { requireWatch, watchableJob } from "./visibility.js";
 
 export type Output = MessageInitShape<typeof OutputSchema>;
 export type OutputWanted = Pick<ReadOutputRequest, "jobId" | "attempt" | "pod" | "follow" | "cursors">;
@@ -150,6 +150,10 @@ export async function* readOutput(
   const sources = (wanted.pod === undefined ? [...run.pods.keys()] : [wanted.pod]).map((pod) =>
     output.of(pod),
   );
-  if (wanted.follow) yield* merge(sources);
-  else for (const source of sources) yield* source;
+  for (const source of wanted.follow ? [merge(sources)] : sources) {
+    for await (const piece of source) {
+      requireWatch(cell.views, caller, row);
+      yield piece;
+    }
+  }
 }

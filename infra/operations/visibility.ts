@@ -19,10 +19,20 @@ export function visibleTo(views: Views, caller: Caller): JobFilter["visibleTo"] 
   return { owner: caller.user, queues: queues.map(({ name }) => name) };
 }
 
+/** A stream asks again as it goes, so that a permission that is taken away ends it. */
+export function requireWatch(
+  views: Views,
+  caller: Caller,
+  { queue, owner }: Pick<JobRow, "queue" | "owner">,
+): void {
+  if (caller.role === "admin" || caller.user === owner) return;
+  requireVerb(caller, findQueue(views, queue), "watch", owner);
+}
+
 /** Takes an id or a prefix that only one job has. */
 export function watchableJob(views: Views, caller: Caller, idOrPrefix: string): JobRow {
   const row = requireJob(views, idOrPrefix);
-  if (caller.role !== "admin") requireVerb(caller, findQueue(views, row.queue), "watch", row.owner);
+  requireWatch(views, caller, row);
   return row;
 }
 

@@ -7,7 +7,7 @@ import { findQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../cell.js";
 import { tail } from "./tail.js";
-import { resolveSelector, watchableJob } from "./visibility.js";
+import { requireWatch, resolveSelector, watchableJob } from "./visibility.js";
 
 export interface Watched {
   readonly filter: EventFilter;
@@ -49,6 +49,7 @@ export async function* watchJobs(
   function* changed(jobs: Iterable<number>, at: number): Generator<Job> {
     for (const job of jobs) {
       const current = readJob(core.views, { job }, at);
+      requireWatch(core.views, caller, current);
       if (hasEnded(current.state)) unfinished.delete(job);
       else unfinished.add(job);
       yield current;

@@ -1,6 +1,12 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
+import {
+  constants,
+  type Http2ServerRequest,
+  type Http2ServerResponse,
+  type ServerHttp2Stream,
+} from "node:http2";
 import type { Call } from "./guards/call.js";
+import type { GuardChain } from "./guards/chain.js";
 
 /** A request and its response, over either version of HTTP. */
 export interface Exchange {
@@ -28,4 +34,32 @@ export function webHeaders({ head }: Call): Headers {
     if (!name.startsWith(":") && value !== undefined) headers.set(name, value.toString());
   }
   return headers;
+}
+
+/** Frees what waits to be sent. A client that reads nothing could not be sent a status either. */
+export function reset(stream: ServerHttp2Stream): void {
+  stream.close(constants.NGHTTP2_CANCEL);
+  stream.destroy();
+}
+
+/** Counts these bytes of the reply as unread, until the next are written or the call is over. */
+export function awaitReader({ call, response }: Exchange, guards: GuardChain, bytes: number): void {
+  guards.backlog.add(call, bytes, () => ("stream" in response ? reset(response.stream) : response.destroy()));
+}
+
+/** A reply whose writer asks for the next chunk once the client has taken the last. */
+export async function* countedReply<Chunk extends string | Uint8Array>(
+  exchange: Exchange,
+  guards: GuardChain,
+  chunks: AsyncIterable<Chunk>,
+): AsyncGenerator<Chunk> {
+  try {
+    for await (const chunk of chunks) {
+      awaitReader(exchange, guards, chunk.length);
+      yield chunk;
+      guards.backlog.remove(exchange.call);
+    }
+  } finally {
+    guards.backlog.remove(exchange.call);
+  }
 }

@@ -6,6 +6,7 @@ import { DEFAULT_TOPIC, type KafkaOptions } from "../log/kafka/options.js";
 import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
+import { Metrics } from "../metrics/metrics.js";
 import type { Door } from "../rpc/door.js";
 import { createDoors, type DoorOptions } from "../rpc/doors.js";
 import { Upstream } from "../rpc/forward/upstream.js";
@@ -18,6 +19,7 @@ import type { TfDataSettings } from "../tf-data/settings.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
+import { pacedQueries } from "./paced-queries.js";
 import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
 export interface ServerOptions extends DoorOptions {
@@ -77,14 +79,17 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const tokens = adminToken ? new Tokens(adminToken) : undefined;
   const authenticate = tokens?.authenticate ?? everyoneIs(ANONYMOUS);
 
+  const metrics = new Metrics();
+
   // The port is bound first: its address goes into the log, and health checks pass during a long replay.
-  const port = await openPort({ ...portOptions, authenticate });
+  const port = await openPort({ ...portOptions, authenticate, observer: metrics });
   closers.add(() => port.close());
   const tfDataPorts = new TfDataPorts();
   closers.add(() => tfDataPorts.close());
   await tfDataPorts.open(options.tfData ?? {}, logger);
   const log = await openLog({ dir, kafka });
   closers.add(() => log.close());
+  metrics.watchLog(log);
   const cell = await openCell({
     log,
     dir,
@@ -102,7 +107,8 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());
-  port.serve(createDoors(cell, options), () => !cell.engine.trouble, upstream);
+  const doors = [...createDoors({ ...cell, query: pacedQueries(cell) }, options), metrics.door(cell)];
+  port.serve(doors, () => !cell.engine.trouble, upstream);
   const certificate = portOptions.tls && new X509Certificate(portOptions.tls.cert).toString();
   tfDataPorts.serve(cell, {
     addresses: [port.address],

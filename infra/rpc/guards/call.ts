@@ -17,6 +17,8 @@ export const CLIENT_LEFT = new ConnectError("the client went away", Code.Cancele
 export class Call {
   identity: Identity | undefined;
   caller: Caller | undefined;
+  /** That of the error that the caller got, if any. */
+  code: Code | undefined;
   /** Why the call was cut short. */
   interruption: ConnectError | undefined;
   #controller: AbortController | undefined;

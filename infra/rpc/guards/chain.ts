@@ -3,6 +3,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Logger } from "../../logger.js";
 import type { Access, Door } from "../door.js";
+import { Backlog } from "./backlog.js";
 import { Call, CLIENT_LEFT, type RequestHead } from "./call.js";
 import { errorOfRefusal, fitTrailer } from "./errors.js";
 import type { Authenticator } from "./identity.js";
@@ -10,7 +11,14 @@ import { DEFAULT_LIMITS, type Limits, Meter } from "./limits.js";
 import { needsToken, requireAccess } from "./permission.js";
 import { SiteGuard, type SiteOptions } from "./site.js";
 
+export interface CallObserver {
+  opened(): void;
+  /** With no code for a call that was not refused. */
+  closed(name: string, code: Code | undefined): void;
+}
+
 export interface GuardOptions extends SiteOptions {
+  readonly observer?: CallObserver;
   readonly authenticate: Authenticator;
   readonly logger: Logger;
   readonly limits?: Partial<Limits>;
@@ -29,6 +37,7 @@ export class GuardChain {
   readonly site: SiteGuard;
   readonly limits: Limits;
   readonly meter: Meter;
+  readonly backlog: Backlog<Call>;
   readonly #calls = new Set<Call>();
   readonly #idPrefix = randomBytes(6).toString("base64url");
   #callCount = 0;
@@ -39,6 +48,7 @@ export class GuardChain {
     this.site = new SiteGuard(options);
     this.limits = { ...DEFAULT_LIMITS, ...options.limits };
     this.meter = new Meter(this.limits);
+    this.backlog = new Backlog(this.limits);
   }
 
   open(name: string, head: RequestHead): Call {
@@ -50,6 +60,7 @@ export class GuardChain {
       head,
     );
     this.#calls.add(call);
+    this.options.observer?.opened();
     return call;
   }
 
@@ -82,6 +93,7 @@ export class GuardChain {
     const { logger } = this.options;
     const { name, requestId } = call;
     const known = expected(error, call.interruption ?? signal?.reason);
+    call.code ??= known?.code ?? Code.Internal;
     if (known) {
       logger.debug(
         { call: name, requestId, user: call.caller?.user, code: Code[known.code] },
@@ -94,7 +106,8 @@ export class GuardChain {
   }
 
   close(call: Call): void {
-    this.#calls.delete(call);
+    if (this.#calls.delete(call)) this.options.observer?.closed(call.name, call.code);
+    this.backlog.remove(call);
     this.meter.release(call);
     call.interrupt(CLIENT_LEFT);
   }

@@ -15,6 +15,9 @@ export interface Limits {
   readonly fields: number;
   /** The bytes of all requests that are being read or answered. */
   readonly bytesInFlight: number;
+  /** The bytes of all replies that wait for clients who have stopped reading. */
+  readonly unreadBytes: number;
+  readonly connections: number;
   readonly openCalls: number;
   /** The limits on one caller do not bind an admin. */
   readonly openCallsPerCaller: number;
@@ -29,6 +32,8 @@ export const DEFAULT_LIMITS: Limits = {
   nesting: 100,
   fields: 500_000,
   bytesInFlight: 128 * MIB,
+  unreadBytes: 128 * MIB,
+  connections: 16_384,
   openCalls: 16_384,
   openCallsPerCaller: 2048,
   callsPerSecond: 1000,

@@ -4,7 +4,7 @@ import { Code, type ConnectError } from "@connectrpc/connect";
 import { codeToHttpStatus, errorToJson } from "@connectrpc/connect/protocol-connect";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Access, HttpRequest, HttpResponse, HttpRoute } from "../door.js";
-import { bodyOf, type Exchange, headerOf, webHeaders } from "../exchange.js";
+import { awaitReader, bodyOf, countedReply, type Exchange, headerOf, webHeaders } from "../exchange.js";
 import type { Call } from "../guards/call.js";
 import type { GuardChain } from "../guards/chain.js";
 import { Intake } from "../guards/intake.js";
@@ -56,6 +56,9 @@ export async function serveRoute(route: Route, exchange: Exchange, guards: Guard
   } catch (error) {
     answer = errorResponse(guards.explain(error, call), route.encodeError);
   }
+  const { body = "" } = answer;
+  if (isStream(body)) return send(exchange, { ...answer, body: countedReply(exchange, guards, body) });
+  if (!call.interruption) awaitReader(exchange, guards, body.length);
   await send(exchange, answer);
 }
 

@@ -9,7 +9,7 @@ import { type Compression, encodeEnvelope, type UniversalHandler } from "@connec
 import { parseTimeout } from "@connectrpc/connect/protocol-grpc";
 import { compressionGzip, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import type { Rpc } from "../door.js";
-import { bodyOf, type Exchange, headerOf, webHeaders } from "../exchange.js";
+import { bodyOf, countedReply, type Exchange, headerOf, webHeaders } from "../exchange.js";
 import type { Call } from "../guards/call.js";
 import type { GuardChain } from "../guards/chain.js";
 import { Intake } from "../guards/intake.js";
@@ -70,7 +70,8 @@ export function connectLane(rpc: Rpc, maxBytes: number, guards: GuardChain, regi
       signal: call.signal,
       contextValues: valuesOf(call).set(ADMISSION, { call, refusal }),
     });
-    await universalResponseToNodeResponse(answer, response);
+    const body = answer.body && countedReply(exchange, guards, answer.body);
+    await universalResponseToNodeResponse({ ...answer, body }, response);
   };
 }
 

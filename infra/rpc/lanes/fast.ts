@@ -3,13 +3,16 @@ import { create, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { parseTimeout, setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import type { Rpc } from "../door.js";
-import { headerOf } from "../exchange.js";
+import { headerOf, reset } from "../exchange.js";
 import { type Call, CLIENT_LEFT } from "../guards/call.js";
 import { type GuardChain, REQUEST_ID_HEADER } from "../guards/chain.js";
 import { ENVELOPE_HEAD_BYTES, Intake } from "../guards/intake.js";
 import { LazyContext } from "./context.js";
 
 type UnaryRpc = Extract<Rpc, { kind: "unary" }>;
+
+/** The limit on open calls is enough to bound replies as small as this. */
+const UNCOUNTED_BYTES = 1024;
 
 export type FastLane = (stream: ServerHttp2Stream, call: Call) => Promise<void>;
 
@@ -38,7 +41,10 @@ export function fastLane(rpc: UnaryRpc, maxBytes: number, guards: GuardChain): F
       context = new LazyContext(call, rpc.method, "grpc", timeout.timeoutMs);
       const request = decode(rpc, await readOne(stream, new Intake(guards, call, format)));
       const reply = create(rpc.method.output, await rpc.impl(request, context));
-      respond(stream, call, context, encode(rpc, reply, guards.limits.responseBytes));
+      const bytes = encode(rpc, reply, guards.limits.responseBytes);
+      if (bytes.length > UNCOUNTED_BYTES && !stream.destroyed)
+        guards.backlog.add(call, bytes.length, () => reset(stream));
+      respond(stream, call, context, bytes);
     } catch (error) {
       respond(stream, call, context, guards.explain(error, call));
     }

@@ -73,5 +73,6 @@ export function tokenService(core: Core): Service {
         return tokenId ? visibleToken(caller, tokenId) : { user, role: ROLES[role] };
       },
     },
+    { queries: ["getToken", "listTokens", "getCaller"] },
   );
 }

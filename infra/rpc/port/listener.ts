@@ -3,6 +3,7 @@ import { createServer as createHttp1Server, type IncomingMessage, type ServerRes
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer, type Server as TlsServer } from "node:tls";
+import { DEFAULT_LIMITS } from "../guards/limits.js";
 import { formatHostPort, type HostPort } from "./address.js";
 import { createHttp2Side } from "./http2-side.js";
 
@@ -30,7 +31,12 @@ const IDLE_SWEEP_MS = 20;
 const BACKLOG = 4096;
 
 /** One port for HTTP/1.1 and HTTP/2, told apart by a connection's first bytes. */
-export async function listen(at: HostPort, handlers: RequestHandlers, tls?: TlsIdentity): Promise<Listener> {
+export async function listen(
+  at: HostPort,
+  handlers: RequestHandlers,
+  tls?: TlsIdentity,
+  maxConnections = DEFAULT_LIMITS.connections,
+): Promise<Listener> {
   const http1 = createHttp1Server({ headersTimeout: GREETING_TIMEOUT_MS }, handlers.http1);
   // Without this, a server that never listens itself does not time its headers out.
   http1.emit("listening");
@@ -48,6 +54,7 @@ export async function listen(at: HostPort, handlers: RequestHandlers, tls?: TlsI
       else accept(socket, greeting.toString("latin1") === HTTP2_PREFACE);
     });
   });
+  server.maxConnections = maxConnections;
   await once(server.listen({ ...at, backlog: BACKLOG }), "listening").catch((error) => {
     http1.close();
     throw new Error(`cannot listen on ${formatHostPort(at)}: ${whyNot(error)}`, { cause: error });

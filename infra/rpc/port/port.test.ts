@@ -159,3 +159,27 @@ test("a port that is taken is named", async () => {
     `cannot listen on 127.0.0.1:${port}: the port is in use`,
   );
 });
+
+test("a port takes calls and connections up to its limits, and again once some have ended", async () => {
+  const { echo, port } = await echoPort({ limits: { openCalls: 20, connections: 10 } });
+  const leave = new AbortController();
+  const waits = Array.from({ length: 200 }, () =>
+    failureOf(echo.say({ text: "wait" }, { ...as("root"), signal: leave.signal })),
+  );
+  const refusals = await Promise.all(waits.slice(20));
+  expect(new Set(refusals.map(({ rawMessage }) => rawMessage))).toEqual(
+    new Set(["the server is at its limit of 20 open calls; try again shortly"]),
+  );
+  expect(waiting.count).toBe(20);
+  leave.abort();
+  await expect.poll(() => waiting.count, SLOW).toBe(0);
+  await echo.say({}, as("root"));
+
+  const sockets = Array.from({ length: 100 }, () =>
+    connect(port, "127.0.0.1")
+      .on("error", () => {})
+      .resume(),
+  );
+  await expect.poll(() => sockets.filter(({ closed }) => !closed).length, SLOW).toBe(9);
+  for (const socket of sockets) socket.destroy();
+});

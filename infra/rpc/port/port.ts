@@ -51,6 +51,7 @@ export async function openPort(options: PortOptions): Promise<Port> {
       http2: (stream, headers) => gateway.http2(stream, headers),
     },
     options.tls,
+    guards.limits.connections,
   );
   const url = (name: string): string =>
     `${options.tls ? "https" : "http"}://${formatHostPort({ host: name, port: listener.port })}`;

@@ -73,7 +73,7 @@ export function envelope(bytes: Uint8Array, flags = 0, length = bytes.length): B
 
 /** Sends gRPC calls byte for byte as given. */
 export function rawGrpc(address: string) {
-  const session = connect(address);
+  const session = connect(address, { maxSessionMemory: 1024 });
   onTestFinished(() => session.destroy());
   return async (path: string, chunks: Uint8Array[], headers = {}) => {
     const stream = session.request({

@@ -104,7 +104,13 @@ describe("a server with several people", () => {
     ]) {
       expect((await failureOf(refused())).code).toBe(Code.PermissionDenied);
     }
+    const shared = { selector: { queue: "team", jobSet: "default" }, priority: 1 };
+    expect((await member.jobs.reprioritizeJobs(shared)).jobIds).toEqual([ofMember]);
+
+    const ended = failureOf(await opened(watcher.jobs.watchJobs({ selector: { jobIds: [ofMember] } })));
+    await muster.queues.updateQueue({ queue: { name: "team", priorityFactor: 1, groupOwners: ["leads"] } });
     expect((await cancel(owner, ofMember)).jobIds).toEqual([ofMember]);
+    expect((await ended).code).toBe(Code.PermissionDenied);
   });
 
   test("an open watch ends when its token is revoked, changed or expires", async () => {

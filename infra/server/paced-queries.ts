@@ -1,0 +1,42 @@
+import type { Core } from "../cell.js";
+
+const SLICE_MS = 5;
+
+/**
+ * Queries that waited for the same commit would all run at once: their answers would all be in memory together,
+ * and no other call would be heard meanwhile. These run for a slice, and then let the event loop turn.
+ */
+export function pacedQueries({ query, views }: Core): Core["query"] {
+  const waiting: (() => void)[] = [];
+  /** In this turn of the event loop. */
+  let spentMs: number | undefined;
+
+  function runWaiting(): void {
+    if (spentMs === undefined) {
+      spentMs = 0;
+      setImmediate(() => {
+        spentMs = undefined;
+        if (waiting.length > 0) runWaiting();
+      });
+    }
+    while (waiting.length > 0 && spentMs < SLICE_MS) {
+      const startMs = performance.now();
+      waiting.shift()?.();
+      spentMs += performance.now() - startMs;
+    }
+  }
+
+  return async (read) => {
+    await query(() => undefined);
+    return new Promise((resolve, reject) => {
+      waiting.push(() => {
+        try {
+          resolve(views.snapshot(read));
+        } catch (error) {
+          reject(error);
+        }
+      });
+      runWaiting();
+    });
+  };
+}
