@@ -14,7 +14,10 @@ import { callerWith, createToken, lapseOf, revokeTokens } from "./tokens.js";
 
 function issue(world: World, fields, caller = undefined) {
   const request = create(CreateTokenRequestSchema, fields);
-  return world.run(({ access }, context) => createToken(access, context, request, hashSecret(context.newId())), caller);
+  return world.run(
+    ({ access }, context) => createToken(access, context, request, hashSecret(context.newId())),
+    caller,
+  );
 }
 
 test.each([
@@ -41,7 +44,8 @@ test("a token holds until the moment that it expires", () => {
 test("a user revokes their own tokens alone, and creates none", () => {
   const world = new World();
   const [own, other] = [issue(world, { user: "ada" }), issue(world, { user: "bo" })];
-  const revoke = (which) => world.run(({ access }, context) => revokeTokens(access, context, { which }), callerWith(own));
+  const revoke = (which) =>
+    world.run(({ access }, context) => revokeTokens(access, context, { which }), callerWith(own));
   expect(() => issue(world, { user: "ada" }, callerWith(own))).toThrow("only an admin");
   expect(() => revoke({ case: "id", value: other.id })).toThrow("only an admin");
   expect(() => revoke({ case: "user", value: "bo" })).toThrow("only an admin");

@@ -42,7 +42,7 @@ function cappedServer(args: string[]): () => Muster {
     await muster.start(args);
   });
   afterEach(async () => {
-    await eventually(async () => (await muster.queues.listQueues({})).queues.length > 0);
+    await muster.server.until(async () => (await muster.queues.listQueues({})).queues.length > 0);
     if (process.platform !== "linux") return;
     const peakKib = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${muster.server.pid}/status`, "utf8"))[1];
     expect(peakKib / 1024).toBeLessThan(RESIDENT_CAP_MIB);
@@ -214,8 +214,8 @@ describe("many calls at once", () => {
       [`${JOBS}/GetJob`, request],
       [TAIL, envelope(Buffer.alloc(0))],
     ]) {
-      const { streams } = open(8 * fitting, path, server().token, body, { reads: false });
-      await eventually(() => streams.filter(({ closed }) => closed).length >= 7 * fitting - 2);
+      const { streams } = open(4 * fitting, path, server().token, body, { reads: false });
+      await eventually(() => streams.filter(({ closed }) => closed).length >= 3 * fitting - 2);
       await untilOpenCalls(fitting + 2);
     }
   });

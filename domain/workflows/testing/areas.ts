@@ -1,3 +1,4 @@
+import { simulatedAccess } from "../../access/testing/simulated.js";
 import { simulatedCoordination } from "../../coordination/testing/simulated.js";
 import { tfDataArea } from "../../tf-data/testing/area.js";
 import { federationArea } from "../federation/testing/area.js";
@@ -7,6 +8,7 @@ import { RESERVATIONS } from "./random-reservations.js";
 
 /** Every area that the simulator drives. */
 export const AREAS: readonly SimulatedArea[] = [
+  simulatedAccess,
   JOBS,
   federationArea,
   RESERVATIONS,
