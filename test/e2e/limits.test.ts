@@ -175,8 +175,7 @@ describe("many calls at once", () => {
     await eventually(() => outcomes.length === 2 * LIMITS.openCallsPerCaller);
     expect(tally(outcomes)).toEqual({
       open: LIMITS.openCallsPerCaller,
-      "Unavailable one caller is limited to 2048 open calls; try again shortly":
-        LIMITS.openCallsPerCaller,
+      "Unavailable one caller is limited to 2048 open calls; try again shortly": LIMITS.openCallsPerCaller,
     });
     await other.jobs.listJobs({});
   });

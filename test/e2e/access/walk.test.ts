@@ -16,16 +16,18 @@ import { person } from "../../support/people.js";
 import { type Names, requestNaming } from "../../support/requests.js";
 
 /** Flags that open the doors that are shut by default. */
-const FLAGS = ["--log-level", "error"];
+const FLAGS = ["--rainbow-secret", "the-shared-secret"];
 
 /** All that answers with no token. */
 const PUBLIC = [
   /^grpc\.health\.v1\.Health\//,
   /^api\.(Submit|Event)\/Health$/,
   /^GET \/(health|healthz|readyz)$/,
+  // Rainbow's clients send no credentials with it. It tells which clusters match a jobspec.
+  /^service\.MemoryGraph\/Satisfy$/,
 ];
 /** These take no token, and check credentials in the request. */
-const OWN_CREDENTIALS = [];
+const OWN_CREDENTIALS = [/^convergedcomputing\.org\.grpc\.v1\.RainbowScheduler\//];
 /** All that an agent's token may call. */
 const FOR_AGENTS = [
   /^muster\.v1\.(Agent|Relay)Service\//,
@@ -59,7 +61,7 @@ const routes = () =>
 beforeAll(async () => {
   muster = new Muster(await freePort());
   process.env.XDG_STATE_HOME = muster.env.XDG_STATE_HOME;
-  const args = [...muster.logArgs, "--listen", muster.address, ...FLAGS];
+  const args = [...muster.logArgs, "--listen", muster.address, "--log-level", "error", ...FLAGS];
   server = await startServing(serveCommand("serve").parse(args, { from: "user" }).opts());
   muster.token = server.adminToken;
   people = {
