@@ -26,6 +26,8 @@ async function startAgent(...more) {
     ...agentFlags(),
     "--node-selector",
     "pool=batch",
+    "--label",
+    "site=cloud",
     "--ingress-domain",
     "jobs.test",
     ...more,
@@ -167,6 +169,8 @@ describe.concurrent("a job", () => {
       "-d",
       "--image",
       "busybox",
+      "--selector",
+      "site=cloud",
       "--gpus",
       "1",
       "--",
@@ -339,6 +343,18 @@ async function throughOutage(begin, end) {
   expect(await muster.output(goesOn.id)).toBe("before\nduring\n");
   expect((await kube.api.call("GET", `${PODS}?labelSelector=muster/agent`)).items).toEqual([]);
 }
+
+test("a node that leaves the selection takes no pod with it", async () => {
+  await kube.addNode("lent", { cpu: "1", memory: "1Gi" }, { pool: "batch" });
+  const { id, pod } = await running({
+    podSpec: podSpec({}, { nodeSelector: { "kubernetes.io/hostname": "lent" } }),
+  });
+  const node = await kube.api.call("GET", "/api/v1/nodes/lent");
+  await kube.api.call("PUT", "/api/v1/nodes/lent", { ...node, metadata: { ...node.metadata, labels: {} } });
+  await pod.terminating();
+  await pod.release();
+  expect((await muster.untilState(id, JobState.QUEUED)).runs[0].failure.cause).toBe(Cause.EVICTED);
+});
 
 test("nothing is missed across a dropped watch", async () => {
   let mend: () => void;

@@ -5,6 +5,7 @@ import { equals } from "@bufbuild/protobuf";
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
+import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import type { Logger } from "../../logger.js";
 import {
   cannotStart,
@@ -30,6 +31,7 @@ import { PodRun, type RunSettings } from "./run.js";
 const DEFAULT_START_TIMEOUT_MS = 15 * 60_000;
 /** Every change of a node's offer is an event in the log, so those that come together are sent together. */
 const OFFER_AFTER_MS = 1_000;
+const NODE_LEFT: Stop = { cause: Cause.EVICTED, message: "its node is no longer offered", immediately: true };
 
 export interface KubernetesOptions extends Access, IngressSettings {
   readonly dir: string;
@@ -243,6 +245,11 @@ class KubernetesExecutor implements Executor {
     this.#offerTimer = undefined;
     const before = this.#offered;
     this.#offered = this.#inventory.offer(this.#named);
+    const names = new Set(this.#offered.map(({ name }) => name));
+    for (const run of this.#runs.values()) {
+      // The server gives such a job another run.
+      if (!names.has(run.record.assignment.node)) run.stop(NODE_LEFT);
+    }
     const isSame = (node: NodeSpec, index: number): boolean => {
       const earlier = before[index];
       return earlier !== undefined && equals(NodeSpecSchema, earlier, node);

@@ -95,12 +95,16 @@ function asTyped(container: V1Container): V1Container {
 }
 
 /** Kubernetes' scheduler still binds the pod, so volumes, pod affinity and quotas work as they do for any other. */
-function pinnedTo(node: string, { affinity }: V1PodSpec): V1PodSpec["affinity"] {
+function pinnedTo(
+  node: string,
+  { affinity }: V1PodSpec,
+  isReal: (label: string) => boolean,
+): V1PodSpec["affinity"] {
   const pin = { key: "metadata.name", operator: "In", values: [node] };
   const terms =
     affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
   const nodeSelectorTerms = (terms.length > 0 ? terms : [{}]).map((term) => ({
-    ...term,
+    matchExpressions: term.matchExpressions?.filter(({ key }) => isReal(key)),
     matchFields: [...(term.matchFields ?? []), pin],
   }));
   const nodeAffinity = {
@@ -110,7 +114,16 @@ function pinnedTo(node: string, { affinity }: V1PodSpec): V1PodSpec["affinity"] 
   return { ...affinity, nodeAffinity };
 }
 
-export function podManifest(assignment: Assignment, agentId: string): { pod: V1Pod; notes: string[] } {
+export interface Origin {
+  readonly agentId: string;
+  /** Those that the agent adds to its nodes, and that Kubernetes does not know. */
+  readonly labels?: Readonly<Record<string, string>>;
+}
+
+export function podManifest(
+  assignment: Assignment,
+  { agentId, labels = {} }: Origin,
+): { pod: V1Pod; notes: string[] } {
   const { pod, node } = assignment;
   if (!pod) throw new Error("its assignment holds no pod");
   const given = toGoJson(PodSpecSchema, toPodSpec(pod)) as unknown as V1PodSpec;
@@ -122,11 +135,13 @@ export function podManifest(assignment: Assignment, agentId: string): { pod: V1P
     const added = variables.filter(({ name }) => !own.some((variable) => variable.name === name));
     return { ...container, env: [...added, ...own] };
   };
+  const isReal = (label: string): boolean => !Object.hasOwn(labels, label);
   const spec: V1PodSpec = {
     ...given,
     containers: given.containers.map(complete),
     initContainers: given.initContainers?.map(complete),
-    affinity: pinnedTo(node, given),
+    nodeSelector: Object.fromEntries(Object.entries(given.nodeSelector ?? {}).filter(([key]) => isReal(key))),
+    affinity: pinnedTo(node, given, isReal),
     restartPolicy: "Never",
   };
   const restarts = (given.restartPolicy ?? "Never") !== "Never";

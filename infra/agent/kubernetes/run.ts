@@ -9,7 +9,7 @@ import { Output } from "../process/output.js";
 import { type Api, collectionPath, hasStatus, isRefusal } from "./api.js";
 import { expose, type IngressSettings, withdraw } from "./exposure.js";
 import { LogCopy } from "./logs.js";
-import { type Place, placeOf, podManifest, RENDEZVOUS_PORT } from "./manifest.js";
+import { type Origin, type Place, placeOf, podManifest, RENDEZVOUS_PORT } from "./manifest.js";
 import { type RunRecord, writeRun } from "./record.js";
 import { begunContainers, deletedFromOutside, exitOf, hasEnded, obstacleOf } from "./status.js";
 
@@ -21,9 +21,8 @@ const LAST_COPY_TRIES = 3;
 /** A pod that is still there this long after its grace period is on a node that does not answer. */
 const ABANDON_AFTER_MS = 120_000;
 
-export interface RunSettings extends IngressSettings {
+export interface RunSettings extends IngressSettings, Origin {
   readonly api: Api;
-  readonly agentId: string;
   readonly startTimeoutMs: number;
   readonly logger: Logger;
   hostOf(node: string): string;
@@ -158,7 +157,7 @@ export class PodRun {
   }
 
   async #create(): Promise<void> {
-    const { api, agentId } = this.settings;
+    const { api } = this.settings;
     const { assignment, stop } = this.record;
     try {
       // An earlier try may have got through without an answer.
@@ -167,7 +166,7 @@ export class PodRun {
         : await api.call<V1Pod>(
             "POST",
             collectionPath("pods", this.place.namespace),
-            podManifest(assignment, agentId).pod,
+            podManifest(assignment, this.settings).pod,
           );
       this.#pod ??= created;
       this.#save(stop && !created ? { exit: stoppedBeforeStart(stop) } : { created: true });
@@ -212,7 +211,7 @@ export class PodRun {
     const leads = inGang(assignment) && assignment.rank === 0;
     const host = pod.status?.podIP;
     if (begunContainers(pod).length === 0 || (leads && !host && !hasEnded(pod))) return;
-    const { notes } = podManifest(assignment, this.settings.agentId);
+    const { notes } = podManifest(assignment, this.settings);
     const start = create(PodStartSchema, {
       notes: [
         `it runs as the pod ${this.place.namespace}/${this.place.name}`,

@@ -42,18 +42,18 @@ test("a memory hog is killed with its reason, and its neighbour and the agent li
   expect(agent.stderr).toMatch(/every user's jobs will run as .*--run-as submitter/);
 });
 
-test("an agent with --idle-exit stays while it has a job, then leaves with its node", async () => {
-  const id = await submitTo("idle", ["sleep", "4"]);
-  const flags = ["--dir", muster.agentDir("idle"), "--node", "idle", "--idle-exit", "3s"];
+test.concurrent("an agent with --idle-exit stays while it has a job, then leaves with its node", async () => {
+  const id = await submitTo("idle", ["sleep", "7"]);
+  const flags = ["--dir", muster.agentDir("idle"), "--node", "idle", "--idle-exit", "6s"];
   expect((await muster.cli(["agent", ...flags])).code).toBe(0);
   expect((await muster.jobs.getJob({ jobId: id })).state).toBe(JobState.SUCCEEDED);
   expect((await nodeNamed("idle")).state).toBe(NodeState.LEFT);
 });
 
-test("an agent with --lifetime takes no job that would outlast it, and gives back the one that it has", async () => {
+test.concurrent("an agent with --lifetime takes no job that would outlast it, and gives back the one that it has", async () => {
   const tooLong = await submitTo("brief", ["true"], { deadlineSeconds: 3600 });
   const open = await submitTo("brief", ["sleep", "600"]);
-  const flags = ["--dir", muster.agentDir("brief"), "--node", "brief", "--lifetime", "5s"];
+  const flags = ["--dir", muster.agentDir("brief"), "--node", "brief", "--lifetime", "12s"];
   expect((await muster.cli(["agent", ...flags])).code).toBe(0);
   const { runs } = await muster.untilState(open, JobState.QUEUED);
   expect(runs).toMatchObject([
