@@ -25,7 +25,8 @@ export class AgentHub {
   ) {
     this.#dispatcher = new Dispatcher(core, this.#sessions);
     this.#presence = new Presence(core.engine, leaseTimeoutMs, {
-      has: (agentId) => this.sessionOf(agentId) !== undefined,
+      // One whose hello is still on its way to the log counts too.
+      has: (agentId) => this.#sessions.get(agentId)?.outgoing.isClosed === false,
       drop: (agentId) =>
         this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent's lease has expired")),
     });
