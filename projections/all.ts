@@ -6,6 +6,7 @@ import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
 import type { Projection } from "./projection.js";
 import { queuesProjection } from "./queues.js";
+import { reservationHoldsProjection } from "./reservation-holds.js";
 import { reservationOperationsProjection } from "./reservation-operations.js";
 import { reservationsProjection } from "./reservations.js";
 import { runsProjection } from "./runs.js";
@@ -21,6 +22,7 @@ export const PROJECTIONS: readonly Projection[] = [
   runsProjection,
   queuesProjection,
   reservationsProjection,
+  reservationHoldsProjection,
   reservationOperationsProjection,
   tokensProjection,
   tfDataDatasetsProjection,

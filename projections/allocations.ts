@@ -1,4 +1,5 @@
 import { decodeEntry, timeOf } from "../domain/entry.js";
+import type { JobSpec } from "../gen/muster/v1/spec_pb.js";
 import type { Projection } from "./projection.js";
 
 /** What each pod of each run held, where, and from when to when. `requests` is JSON, of quantities. */
@@ -7,22 +8,23 @@ export const allocationsProjection: Projection = {
     CREATE TABLE allocations (
       job INTEGER NOT NULL, pod INTEGER NOT NULL, cluster TEXT NOT NULL, node TEXT NOT NULL, requests TEXT NOT NULL,
       from_position INTEGER NOT NULL, from_ms INTEGER NOT NULL, to_position INTEGER, to_ms INTEGER,
+      reserved INTEGER NOT NULL,
       PRIMARY KEY (job, pod, from_position)
     ) WITHOUT ROWID;
     CREATE INDEX allocations_by_start ON allocations (from_position);`,
 
   prepare(db) {
     const submission = db.prepare<[number], Uint8Array>("SELECT data FROM events WHERE position = ?").pluck();
-    const open = db.prepare("INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)");
+    const open = db.prepare("INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)");
     const close = db.prepare(
       "UPDATE allocations SET to_position = ?, to_ms = ? WHERE job = ? AND pod = ? AND to_position IS NULL",
     );
 
-    function requestsOf(job: number): Record<string, string>[] {
+    function specOf(job: number): JobSpec | undefined {
       const bytes = submission.get(job);
       const area = bytes && decodeEntry(job, bytes).event.area;
-      if (area?.case !== "jobs" || area.value.kind.case !== "jobSubmitted") return [];
-      return area.value.kind.value.spec?.pods.map(({ requests }) => requests) ?? [];
+      if (area?.case !== "jobs" || area.value.kind.case !== "jobSubmitted") return undefined;
+      return area.value.kind.value.spec;
     }
 
     return ({ position, event }, { job }) => {
@@ -30,9 +32,10 @@ export const allocationsProjection: Projection = {
       const { kind } = event.area.value;
       if (kind.case === "podExited") close.run(position, timeOf(event), job, kind.value.pod);
       if (kind.case !== "runLeased") return;
-      const requests = requestsOf(job);
+      const spec = specOf(job);
       for (const [pod, { cluster, name }] of kind.value.nodes.entries()) {
-        open.run(job, pod, cluster, name, JSON.stringify(requests[pod] ?? {}), position, timeOf(event));
+        const requests = JSON.stringify(spec?.pods[pod]?.requests ?? {});
+        open.run(job, pod, cluster, name, requests, position, timeOf(event), spec?.reservation ? 1 : 0);
       }
     };
   },

@@ -20,6 +20,7 @@ function stateOf(node: Node): string {
   const state = enumText(NodeState[node.state]);
   if (node.state !== NodeState.READY) return state;
   if (node.draining) return node.jobIds.length > 0 ? "draining" : "drained";
+  if (node.reservation) return "reserved";
   return node.spec?.unschedulable ? "unschedulable" : state;
 }
 
@@ -54,6 +55,7 @@ export function nodeDetails(node: Node): string[] {
     Enforcement: spec.enforcement,
     Accelerator: spec.accelerator,
     Slice: spec.slice,
+    Reservation: node.reservation,
     Resources: Object.keys(spec.resources).map((name) => `${name} ${useText(node, name)}`),
     Labels: pairsText(spec.labels),
     Taints: spec.taints.map(({ key, value, effect }) => `${key}=${value}:${effect}`),

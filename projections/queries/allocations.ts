@@ -19,12 +19,14 @@ export interface Allocation {
   readonly fromMs: number;
   /** Null if it is still held. */
   readonly toMs: number | null;
+  /** 1 if it is inside a reservation. */
+  readonly reserved: number;
 }
 
 const PAGE_POSITIONS = 10_000;
 const PAGE_JOBS = 1_000;
 
-const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests,
+const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests, reserved,
   held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
 const OPEN_THEN = "held.from_position <= :at AND coalesce(held.to_position > :at, true)";
 

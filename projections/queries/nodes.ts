@@ -5,6 +5,7 @@ import { quoted, Refusal } from "../../domain/refusal.js";
 import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
 import { allocationsAt, holdingsBy } from "./allocations.js";
+import { reservedNodes } from "./charges.js";
 import { NOW } from "./events.js";
 
 export interface NodeRow {
@@ -19,12 +20,14 @@ function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node
   const holdings = holdingsBy(allocationsAt(views, at), ({ cluster, node }) =>
     nodeKey({ cluster, name: node }),
   );
+  const reserved = reservedNodes(views, at);
   return rows.map((row) => {
     const { resources = new Map(), jobIds = [] } = holdings.get(nodeKey(row)) ?? {};
     return {
       ...fromBinary(NodeSchema, row.node),
       allocated: formatResources(resources),
       jobIds: [...jobIds],
+      reservation: reserved.get(nodeKey(row)) ?? "",
     };
   });
 }

@@ -13,7 +13,8 @@ import { NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import { type QueueStatus, QueueStatusSchema } from "../../gen/muster/v1/queue_service_pb.js";
 import type { Views } from "../views.js";
-import { allocationsAt, holdingsBy } from "./allocations.js";
+import { holdingsBy } from "./allocations.js";
+import { chargesAt } from "./charges.js";
 import { NOW } from "./events.js";
 import { countJobs } from "./jobs.js";
 import { type NodeRow, nodeRows } from "./nodes.js";
@@ -58,7 +59,7 @@ export function fairShares(working: readonly Pick<Queue, "name" | "priorityFacto
 export function listQueueStatuses(views: Views, at = NOW): QueueStatus[] {
   const queues = listQueues(views, at);
   const counts = countJobs(views, at);
-  const holdings = holdingsBy(allocationsAt(views, at), ({ queue }) => queue);
+  const holdings = holdingsBy(chargesAt(views, at), ({ queue }) => queue);
   const capacity = new CapacityReader(views).at(at);
   const entitled = fairShares(queues.filter(({ name }) => counts.has(name)));
   return queues.map((queue) => {

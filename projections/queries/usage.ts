@@ -1,4 +1,5 @@
 // Sums over a period. Each is a generator that yields between pages, so that its caller can let other calls in.
+
 import { create } from "@bufbuild/protobuf";
 import type { Resources } from "../../domain/capacity/resources.js";
 import {
@@ -9,7 +10,8 @@ import {
   UsageSchema,
 } from "../../gen/muster/v1/usage_service_pb.js";
 import type { Views } from "../views.js";
-import { type Allocation, allocationsDuring, allocationsOf, requestsReader } from "./allocations.js";
+import { type Allocation, allocationsOf, requestsReader } from "./allocations.js";
+import { chargesDuring } from "./charges.js";
 import { countJobs, type Visibility } from "./jobs.js";
 import { positionAtTime } from "./moments.js";
 import { listQueues } from "./queues.js";
@@ -33,7 +35,7 @@ export interface UsageFilter {
 
 function pagesOf(views: Views, { startMs, endMs }: Period, jobs?: readonly number[]): Iterable<Allocation[]> {
   const [start, end] = [positionAtTime(views, startMs), positionAtTime(views, endMs)];
-  return jobs ? allocationsOf(views, jobs, start, end) : allocationsDuring(views, start, end);
+  return jobs ? allocationsOf(views, jobs, start, end) : chargesDuring(views, start, end);
 }
 
 function overlapMs({ fromMs, toMs }: Allocation, { startMs, endMs }: Period): number {

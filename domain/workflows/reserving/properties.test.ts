@@ -4,9 +4,13 @@ import { expect, test } from "vitest";
 import { EventSchema } from "../../../gen/muster/v1/event_pb.js";
 import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
 import { createProjector, openDatabase } from "../../../projections/database.js";
+import { listNodes } from "../../../projections/queries/nodes.js";
 import { listReservations, readReservation } from "../../../projections/queries/reservations.js";
+import { listQueueStatuses } from "../../../projections/queries/shares.js";
 import { summarize } from "../../../projections/summaries/summarize.js";
 import { Views } from "../../../projections/views.js";
+import { formatResources } from "../../capacity/resources.js";
+import { nodeKey } from "../../capacity/state.js";
 import { record } from "../../decision.js";
 import { kindOf } from "../../entry.js";
 import { Refusal } from "../../refusal.js";
@@ -44,6 +48,12 @@ function expectReadModelsToAgree(world) {
     [...world.state.reservations.byName.values()].map(({ reservation }) => brief(reservation)),
   );
   expect(views.all("SELECT * FROM reservation_operations WHERE end_position IS NULL")).toEqual([]);
+  for (const { queue, allocated } of listQueueStatuses(views))
+    expect(allocated).toEqual(formatResources(world.state.jobs.queues.get(queue.name).held));
+  for (const { cluster, spec, reservation } of listNodes(views))
+    expect(reservation).toBe(
+      world.state.capacity.nodes.get(nodeKey({ cluster, ...spec }))?.reservation ?? "",
+    );
   db.close();
 }
 

@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { ReservationService } from "../../../gen/muster/v1/reservation_service_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
+import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { isAlive } from "../../../infra/agent/testing/bench.js";
 import { eventually, useMuster } from "../../support/muster.js";
 import { pidsIn, startHost, untilReservation } from "../../support/reservations.js";
@@ -52,6 +53,16 @@ test("a reset replaces what ran on each host, and the hosts stay", async () => {
   });
   expect(after.slices).toMatchObject([{ name: "train", hosts: HOSTS.map((node) => ({ node })) }]);
   expect(await muster.ok(["explain", outsider])).toContain("2 nodes held by a reservation");
+
+  expect((await muster.nodes.listNodes({})).nodes.map((node) => node.reservation)).toEqual([
+    before.fullName,
+    before.fullName,
+  ]);
+  // Only the hosts have memory: no job asked for any.
+  const {
+    rows: [{ runs, resourceHours }],
+  } = await muster.client(UsageService).getUsage({});
+  expect([runs, resourceHours.memory / resourceHours.cpu]).toEqual([1, expect.closeTo(2 ** 30, 0)]);
 
   await reservation("create", "next", "--accelerator", "v4-16", "--start-within", "1h");
   expect(await muster.ok(["explain", "next"])).toMatch(

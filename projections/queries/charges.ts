@@ -1,0 +1,41 @@
+// What queues are charged for: their reservations, and the pods that run outside any.
+import { nodeKey } from "../../domain/capacity/state.js";
+import type { Views } from "../views.js";
+import { type Allocation, allocationsAt, allocationsDuring } from "./allocations.js";
+
+/** A grant, as if it were one pod on no node. */
+interface Hold extends Allocation {
+  readonly fullName: string;
+  readonly nodes: string;
+}
+
+function holdsDuring(views: Views, start: number, end: number): Hold[] {
+  return views.all(
+    `SELECT 0 AS job, 0 AS pod, '' AS node, 0 AS reserved, id, full_name AS fullName, queue, owner, cluster, nodes,
+       requests, from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs
+     FROM reservation_holds CROSS JOIN reservations ON id = reservation
+     WHERE (to_position IS NULL OR to_position > ?) AND +from_position <= ?`,
+    start,
+    end,
+  );
+}
+
+const isCharged = ({ reserved }: Allocation): boolean => !reserved;
+
+export function chargesAt(views: Views, at: number): Allocation[] {
+  return [...allocationsAt(views, at).filter(isCharged), ...holdsDuring(views, at, at)];
+}
+
+export function* chargesDuring(views: Views, start: number, end: number): Generator<Allocation[]> {
+  yield holdsDuring(views, start, end);
+  for (const page of allocationsDuring(views, start, end)) yield page.filter(isCharged);
+}
+
+/** The full name of the reservation that held each node, by the node's key. */
+export function reservedNodes(views: Views, at: number): Map<string, string> {
+  return new Map(
+    holdsDuring(views, at, at).flatMap(({ cluster, nodes, fullName }) =>
+      (JSON.parse(nodes) as string[]).map((name) => [nodeKey({ cluster, name }), fullName] as const),
+    ),
+  );
+}
