@@ -7,7 +7,8 @@ import type { State } from "../state.js";
 import { booksOf } from "./books.js";
 
 function reservationFor(state: State, caller: Caller, name: string, { queue, spec }: NewJob): Reserved {
-  const reservation = findReservation(booksOf(state), caller, name, "submit");
+  // Everyone may submit to the default queue, so that right alone must not let a job in.
+  const reservation = findReservation(booksOf(state), caller, name, "watch");
   if (!isLive(reservation)) throw new Refusal("wrong-state", standing(reservation));
   for (const [field, given] of [
     ["queue", queue],

@@ -229,7 +229,11 @@ test("a short name means the caller's own, and a stranger may do nothing", () =>
   });
   expect(() => lab.get("r")).toThrow("write one of ada/local/r, bob/local/r");
   expect(() => lab.inside("r", { queue: "ada" }, bob)).toThrow('"r" is in queue "bob", not "ada"');
-  expect(() => lab.inside("r", {}, eve)).toThrow('"eve" may not submit');
+  lab.putQueue("default", {
+    permissions: [{ subjects: [{ kind: "User", name: "eve" }], verbs: ["submit"] }],
+  });
+  lab.reserve("shared");
+  expect(() => lab.inside("shared", {}, eve)).toThrow('"eve" may not watch');
   expect(() => lab.reserve("own", { project: "ada" }, {}, eve)).toThrow('"eve" may not submit');
   expect(() => deleteReservation(booksOf(lab.state), bob, "ada/local/r", true)).toThrow(
     '"bob" may not cancel',
