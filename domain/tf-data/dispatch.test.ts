@@ -41,7 +41,7 @@ class Service {
     return this.run(getOrCreateJob, create(TfDataJobSpecSchema, { datasetId, sharding: OFF, ...spec }));
   }
   join(jobId, repetition = 1) {
-    return this.run(joinIteration, { jobId, repetition, hasWorkerList: this.workerList.length > 0 }).clientId;
+    return this.run(joinIteration, { jobId, repetition, shardCount: this.workerList.length }).clientId;
   }
   beat(address, held = [], heldBefore = []) {
     const worker = create(TfDataWorkerSpecSchema, { address });

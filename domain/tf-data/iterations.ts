@@ -11,8 +11,8 @@ import { type Assignment, newTask } from "./tasks.js";
 export interface Joining {
   readonly jobId: number;
   readonly repetition: number;
-  /** Whether the server has a list of workers, which static sharding needs. */
-  readonly hasWorkerList: boolean;
+  /** How many workers the server lists for static sharding. */
+  readonly shardCount: number;
   /** The chunks of each snapshot that has been listed, by its path. */
   readonly snapshots?: ReadonlyMap<string, string[]>;
 }
@@ -33,7 +33,7 @@ export function joinIteration(pool: Pool, context: Context, joining: Joining): D
   if (existing) return { events: [joined(id, existing)], result: { clientId: id, newTasks: [] } };
 
   requireRoom(pool.iterations, "iterations");
-  if (isStatic(job) && !joining.hasWorkerList) {
+  if (isStatic(job) && joining.shardCount === 0) {
     const policy = TfDataSharding[job.spec.sharding];
     throw new Refusal("not-found", `sharding policy ${policy} needs a server started with --tf-data-workers`);
   }
@@ -48,7 +48,7 @@ export function joinIteration(pool: Pool, context: Context, joining: Joining): D
 
   const taskId = taskIds(pool, context);
   const tasks = [...pool.workers.values()]
-    .filter(({ spec }) => !isStatic(job) || spec.shard)
+    .filter(({ spec }) => !isStatic(job) || spec.shard?.count === joining.shardCount)
     .map((worker) => newTask(pool, taskId(worker), { id, job }, worker, false));
   const ids = { iterationId: BigInt(id), jobId: BigInt(job.id), repetition: BigInt(joining.repetition) };
   const started = tfDataEvent(pool, "tfDataIterationStarted", { ...ids, sources });

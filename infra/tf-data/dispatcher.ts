@@ -122,7 +122,7 @@ export class Dispatcher {
     repetition: number,
   ): Promise<{ clientId: number; tasks: Delivery[] }> {
     const snapshots = new Map<string, string[]>();
-    const joining = { jobId, repetition, snapshots, hasWorkerList: this.settings.workerList.length > 0 };
+    const joining = { jobId, repetition, snapshots, shardCount: this.settings.workerList.length };
     for (;;) {
       const joined = await this.#execute(caller, (pool, context) => joinIteration(pool, context, joining));
       if ("clientId" in joined)

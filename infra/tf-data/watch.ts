@@ -66,8 +66,8 @@ export class Watch {
       this.#timer = undefined;
       // A server that was frozen has not been listening.
       if (performance.now() - setAt > FROZEN_AFTER_WINDOWS * this.#windowMs) this.#startAfresh();
-      // A failure means that this server is not the writer now, and `ready` tells when it is.
-      this.#sweep().catch(() => {});
+      // Any other server is woken by `ready`.
+      this.#sweep().catch(() => this.engine.isWriter && this.wake());
     }, this.#windowMs).unref();
   }
 

@@ -62,7 +62,7 @@ function command(pool: Pool, context: Context, random: Random): Decision<unknown
     joinIteration(pool, context, {
       jobId: random.pick(pool.jobs.keys()) ?? 0,
       repetition: random.int(2),
-      hasWorkerList: true,
+      shardCount: WORKER_LIST.length,
     });
   const beat = () =>
     hearWorker(pool, context, {
