@@ -16,6 +16,8 @@ export const PYTHON_ENV = {
   JAX_PLATFORMS: "cpu",
   no_grpc_proxy: "127.0.0.1,localhost",
   PYTHONUNBUFFERED: "1",
+  // Packages are installed without bytecode. If none may be written, each import compiles them all again.
+  PYTHONDONTWRITEBYTECODE: "",
 };
 
 export interface PythonOptions {

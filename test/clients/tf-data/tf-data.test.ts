@@ -25,8 +25,9 @@ afterAll(() => sandbox.close());
 test("the acceptance check passes", async () => {
   const { muster, address } = await startDispatcher({ args: ["--no-auth"] });
   const args = [join(import.meta.dirname, "check.py"), "--address", address];
-  const { stdout } = await muster.spawnProgram(await tensorflowPython(), args, { env: { ...TENSORFLOW_ENV, CHECK_PATIENCE: "12" } })
-    .exited;
+  const { stdout } = await muster.spawnProgram(await tensorflowPython(), args, {
+    env: { ...TENSORFLOW_ENV, CHECK_PATIENCE: "12" },
+  }).exited;
   expect(stdout).toContain("12 passed, 0 failed");
 });
 
