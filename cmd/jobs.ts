@@ -76,6 +76,8 @@ export const command = clientCommand("jobs")
       show(options, ListJobsResponseSchema, list, ({ jobs }) =>
         options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs),
       );
+      if (list.jobs.length === 0 && !all && !owner && !options.json && !options.ids)
+        note('No job of yours matches. "--all" lists those of others too.');
       if (list.nextPageToken) note(`These are the newest ${list.jobs.length}. "--limit 0" lists all.`);
     }),
   );

@@ -59,12 +59,25 @@ export const jobsProjection: Projection = {
     const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
     const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
 
+    // Jobs come in runs of one set.
+    let last = { name: "", queue: "", jobSet: 0 };
+
+    function jobSetOf(name: string, queue: string): number {
+      if (last.jobSet === 0 || name !== last.name || queue !== last.queue)
+        last = {
+          name,
+          queue,
+          jobSet: findSet.get(name, queue) ?? Number(addSet.run(name, queue).lastInsertRowid),
+        };
+      return last.jobSet;
+    }
+
     return ({ position, event: { area } }, tags) => {
       if (area.case !== "jobs") return;
       const { jobId, kind } = area.value;
       if (kind.case === "jobSubmitted" && !kind.value.resubmission) {
         const { queue, jobSet: name, owner, spec } = kind.value;
-        const jobSet = findSet.get(name, queue) ?? Number(addSet.run(name, queue).lastInsertRowid);
+        const jobSet = jobSetOf(name, queue);
         add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, position, spec?.externalUri || null);
         Object.assign(tags, {
           job: position,

@@ -1,6 +1,7 @@
 import type { LogEntry } from "../../gen/muster/v1/log_service_pb.js";
 import { timeText } from "../output/time.js";
 
+const ACTOR_WIDTH = 18;
 /** While following, a flood that nothing interrupts still shows this often. */
 const LONGEST_HOLD_MS = 5_000;
 
@@ -15,7 +16,7 @@ export function entryLine(entry: LogEntry): string[] {
   const folded = foldedText(entry);
   const actor = folded ? "-" : (event?.actor ?? "");
   return [
-    `${String(position).padStart(7)}  ${timeText(event?.time)}  ${actor.padEnd(8)}  ${folded ?? summary}`,
+    `${String(position).padStart(7)}  ${timeText(event?.time)}  ${actor.padEnd(ACTOR_WIDTH)}  ${folded ?? summary}`,
   ];
 }
 

@@ -30,7 +30,11 @@ export async function submitJobs(
   init: MessageInitShape<typeof SubmitJobsRequestSchema>,
 ): Promise<SubmitJobsResponse> {
   const request = create(SubmitJobsRequestSchema, init);
-  const jobs = request.jobs.map((job) => (job.clientId ? job : { ...job, clientId: randomUUID() }));
+  // Ids that rise lie together in the server's index of them.
+  const prefix = `${Date.now().toString(36)}-${randomUUID()}`;
+  const jobs = request.jobs.map((job, index) =>
+    job.clientId ? job : { ...job, clientId: `${prefix}-${index}` },
+  );
   const client = connection.client(JobService);
   const response = await retrying(connection, () => client.submitJobs({ ...request, jobs }));
   response.jobs.forEach((job, index) => {

@@ -4,7 +4,8 @@ import { beforeAll, expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { tailLog } from "../../../infra/client/tail.js";
-import { useMuster } from "../../support/muster.js";
+import { describeBackEnds } from "../../support/back-ends.js";
+import { shellJob, useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";
 
 const muster = useMuster();
@@ -126,4 +127,21 @@ test("audit verify prints a head, and names damage and a cut-off tail", async ()
   );
   const cut = "DELETE FROM records WHERE offset = (SELECT max(offset) FROM records)";
   expect(await verifyAfter("cut", cut, "--head", head)).toEqual(failure(/tail was cut off/));
+});
+
+describeBackEnds("with only a directory", (backEnd) => {
+  const other = useMuster(backEnd);
+
+  test("replay --at stops inside a batch, and audit verify finds the log", async () => {
+    const { jobs } = await other.jobs.submitJobs({ jobs: [shellJob("true"), shellJob("true")] });
+    const { position } = await other.log.locateMoment({});
+    const dir = ["--dir", other.serverDir];
+    expect(await other.ok(["audit", "verify", ...dir])).toMatch(new RegExp(`^${position}:`));
+    const past = other.spawn(["replay", ...dir, "--at", String(position - 1n)]);
+    await past.printed(/^http.*\n/);
+    const there = ["--address", past.stdout.trim()];
+    expect(await other.ok(["jobs", "--ids", ...there])).toBe(jobs[0].jobId);
+    expect(await other.ok(["explain", jobs[0].jobId, ...there])).toMatch(/there are no nodes/);
+    await past.stop();
+  });
 });
