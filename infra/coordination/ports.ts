@@ -30,7 +30,12 @@ export class CoordinatorPorts {
     private readonly core: Core,
     private readonly hub: CoordinatorHub,
     private readonly hosts: PortHosts,
-  ) {}
+  ) {
+    // Calls would otherwise wait here for ever, while another server took their tasks for silent.
+    core.engine.on("change", () => {
+      if (core.engine.writerAddress !== undefined) void this.#shutAll();
+    });
+  }
 
   /** Binds a port, and keeps it if `createOn` gives the id of a coordinator that it has recorded with that port. */
   async openFor(
@@ -77,6 +82,10 @@ export class CoordinatorPorts {
 
   async close(): Promise<void> {
     this.#closed = true;
+    await this.#shutAll();
+  }
+
+  async #shutAll(): Promise<void> {
     await Promise.all([...this.#ports.keys()].map((id) => this.#shut(id)));
   }
 

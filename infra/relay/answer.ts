@@ -8,6 +8,8 @@ import { checkBinaryShape } from "../rpc/guards/shape.js";
 import { type Cancellation, failure, type Handler, type RelayedCall, type Reply, success } from "./call.js";
 
 export const DETAILS_TRAILER = "grpc-status-details-bin";
+/** A larger one would break the stream that carries it, each time it was sent. */
+const MAX_RESPONSE_BYTES = DEFAULT_LIMITS.responseBytes - 1024;
 
 export function decodeRequest<Schema extends DescMessage>(
   schema: Schema,
@@ -30,7 +32,9 @@ export async function answer(
   logger: Logger,
 ): Promise<Reply | Refusal> {
   try {
-    return success(await (await handler)(call, cancellation));
+    const response = await (await handler)(call, cancellation);
+    if (response.length <= MAX_RESPONSE_BYTES) return success(response);
+    return failure(Code.ResourceExhausted, `the response is larger than ${MAX_RESPONSE_BYTES} bytes`);
   } catch (err) {
     if (err instanceof Refusal && err.code === "unavailable") return err;
     const known = err instanceof Refusal ? errorOfRefusal(err) : err;
