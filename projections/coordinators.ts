@@ -2,7 +2,7 @@ import { toBinary } from "@bufbuild/protobuf";
 import type { Database } from "better-sqlite3";
 import { taskCountOf } from "../domain/coordination/config.js";
 import type { Kind } from "../domain/coordination/events.js";
-import { type Round, roundKey } from "../domain/coordination/names.js";
+import { roundKey } from "../domain/coordination/names.js";
 import { timeOf } from "../domain/entry.js";
 import {
   type BarrierEnded,
@@ -48,7 +48,8 @@ const SQL = {
   moveArrived: `UPDATE coordinator_tasks SET state = :state WHERE coordinator = :c
     AND task IN (SELECT task FROM coordinator_arrivals ${ROUND})`,
   open: "INSERT INTO coordinator_rounds VALUES (:c, :round, :position, NULL)",
-  arrive: `INSERT OR IGNORE INTO coordinator_arrivals SELECT :c, :round, :task, :position FROM coordinator_rounds ${ROUND}`,
+  arrive: "INSERT OR IGNORE INTO coordinator_arrivals VALUES (:c, :round, :task, :position)",
+  arriveLate: `INSERT OR IGNORE INTO coordinator_arrivals SELECT :c, :round, :task, :position FROM coordinator_rounds ${ROUND}`,
   withdraw: `DELETE FROM coordinator_arrivals ${TASK}
     AND round IN (SELECT round FROM coordinator_rounds WHERE coordinator = :c AND ended IS NULL)`,
   keepRound: `UPDATE coordinator_rounds SET ended = :position ${ROUND}`,
@@ -67,7 +68,8 @@ class Projector {
 
   constructor(db: Database) {
     const statements = new Map(Object.entries(SQL).map(([name, sql]) => [name, db.prepare(sql)]));
-    this.#run = (name, at, values) => void statements.get(name)?.run({ ...at, ...values });
+    this.#run = (name, at, values) =>
+      void statements.get(name)?.run(Object.assign({ c: at.c, position: at.position, ms: at.ms }, values));
   }
 
   project(at: At, kind: Kind): void {
@@ -121,7 +123,7 @@ class Projector {
         if (kind.value.round) run("open", at, { round: roundKey(kind.value.round) });
         break;
       case "taskArrived":
-        this.#arrive(at, kind.value.task, kind.value.round);
+        if (kind.value.round) run("arrive", at, { task: kind.value.task, round: roundKey(kind.value.round) });
         break;
       case "taskCameLate":
         this.#comeLate(at, kind.value);
@@ -137,14 +139,10 @@ class Projector {
     this.#run("run", at);
   }
 
-  #arrive(at: At, task: number, round: Round | undefined): void {
-    this.#run("hear", at, { task });
-    if (round) this.#run("arrive", at, { task, round: roundKey(round) });
-  }
-
   #comeLate(at: At, { task, round }: TaskCameLate): void {
-    this.#arrive(at, task, round);
-    if (!round)
+    this.#run("hear", at, { task });
+    if (round) this.#run("arriveLate", at, { task, round: roundKey(round) });
+    else
       this.#run("blame", at, {
         task,
         trouble: Trouble.LATE,

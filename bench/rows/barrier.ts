@@ -4,7 +4,7 @@ import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.j
 import { JAX_ENV, jaxPython } from "../../test/support/jax.js";
 import { freePort } from "../../test/support/muster.js";
 import type { Row } from "../harness/bench.js";
-import { timed, verify } from "../harness/figures.js";
+import { cpuMs, timed, verify } from "../harness/figures.js";
 import { Grpc } from "../harness/grpc.js";
 
 const RPC = CoordinationService.method;
@@ -28,9 +28,17 @@ async function gather(address: string, ranks: number): Promise<number> {
     const grpc = new Grpc(`http://${address}`);
     connections.push(grpc);
     const taskIncarnation = BigInt(taskId + 1);
-    ({ serviceIncarnation } = await grpc.call(RPC.registerTask, { sourceTaskId: taskId, incarnation: taskIncarnation }));
+    ({ serviceIncarnation } = await grpc.call(RPC.registerTask, {
+      sourceTaskId: taskId,
+      incarnation: taskIncarnation,
+    }));
     const incarnations = { taskId, taskIncarnation, serviceIncarnation };
-    await grpc.call(RPC.barrier, { incarnations, sourceTaskId: taskId, barrierId: "b", barrierTimeoutInMs: 60_000n });
+    await grpc.call(RPC.barrier, {
+      incarnations,
+      sourceTaskId: taskId,
+      barrierId: "b",
+      barrierTimeoutInMs: 60_000n,
+    });
   }
   try {
     const ms = await timed(() => Promise.all(Array.from({ length: ranks }, (_, taskId) => rank(taskId))));
@@ -38,7 +46,11 @@ async function gather(address: string, ranks: number): Promise<number> {
       incarnations: { taskIncarnation: 1n, serviceIncarnation },
       versionNumber: -1n,
     });
-    verify("registered ranks", watched?.taskState.filter(({ incarnation }) => incarnation > 0n).length ?? 0, ranks);
+    verify(
+      "registered ranks",
+      watched?.taskState.filter(({ incarnation }) => incarnation > 0n).length ?? 0,
+      ranks,
+    );
     return ms;
   } finally {
     for (const grpc of connections) grpc.close();
@@ -51,7 +63,10 @@ export const row: Row = {
     const ranks = bench.size(50, 1000);
     const muster = await bench.muster();
     const coordinators = muster.client(CoordinatorService);
-    const jax = muster.spawnProgram(await jaxPython(), ["-c", JAX_SERVICES], { env: JAX_ENV, keepInput: true });
+    const jax = muster.spawnProgram(await jaxPython(), ["-c", JAX_SERVICES], {
+      env: JAX_ENV,
+      keepInput: true,
+    });
     const sides = {
       async muster(): Promise<number> {
         const { id, address } = await coordinators.createCoordinator({ config: jaxConfig(ranks) });
@@ -69,6 +84,14 @@ export const row: Row = {
     };
     for (let turn = 0; turn < WARM_UPS; turn++) for (const once of Object.values(sides)) await once();
     const title = `${ranks.toLocaleString("en")} ranks connect, register and pass a barrier`;
+    const [musterBefore, jaxBefore] = [cpuMs(muster.server.pid), cpuMs(jax.pid)];
     await bench.compare({ title, unit: "ms", sides, goals: { jax: { atMost: 1 } } });
+    const { rounds } = bench.settings;
+    bench.record(
+      "Muster's processor time for that",
+      (cpuMs(muster.server.pid) - musterBefore) / rounds,
+      "ms",
+    );
+    bench.record("JAX's processor time for that", (cpuMs(jax.pid) - jaxBefore) / rounds, "ms");
   },
 };

@@ -1,11 +1,12 @@
+import { BarrierKind } from "../../gen/muster/v1/coordination_pb.js";
 import type { Context, Decision } from "../decision.js";
 import { DONE, type Outcome, outcome, refuse, SHUT_DOWN } from "./answers.js";
 import { askWhoIsAlive, type BarrierCall, cancelBarrier, shareDevices, waitAtBarrier } from "./barriers.js";
 import { keyOf, recorded, Status } from "./events.js";
 import { type KeyCall, useKey } from "./keys.js";
-import { wireNames } from "./names.js";
+import { barrierKey, wireNames } from "./names.js";
 import { roundOutcome } from "./rounds.js";
-import type { Coordinator, Coordinators } from "./state.js";
+import { type Coordinator, type Coordinators, taskOf } from "./state.js";
 import { heartbeat, pollForError, register, reportError, resetTask, shutDown, taskStates } from "./tasks.js";
 
 /** A call of the coordination service, in neither dialect. Its tasks exist, but for a barrier's members. */
@@ -40,6 +41,17 @@ const HARMLESS = new Set<TaskCall["kind"]>([
   "states",
   "cancel",
 ]);
+
+/** The state shows that a task's first registration, or its arrival where it is missing, is new. */
+function mayBeRepeat(coordinator: Coordinator | undefined, call: TaskCall): boolean {
+  if (!coordinator || (call.kind !== "register" && call.kind !== "barrier")) return !HARMLESS.has(call.kind);
+  const { phase, registrations } = taskOf(coordinator, call.task);
+  if (coordinator.generation > 0) return true;
+  if (call.kind === "register") return registrations > 0;
+  const open = coordinator.barriers.get(barrierKey({ kind: BarrierKind.NAMED, name: call.name }));
+  const isAwaited = open?.round.counter === call.counter && open.missing.has(call.task);
+  return !(isAwaited && phase === "connected" && registrations === 1);
+}
 
 /** The outcome of a call that has had its effect, and has been sent again. */
 function repeated(context: Context, id: string): Outcome | undefined {
@@ -77,6 +89,11 @@ function afterEnd(context: Context, id: string, { kind }: TaskCall): Decision<Ou
   );
 }
 
+/** A claim's task is not to be trusted without its incarnation: JAX leaves it at 0. */
+function callerOf({ tasks, peers }: Coordinator, { claim, peer }: Origin): number | undefined {
+  return claim && tasks[claim.task]?.incarnation === claim.incarnation ? claim.task : peers.get(peer);
+}
+
 function decideLive(coordinator: Coordinator, context: Context, origin: Origin, call: TaskCall) {
   switch (call.kind) {
     case "register":
@@ -102,7 +119,7 @@ function decideLive(coordinator: Coordinator, context: Context, origin: Origin, 
     case "states":
       return taskStates(coordinator, call.tasks, call.seen);
     default:
-      return useKey(coordinator, context, call, origin.claim?.task ?? coordinator.peers.get(origin.peer));
+      return useKey(coordinator, context, call, callerOf(coordinator, origin));
   }
 }
 
@@ -113,17 +130,21 @@ export function decideCall(
   call: TaskCall,
 ): Decision<Outcome> {
   const { coordinatorId: id, claim } = origin;
-  const earlier = HARMLESS.has(call.kind) ? undefined : repeated(context, id);
-  if (earlier) return outcome(earlier);
   const coordinator = coordinators.get(id);
+  const earlier = mayBeRepeat(coordinator, call) ? repeated(context, id) : undefined;
+  if (earlier) return outcome(earlier);
   if (!coordinator) return afterEnd(context, id, call);
   if (coordinator.config.forceDisable) {
     return refuse(Status.FAILED_PRECONDITION, `coordinator ${id} is disabled: its config has force_disable`);
   }
-  const claimed = claim && coordinator.tasks[claim.task];
-  if (claimed && claimed.registrations > 1 && claimed.incarnation !== claim.incarnation) {
-    const who = wireNames(coordinator.config, [claim.task]);
-    if (call.kind !== "heartbeat") return refuse(Status.ABORTED, `another process has registered as ${who}`);
+  if (claim && "task" in call && call.kind !== "heartbeat") {
+    const { registrations, incarnation } = taskOf(coordinator, call.task);
+    if (registrations > 1 && incarnation !== claim.incarnation) {
+      return refuse(
+        Status.ABORTED,
+        `another process has registered as ${wireNames(coordinator.config, [call.task])}`,
+      );
+    }
   }
   return decideLive(coordinator, context, origin, call);
 }

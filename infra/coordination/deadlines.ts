@@ -56,6 +56,7 @@ export class Deadlines {
   notice(kind: Kind): void {
     this.stir();
     if (kind.case === "taskRegistered") this.hear(kind.value.task);
+    else if (kind.case === "taskArrived") this.heardAtMs.set(kind.value.task, Date.now());
     else if (kind.case === "taskLeft") this.#silentSince.delete(kind.value.task);
     else if (kind.case === "barrierOpened" && kind.value.round)
       this.expectRound(kind.value.round, kind.value.timeoutMs);

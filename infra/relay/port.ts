@@ -9,7 +9,6 @@ import { HeartbeatStandIn } from "./heartbeats.js";
 
 const MAX_HELD_BYTES = 256 * 2 ** 20;
 const CLOSING_GRACE_MS = 500;
-const MISDIRECTED = 421;
 
 export interface RelayPortOptions {
   readonly listen: HostPort;
@@ -103,8 +102,6 @@ class Relay {
 export async function openRelayPort(options: RelayPortOptions): Promise<RelayPort> {
   const relay = new Relay(options);
   const listener = await listen(options.listen, {
-    http1: (_, response) =>
-      void response.writeHead(MISDIRECTED).end("This port is a Muster relay for gRPC.\n"),
     http2: (stream, headers) => relay.take(stream, headers),
   });
   return { port: listener.port, close: () => listener.close(CLOSING_GRACE_MS) };

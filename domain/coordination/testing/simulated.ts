@@ -71,9 +71,10 @@ function command(coordinators: Coordinators, context: Context, random: Random): 
   if (random.chance(0.05)) return record(retireIfAbandoned(coordinator));
   if (random.chance(0.015)) return failCoordinator(coordinators, context, id, "hung");
   // Now and then a call has the id of an earlier one, as one does that a relay sends again.
-  const caller = { ...context.caller, requestId: `call-${random.int(200)}` };
+  const call = randomCall(coordinator, random);
+  const caller = { ...context.caller, requestId: `${Object.values(call).join("/")}.${random.int(5)}` };
   const origin = { coordinatorId: id, peer: `peer-${random.int(3)}` };
-  return decideCall(coordinators, { ...context, caller }, origin, randomCall(coordinator, random));
+  return decideCall(coordinators, { ...context, caller }, origin, call);
 }
 
 function check(coordinator: Coordinator): void {

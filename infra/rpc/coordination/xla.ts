@@ -36,7 +36,9 @@ export function claimOf(incarnations: Incarnations | undefined, setting: Setting
       ServiceMismatchError: toBinary(ServiceMismatchErrorSchema, mismatch),
     });
   }
-  return taskIncarnation === 0n ? undefined : { task: known(setting, taskId), incarnation: taskIncarnation };
+  return taskIncarnation === 0n
+    ? undefined
+    : { task: indexOf(setting.config, setting.leaderJob, taskId), incarnation: taskIncarnation };
 }
 
 const incarnation = (_: Answer, setting: Setting) => ({ serviceIncarnation: setting.incarnation });

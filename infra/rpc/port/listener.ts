@@ -18,6 +18,9 @@ export interface RequestHandlers {
   http2(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
 }
 
+/** With no handler for HTTP/1.1, a port takes only cleartext HTTP/2, and accepts connections faster. */
+type PortHandlers = Pick<RequestHandlers, "http2"> & Partial<RequestHandlers>;
+
 export interface Listener {
   readonly port: number;
   /** Takes no more connections, and cuts those that are still busy after the grace period. */
@@ -33,7 +36,7 @@ const BACKLOG = 4096;
 /** One port for HTTP/1.1 and HTTP/2, told apart by a connection's first bytes. */
 export async function listen(
   at: HostPort,
-  handlers: RequestHandlers,
+  handlers: PortHandlers,
   tls?: TlsIdentity,
   maxConnections = DEFAULT_LIMITS.connections,
 ): Promise<Listener> {
@@ -49,6 +52,7 @@ export async function listen(
   const server = createServer({ noDelay: true, keepAlive: true }, (socket) => {
     sockets.add(socket);
     socket.once("close", () => sockets.delete(socket));
+    if (!handlers.http1) return accept(socket, true);
     peek(socket, (greeting) => {
       if (secure && greeting[0] === TLS_HANDSHAKE) secure.emit("connection", socket);
       else accept(socket, greeting.toString("latin1") === HTTP2_PREFACE);

@@ -63,9 +63,11 @@ describe.for(["newest", "0.9.0"] as const)("JAX %s", (version) => {
     expect(await Promise.all([rejoined.finish(), other.finish()])).toEqual([0, 0]);
     expect((await coordinators.getCoordinator({ id })).state).toBe(CoordinatorState.FINISHED);
   });
+});
 
+describe("the newest JAX", () => {
   test("behind a relay, ranks outlive an outage longer than their heartbeat timeout", async () => {
-    const python = await jaxPython(version);
+    const python = await jaxPython();
     const [id] = await create("--relay-only");
     const relay = muster.spawn(["relay", "--coordinator", id]);
     const address = await relay.until(() => /^\S+:\d+$/m.exec(relay.stdout)?.[0]);

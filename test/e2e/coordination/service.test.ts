@@ -48,7 +48,8 @@ test("large values are stored up to a limit, and stay out of the audit", async (
   await put(2 ** 21);
   expect((await xla.getKeyValue({ key: `${2 ** 21}` })).kv?.value.length).toBe(2 ** 21);
   expect(await codeOf(put(2 ** 24 + 1))).toBe("ResourceExhausted");
-  expect((await muster.ok(["audit", "--json"])).length).toBeLessThan(2 ** 20);
+  const audit = await muster.ok(["audit", "--json", "--kind", "keySet"]);
+  expect([audit.includes(`"key":"${2 ** 21}"`), audit.includes('"value"')]).toEqual([true, false]);
 });
 
 test("a barrier's rounds pass, time out, are cancelled and are got wrong", async () => {

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
-import { CoordinatorService } from "../../../gen/muster/v1/coordinator_service_pb.js";
-import { JobState } from "../../../gen/muster/v1/run_pb.js";
-import { jaxPython, startTraining, untilWaiting } from "../../support/jax.js";
-import { kafkaBrokers } from "../../support/kafka.js";
-import { startReplicas } from "../../support/replicas.js";
+import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { jaxPython, startTraining, untilWaiting } from "../support/jax.js";
+import { kafkaBrokers } from "../support/kafka.js";
+import { startReplicas } from "../support/replicas.js";
 
 test("a gang that waits in a barrier outlives the loss of the writer", async () => {
   const python = await jaxPython();
