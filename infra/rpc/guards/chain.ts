@@ -84,8 +84,12 @@ export class GuardChain {
 
   /** Interrupts the call if its credential has been revoked or has expired since it was admitted. */
   recheck(call: Call): void {
-    const refusal = call.identity?.lapsed?.();
-    if (refusal) call.interrupt(errorOfRefusal(refusal));
+    try {
+      const refusal = call.identity?.lapsed?.();
+      if (refusal) call.interrupt(errorOfRefusal(refusal));
+    } catch (error) {
+      call.interrupt(this.explain(error, call));
+    }
   }
 
   /** The error as the caller gets it. One that nobody expected is logged, and hidden from the caller. */

@@ -4,12 +4,13 @@ import { expect, test } from "vitest";
 import { Note } from "../testing/echo.js";
 import { as, echoPort, envelope, rawGrpc } from "../testing/port.js";
 
-const limits = { messageBytes: 2000, responseBytes: 1000, nesting: 5, fields: 50, callsPerSecond: 0 };
+const LIMITS = { messageBytes: 2000, responseBytes: 1000, nesting: 5, fields: 50, callsPerSecond: 0 };
 const note = (fields) => envelope(toBinary(Note, create(Note, fields)));
 const nested = (depth) => (depth === 0 ? {} : { inner: nested(depth - 1) });
 
 /** Sends a call down both lanes, checks that the answers are the same, and returns its status. */
-async function bothLanes() {
+async function bothLanes(tighter = {}) {
+  const limits = { ...LIMITS, ...tighter };
   const ports = [await echoPort({ limits }), await echoPort({ limits, withoutFastLane: true })];
   const lanes = ports.map(({ address }) => rawGrpc(address));
   return async (chunks, headers = {}, method = "Say") => {
@@ -54,6 +55,15 @@ test.each([
   ["too many fields", 8, [note({ items: Array(51).fill({}) })]],
 ])("both lanes answer alike: %s", async (_name, status, chunks, headers, method) => {
   expect(await (await bothLanes())(chunks, headers, method)).toBe(status);
+});
+
+test.each([
+  ["the rate", { callsPerSecond: 1e-6 }],
+  ["a caller's open calls", { openCallsPerCaller: 0 }],
+  ["all open calls", { openCalls: 0 }],
+  ["the bytes in flight", { bytesInFlight: 100 }],
+])("both lanes answer alike past the limit on %s", async (_name, tighter) => {
+  expect(await (await bothLanes(tighter))([note({ data: Buffer.alloc(200) })])).toBe(14);
 });
 
 test("both lanes answer alike to any bytes", async () => {

@@ -1,4 +1,5 @@
 // Calls every RPC and route that a server has, found from its descriptors, so a new door is tried unasked.
+
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
@@ -6,6 +7,8 @@ import { Code, ConnectError, createClient } from "@connectrpc/connect";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { serveCommand, startServing } from "../../../dist/cmd/serve.js";
 import { Submit } from "../../../dist/gen/armada/submit_pb.js";
+import { RainbowScheduler } from "../../../dist/gen/rainbow/rainbow_pb.js";
+import { jobspecOf, SMALL_CLUSTER } from "../../../domain/federation/testing/graphs.js";
 import { Role } from "../../../gen/muster/v1/access_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { TokenService } from "../../../gen/muster/v1/token_service_pb.js";
@@ -15,8 +18,9 @@ import { freePort, Muster, ROOT, shellJob } from "../../support/muster.js";
 import { person } from "../../support/people.js";
 import { type Names, requestNaming } from "../../support/requests.js";
 
+const SHARED_SECRET = "the-shared-secret";
 /** Flags that open the doors that are shut by default. */
-const FLAGS = ["--rainbow-secret", "the-shared-secret"];
+const FLAGS = ["--rainbow-secret", SHARED_SECRET];
 
 /** All that answers with no token. */
 const PUBLIC = [
@@ -130,10 +134,12 @@ async function call({ connection }, { method }, names: Names = []) {
   const leave = new AbortController();
   const answer = createClient(method.parent, connection.transport)[method.localName](input, leave);
   let text = "";
+  let silence: NodeJS.Timeout | undefined;
   try {
     for await (const reply of Symbol.asyncIterator in answer ? answer : [answer]) {
       text += Buffer.from(toBinary(method.output, reply)).toString("latin1");
-      if (isStream) setTimeout(() => leave.abort(), PATIENCE_MS);
+      clearTimeout(silence);
+      if (isStream) silence = setTimeout(() => leave.abort(), PATIENCE_MS);
     }
     return { code: "ok", text };
   } catch (thrown) {
@@ -211,6 +217,23 @@ test("all but the listed few refuse an agent's token", async () => {
 test("what is for admins or agents refuses a user", async () => {
   const chosen = ({ access }) => access === "admin" || access === "agent";
   expect(await unrefused(people.owner, chosen, "PermissionDenied", 403)).toEqual([]);
+});
+
+test("what takes credentials in its request refuses wrong ones, whoever's token comes with them", async () => {
+  await muster
+    .client(RainbowScheduler)
+    .register({ name: "site", secret: SHARED_SECRET, nodes: SMALL_CLUSTER });
+  const names = [
+    [/^(name|cluster)$/, "site"],
+    [/^(secret|token)$/, "wrong"],
+    [/^nodes$/, SMALL_CLUSTER],
+    [/^jobspec$/, jobspecOf(1, 1)],
+  ];
+  const own = rpcs().filter(({ name }) => isIn(OWN_CREDENTIALS, name));
+  const answers = await Promise.all(
+    own.map(async (rpc) => [rpc.name, (await call(people.owner, rpc, names)).code]),
+  );
+  expect(answers).toEqual(own.map(({ name }) => [name, "PermissionDenied"]));
 });
 
 test("a stranger who names another's queue, jobs or token learns nothing of them and changes nothing", async () => {
