@@ -71,6 +71,7 @@ const FILTERS = [
   { queue: "b", states: [QUEUED, LEASED, RUNNING] },
   { jobSet: "s", states: [QUEUED, FAILED] },
   { visibleTo: { owner: "bob", queues: ["b"] }, states: [QUEUED, SUCCEEDED] },
+  { visibleTo: { owner: "ann", queues: ["b"] }, queue: "default" },
 ];
 
 function matches(row, { states, visibleTo, ...fields }) {

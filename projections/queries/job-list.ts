@@ -24,6 +24,12 @@ export interface JobFilter {
 
 const ALL_STATES: JobState[] = JobStateSchema.values.slice(1).map(({ number }) => number);
 
+/** So many jobs can each be looked at in a few milliseconds. */
+const FEW_JOBS = 5_000;
+
+/** `queues` is what an index can make of the part of a visibility that is not the viewer's own. */
+type Search = JobFilter & { readonly queues?: readonly string[] };
+
 const STATE_THEN = `CASE WHEN since <= :at THEN jobs.state ELSE
   (SELECT state FROM events WHERE events.job = jobs.job AND position <= :at ORDER BY position DESC LIMIT 1) END`;
 
@@ -31,9 +37,10 @@ const columns = (state: string): string =>
   `SELECT job, id, queue, owner, ${state} AS state,
    (SELECT name FROM job_sets WHERE job_sets.job_set = jobs.job_set) AS jobSet`;
 
-function conditions({ queue, jobSet, owner, externalUri, visibleTo }: JobFilter): string {
+function conditions({ queue, queues, jobSet, owner, externalUri, visibleTo }: Search): string {
   const parts = [
     queue && "queue = :queue",
+    queues && "queue IN (SELECT value FROM json_each(:queues))",
     jobSet &&
       `job_set IN (SELECT job_set FROM job_sets WHERE name = :jobSet${queue ? " AND queue = :queue" : ""})`,
     owner && "owner = :owner",
@@ -43,40 +50,50 @@ function conditions({ queue, jobSet, owner, externalUri, visibleTo }: JobFilter)
   return ["job < :before", ...parts.filter(Boolean)].join(" AND ");
 }
 
+function hasFewJobs(views: Views, owner: string): boolean {
+  return !views.get(`SELECT 1 FROM jobs WHERE owner = ? LIMIT 1 OFFSET ${FEW_JOBS}`, owner);
+}
+
 /** The index that is likely to narrow most, or nothing if that is the one on states. */
-function indexFor({ jobSet, owner, externalUri, queue, states }: JobFilter): string | undefined {
+function indexFor(
+  views: Views,
+  { jobSet, owner, externalUri, queue, queues, states }: Search,
+): string | undefined {
   if (externalUri) return "INDEXED BY jobs_by_uri";
   if (jobSet) return "INDEXED BY jobs_by_set";
-  if (states?.length) return undefined;
-  if (owner) return "INDEXED BY jobs_by_owner";
-  return queue ? undefined : "NOT INDEXED";
+  if (owner && (!states?.length || hasFewJobs(views, owner))) return "INDEXED BY jobs_by_owner";
+  return queue || queues || states?.length ? undefined : "NOT INDEXED";
 }
 
 /** The SQL for the jobs that are still in `:state`. */
-function stillIn(state: JobState, filter: JobFilter): string {
+function stillIn(state: JobState, filter: Search): string {
   // Most jobs succeed, so an owner narrows more than that state does.
   const byOwner = filter.owner && state === JobState.SUCCEEDED;
-  const queues = byOwner || filter.queue ? "" : "AND queue IN (SELECT name FROM queues)";
+  const queues = byOwner || filter.queue || filter.queues ? "" : "AND queue IN (SELECT name FROM queues)";
   return `${columns("state")} FROM jobs INDEXED BY ${byOwner ? "jobs_by_owner" : "jobs_by_state"}
     WHERE state = :state ${queues} AND since <= :at AND ${conditions(filter)} ORDER BY job DESC LIMIT :limit`;
 }
 
 /** The SQL for the jobs that were in `:state` at `:at`, and have left it since. */
-function onceIn(state: JobState, filter: JobFilter): string {
+function onceIn(state: JobState, filter: Search): string {
   const order = isAnchoredAtJob(state) ? "anchor" : "spans.job";
   const covers = isAnchoredAtJob(state) ? COVERS.replace("anchor <= :at", "anchor < :before") : COVERS;
   return `${columns("spans.state")} FROM spans CROSS JOIN jobs USING (job)
     WHERE ${covers} AND ${conditions(filter)} ORDER BY ${order} DESC LIMIT :limit`;
 }
 
-/** Newest first, from the job before position `before`. A limit of -1 is none. */
-export function listJobs(views: Views, filter: JobFilter, limit = -1, before = NOW): JobRow[] {
-  const { states = [], visibleTo, at = NOW, ...texts } = filter;
+function newest(rows: readonly JobRow[], limit: number): JobRow[] {
+  const distinct = [...new Map(rows.map((row) => [row.job, row])).values()];
+  return distinct.sort((a, b) => b.job - a.job).slice(0, limit < 0 ? undefined : limit);
+}
+
+function search(views: Views, filter: Search, limit: number, before: number): JobRow[] {
+  const { states = [], queues, visibleTo, at = NOW, ...texts } = filter;
   const parameters = {
-    ...{ ...texts, at, limit, before: Math.min(before, at + 1) },
+    ...{ ...texts, queues: JSON.stringify(queues), at, limit, before: Math.min(before, at + 1) },
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },
   };
-  const index = indexFor(filter);
+  const index = indexFor(views, filter);
   if (index) {
     const inStates = states.length > 0 ? `AND ${STATE_THEN} IN (SELECT value FROM json_each(:states))` : "";
     return views.all(
@@ -91,5 +108,17 @@ export function listJobs(views: Views, filter: JobFilter, limit = -1, before = N
       views.all<JobRow>(onceIn(state, filter), { ...parameters, ...level, state }),
     ),
   ]);
-  return rows.sort((a, b) => b.job - a.job).slice(0, limit < 0 ? undefined : limit);
+  return newest(rows, limit);
+}
+
+/** Newest first, from the job before position `before`. A limit of -1 is none. */
+export function listJobs(views: Views, filter: JobFilter, limit = -1, before = NOW): JobRow[] {
+  const { visibleTo, ...rest } = filter;
+  if (!visibleTo || filter.owner || filter.jobSet || filter.externalUri)
+    return search(views, filter, limit, before);
+  // Someone who may see little would otherwise pass over everyone else's jobs.
+  const queues = visibleTo.queues.filter((name) => !filter.queue || name === filter.queue);
+  const own = search(views, { ...rest, owner: visibleTo.owner }, limit, before);
+  const others = queues.length > 0 ? search(views, { ...rest, queue: "", queues }, limit, before) : [];
+  return newest([...own, ...others], limit);
 }
