@@ -1,6 +1,7 @@
 import { setImmediate as yieldToCalls } from "node:timers/promises";
 import { type EventFilter, type EventPage, readEvents } from "../../projections/queries/events.js";
 import type { Core } from "../cell.js";
+import { paced } from "./pacing.js";
 
 export interface TailOptions {
   /** A function is asked before each page. */
@@ -22,12 +23,15 @@ export async function* tail(
 ): AsyncGenerator<EventPage> {
   for (let position = after; until === undefined || position < until; ) {
     await projected.reach(position + 1, signal);
-    const page = readEvents(
-      views,
-      typeof filter === "function" ? filter() : filter,
-      position,
-      until ?? projected.value,
-    );
+    const page = await paced(() => {
+      signal.throwIfAborted();
+      return readEvents(
+        views,
+        typeof filter === "function" ? filter() : filter,
+        position,
+        until ?? projected.value,
+      );
+    });
     position = page.position;
     yield page;
     if (position < projected.value) await yieldToCalls();

@@ -6,6 +6,7 @@ import { hasEnded, type JobRow, listJobs, readJob } from "../../projections/quer
 import { findQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../cell.js";
+import { paced } from "./pacing.js";
 import { tail } from "./tail.js";
 import { requireWatch, resolveSelector, watchableJob } from "./visibility.js";
 
@@ -35,7 +36,7 @@ export interface WatchOptions {
   readonly signal: AbortSignal;
 }
 
-/** Each selected job as it is now, and again when it has changed. */
+/** Each selected job, without its spec, as it is now, and again when it has changed. */
 export async function* watchJobs(
   core: Core,
   caller: Caller,
@@ -46,9 +47,9 @@ export async function* watchJobs(
     after: views.position(),
   }));
   const unfinished = new Set<number>();
-  function* changed(jobs: Iterable<number>, at: number): Generator<Job> {
+  async function* changed(jobs: Iterable<number>, at: number): AsyncGenerator<Job> {
     for (const job of jobs) {
-      const current = readJob(core.views, { job }, at);
+      const current = await paced(() => ({ ...readJob(core.views, { job }, at), spec: undefined }));
       requireWatch(core.views, caller, current);
       if (hasEnded(current.state)) unfinished.delete(job);
       else unfinished.add(job);

@@ -7,6 +7,7 @@ import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
 import { Metrics } from "../metrics/metrics.js";
+import { pacedQueries } from "../operations/pacing.js";
 import type { Door } from "../rpc/door.js";
 import { createDoors, type DoorOptions } from "../rpc/doors.js";
 import { Upstream } from "../rpc/forward/upstream.js";
@@ -19,7 +20,6 @@ import type { TfDataSettings } from "../tf-data/settings.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
-import { pacedQueries } from "./paced-queries.js";
 import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
 export interface ServerOptions extends DoorOptions {

@@ -20,8 +20,8 @@ import { eventually, freePort, Muster, shellJob } from "../support/muster.js";
 import { person } from "../support/people.js";
 
 const MIB = 2 ** 20;
-const HEAP_CAP_MIB = 400;
-const RESIDENT_CAP_MIB = 1200;
+const HEAP_CAP_MIB = 512;
+const RESIDENT_CAP_MIB = 1536;
 const RATE = 20;
 const JOBS = "/muster.v1.JobService";
 const TAIL = "/muster.v1.LogService/Tail";

@@ -88,7 +88,7 @@ export function jobService(cell: Cell): Service {
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
       async *watchJobs({ selector, untilEnded }, context) {
         const options = { selector, untilEnded, signal: context.signal };
-        for await (const job of watchJobs(cell, callerOf(context), options)) yield withoutSpec(job);
+        yield* watchJobs(cell, callerOf(context), options);
       },
       cancelJobs: ({ selector, reason }, context) => steer(callerOf(context), selector, cancel(reason)),
       reprioritizeJobs: ({ selector, priority }, context) =>

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { connect } from "node:net";
 import { Code, createClient } from "@connectrpc/connect";
 import { createWritableIterable } from "@connectrpc/connect/protocol";
@@ -163,6 +163,7 @@ test("a port that is taken is named", async () => {
 test("a port takes calls and connections up to its limits, and again once some have ended", async () => {
   const { echo, port } = await echoPort({ limits: { openCalls: 20, connections: 10 } });
   const leave = new AbortController();
+  setMaxListeners(0, leave.signal);
   const waits = Array.from({ length: 200 }, () =>
     failureOf(echo.say({ text: "wait" }, { ...as("root"), signal: leave.signal })),
   );

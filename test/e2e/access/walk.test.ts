@@ -27,6 +27,8 @@ const PUBLIC = [
   /^grpc\.health\.v1\.Health\//,
   /^api\.(Submit|Event)\/Health$/,
   /^GET \/(health|healthz|readyz)$/,
+  // The console's own files, which hold no data.
+  /^GET \/(console(\/.*)?)?$/,
   // Rainbow's clients send no credentials with it. It tells which clusters match a jobspec.
   /^service\.MemoryGraph\/Satisfy$/,
 ];
