@@ -6,7 +6,7 @@ import {
 import { freePort } from "../../test/support/muster.js";
 import { TensorFlow, tensorflowPython } from "../../test/support/tensorflow.js";
 import type { Bench, Row } from "../harness/bench.js";
-import { verify } from "../harness/figures.js";
+import { cpuMs, verify } from "../harness/figures.js";
 import { encode, Grpc, pathOf } from "../harness/grpc.js";
 import { h2load } from "../harness/load.js";
 
@@ -14,7 +14,13 @@ const CALLERS = 64;
 const { method } = DispatcherService;
 
 /** Starts a dynamic iteration over a range, whose next split tells how many have been given out. */
-async function side(bench: Bench, address: string, graph: Uint8Array): Promise<() => Promise<number>> {
+async function side(
+  bench: Bench,
+  name: string,
+  pid: number,
+  address: string,
+  graph: Uint8Array,
+): Promise<() => Promise<number>> {
   const sandbox = bench.sandbox();
   const grpc = new Grpc(`http://${address}`);
   bench.defer(() => grpc.close());
@@ -34,7 +40,9 @@ async function side(bench: Bench, address: string, graph: Uint8Array): Promise<(
   let given = 0;
 
   async function once(): Promise<number> {
+    const before = cpuMs(pid);
     const rate = await h2load(sandbox, { ...load, calls, callers: CALLERS });
+    bench.say(`${name}: ${Math.round(((cpuMs(pid) - before) * 1000) / calls)} µs of processor time a split`);
     const { split } = await grpc.call(method.getSplit, request);
     verify("splits", Buffer.from(split?.tensorContent ?? []).readBigInt64LE(), given + calls);
     given += calls + 1;
@@ -62,8 +70,10 @@ export const row: Row = {
       title: `GetSplit, ${CALLERS} callers`,
       unit: "a second",
       sides: {
-        muster: await side(bench, address, graph),
-        tensorflow: bench.wants("tensorflow") ? await side(bench, stock, graph) : undefined,
+        muster: await side(bench, "muster", muster.server.pid, address, graph),
+        tensorflow: bench.wants("tensorflow")
+          ? await side(bench, "tensorflow", tensorflow.process.pid, stock, graph)
+          : undefined,
       },
       goals: { tensorflow: { atLeast: 1.5 } },
     });

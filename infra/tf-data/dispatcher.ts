@@ -82,9 +82,10 @@ export class Dispatcher {
     if ((metadata.elementSpec?.length ?? 0) > MAX_ELEMENT_SPEC_BYTES) {
       throw new Refusal("exhausted", `the element spec is larger than ${MAX_ELEMENT_SPEC_BYTES} bytes`);
     }
-    const { bytes, root } = readGraph(encoded);
+    const graph = readGraph(encoded);
+    const { bytes } = graph;
     const wanted: NewDataset = {
-      ...{ ...metadata, ...sourcesOf(root), datasetId },
+      ...{ ...metadata, ...sourcesOf(graph), datasetId },
       elementSpecHash: elementSpecHash(metadata.elementSpec),
       graphHash: await hashGraph(bytes),
       graphBytes: bytes.length,

@@ -96,6 +96,10 @@ table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.range(3
       ),
     ).toEqual(upTo(10));
 
+    const zipped = read("Dataset.zip((Dataset.range(3), Dataset.range(10, 20))).map(lambda a, b: b)");
+    if (version === "2.5.3") await expect(zipped).rejects.toThrow("TensorFlow 2.5 can split only one");
+    else expect((await zipped).every((element) => element >= 10)).toBe(true);
+
     const shared = await Promise.all(
       upTo(2).map(() => trainers.trainer(address, "Dataset.range(200)", { job_name: "shared" })),
     );

@@ -18,7 +18,7 @@ import { elementSpecHash } from "./element-spec.js";
 import { readGraph } from "./graph.js";
 import { sourcesOf } from "./sources.js";
 
-const read = (...nodes) => sourcesOf(readGraph(graph(...nodes)).root);
+const read = (...nodes) => sourcesOf(readGraph(graph(...nodes)));
 const counts = (...nodes) => read(...nodes).sources.map(({ count }) => count);
 
 test("a range's splits are its values", () => {
@@ -74,6 +74,13 @@ test.each([
   });
 });
 
+test("a graph from TensorFlow 2.5 is split only if it has one source", () => {
+  const zipFrom = (producer) =>
+    read(range("a", 0, 1), node("out", "ZipDataset", ["a", "a"]), field(4, integer(1, producer)));
+  expect(zipFrom(716).unsplittable).toContain("TensorFlow 2.5 can split only one");
+  expect(zipFrom(808).sources).toHaveLength(2);
+});
+
 test("a very long pipeline is read, and one that doubles at each step is given up", () => {
   const chain = (length, op, inputs) =>
     Array.from({ length }, (_, at) =>
@@ -108,7 +115,7 @@ test.each([
     "no rows",
   ],
 ])("a graph with %s is refused", (_, bytes, problem) => {
-  expect(() => sourcesOf(readGraph(bytes).root)).toThrow(problem);
+  expect(() => sourcesOf(readGraph(bytes))).toThrow(problem);
 });
 
 test("any damage gives a refusal or a graph, and cleaning twice changes nothing", () => {
@@ -123,9 +130,9 @@ test("any damage gives a refusal or a graph, and cleaning twice changes nothing"
       for (const [at, value] of changes) bytes[at] = value;
       let cleaned: Buffer;
       try {
-        const { root, bytes: result } = readGraph(bytes);
-        sourcesOf(root);
-        cleaned = result;
+        const result = readGraph(bytes);
+        sourcesOf(result);
+        cleaned = result.bytes;
       } catch (error) {
         return void expect(error).toMatchObject({ constructor: Refusal, code: "invalid" });
       }

@@ -1,11 +1,12 @@
 import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
-import { allOf, contentOf, type Field, fieldsOf, oneOf, textOf, wrap } from "./wire.js";
+import { allOf, contentOf, type Field, fieldsOf, integersOf, oneOf, textOf, wrap } from "./wire.js";
 
 export const MAX_GRAPH_BYTES = 256 * 2 ** 20;
 /** Nodes, inputs, attributes and the like. Each takes time on the server's one thread. */
 const MAX_PARTS = 2_000_000;
 
-const GRAPH = { node: 1, library: 2 };
+const GRAPH = { node: 1, library: 2, versions: 4 };
+const VERSIONS = { producer: 1 };
 const LIBRARY = { function: 1 };
 const FUNCTION = { node: 3, maps: [4, 5, 6, 7, 8] };
 const NODE = { name: 1, op: 2, input: 3, device: 4, attr: 5 };
@@ -27,6 +28,8 @@ export interface Graph {
   readonly bytes: Buffer;
   /** The dataset that it returns. */
   readonly root: GraphNode;
+  /** The version of the TensorFlow that made it, as graphs count them. */
+  readonly producer: bigint | undefined;
 }
 
 type Read = (message: Uint8Array) => Field[];
@@ -50,7 +53,8 @@ export function readGraph(encoded: Uint8Array): Graph {
   return asGraphError(() => {
     const fields = read(encoded);
     const bytes = Buffer.concat(fields.flatMap((field) => cleanGraphField(field, read)));
-    return { bytes, root: link(allOf(fields, GRAPH.node)) };
+    const producer = integersOf(read(oneOf(fields, GRAPH.versions)), VERSIONS.producer).at(-1);
+    return { bytes, producer, root: link(allOf(fields, GRAPH.node)) };
   });
 }
 

@@ -3,12 +3,14 @@ import { create } from "@bufbuild/protobuf";
 import { quoted } from "../../../domain/refusal.js";
 import { type TfDataSource, TfDataSourceSchema } from "../../../gen/muster/v1/tf_data_pb.js";
 import { integerAttr, integerOf, rowsOf, stringOf, typeCountOf } from "./constants.js";
-import { asGraphError, type GraphNode } from "./graph.js";
+import { asGraphError, type Graph, type GraphNode } from "./graph.js";
 
 const MAX_SOURCES = 10_000;
 /** A node that is reached twice counts twice, so a small graph can be a huge tree. */
 const MAX_STEPS = 1_000_000;
 const MAX_PATH_LENGTH = 4_096;
+/** TensorFlow 2.5, whose workers would feed every source from the first one's splits. */
+const LAST_PRODUCER_WITH_ONE_PROVIDER = 716n;
 
 const EVERY_INPUT = /^(Zip|Concatenate|(Experimental)?DirectedInterleave)Dataset$/;
 const REFUSED = /^(Snapshot|(Experimental)?GroupByReducer|WeightedFlatMap|DataService)Dataset(V\d+)?$/;
@@ -21,10 +23,14 @@ export interface Sources {
 
 class Unsplittable extends Error {}
 
-export function sourcesOf(root: GraphNode): Sources {
+export function sourcesOf({ root, producer }: Graph): Sources {
   return asGraphError(() => {
     try {
-      return { sources: walk(root), unsplittable: "" };
+      const sources = walk(root);
+      if (sources.length > 1 && producer && producer <= LAST_PRODUCER_WITH_ONE_PROVIDER) {
+        throw new Unsplittable("it has several sources, and TensorFlow 2.5 can split only one");
+      }
+      return { sources, unsplittable: "" };
     } catch (error) {
       if (error instanceof Unsplittable) return { sources: [], unsplittable: error.message };
       throw error;
