@@ -18,6 +18,7 @@ import { completeTasks, hearWorker } from "../../domain/tf-data/workers.js";
 import type { TfDataJobSpec, TfDataWorkerSpec } from "../../gen/muster/v1/tf_data_pb.js";
 import { elementSpecOf } from "../../projections/queries/tf-data-graphs.js";
 import type { Core } from "../cell.js";
+import { MAX_RELAYED_BYTES } from "../relay/call.js";
 import { elementSpecHash } from "./graph/element-spec.js";
 import { readGraph } from "./graph/graph.js";
 import { sourcesOf } from "./graph/sources.js";
@@ -104,8 +105,13 @@ export class Dispatcher {
   }
 
   /** The signal must fire when the reply has been sent. */
-  async graphOf(datasetId: string, signal: AbortSignal): Promise<Uint8Array> {
-    return this.graphs.lend(await this.#read((pool) => ({ ...requireDataset(pool, datasetId) })), signal);
+  async graphOf(datasetId: string, signal: AbortSignal, relayed: boolean): Promise<Uint8Array> {
+    const dataset = await this.#read((pool) => ({ ...requireDataset(pool, datasetId) }));
+    if (relayed && dataset.graphBytes > MAX_RELAYED_BYTES) {
+      const problem = `a graph of more than ${MAX_RELAYED_BYTES} bytes cannot pass a relay or a follower`;
+      throw new Refusal("exhausted", `${problem}; give workers the writer's own port`);
+    }
+    return this.graphs.lend(dataset, signal);
   }
 
   chooseCompression(caller: Caller, datasetId: string, disabled: boolean): Promise<boolean | undefined> {

@@ -11,7 +11,7 @@ import type { Core } from "../cell.js";
 const PIECE_BYTES = 768 * 1024;
 const PIECES_PER_WAIT = 16;
 /** Every worker asks for a graph at the same moment, and each reply is a copy. */
-const MAX_LENT_BYTES = 512 * 2 ** 20;
+export const MAX_LENT_BYTES = 512 * 2 ** 20;
 const MAX_LOAN_MS = 60_000;
 
 export interface StoredGraph {

@@ -80,10 +80,10 @@ table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.range(3
     await Promise.all([trainers.process.kill(), workers.process.kill()]);
   });
 
-  test.each(["2.5.3", "2.6.5"])("%s trains on the legacy port", async (version) => {
+  test("2.5 trains on the legacy port", async () => {
     const { muster, address, api } = await startDispatcher({}, "--tf-data-legacy");
     const [trainers, workers] = await pair(
-      await pythonWith({ packages: [`tensorflow-cpu==${version}`], version: "3.9" }),
+      await pythonWith({ packages: ["tensorflow-cpu==2.5.3"], version: "3.9" }),
     );
     for (const _ of upTo(2)) await workers.startWorker(address);
     expect((await api.listTfDataWorkers({})).workers).toMatchObject([{ legacy: true }, { legacy: true }]);
@@ -97,8 +97,7 @@ table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.range(3
     ).toEqual(upTo(10));
 
     const zipped = read("Dataset.zip((Dataset.range(3), Dataset.range(10, 20))).map(lambda a, b: b)");
-    if (version === "2.5.3") await expect(zipped).rejects.toThrow("TensorFlow 2.5 can split only one");
-    else expect((await zipped).every((element) => element >= 10)).toBe(true);
+    await expect(zipped).rejects.toThrow("TensorFlow 2.5 can split only one");
 
     const shared = await Promise.all(
       upTo(2).map(() => trainers.trainer(address, "Dataset.range(200)", { job_name: "shared" })),

@@ -101,7 +101,7 @@ export function currentDispatcherService(
       return { metadata: { ...metadata, compression: Number(compression) } };
     },
     getDatasetDef: async ({ datasetId }, { signal }) => ({
-      datasetDef: { graph: await dispatcher.graphOf(datasetId, signal) },
+      datasetDef: { graph: await dispatcher.graphOf(datasetId, signal, options.relayed) },
     }),
     async disableCompressionAtRuntime({ datasetId, disableCompressionAtRuntime: wish }, context) {
       const disabled = await dispatcher.chooseCompression(callerOf(context), datasetId, wish);

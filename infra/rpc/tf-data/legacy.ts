@@ -81,7 +81,7 @@ export function legacyDispatcherService(
       return { datasetId: BigInt(await dispatcher.register(callerOf(context), graph, NO_METADATA)) };
     },
     getDatasetDef: async ({ datasetId }, { signal }) => ({
-      datasetDef: { graph: await dispatcher.graphOf(String(datasetId), signal) },
+      datasetDef: { graph: await dispatcher.graphOf(String(datasetId), signal, options.relayed) },
     }),
 
     async getOrCreateJob(request, context) {

@@ -6,6 +6,7 @@ import type { Logger } from "../../logger.js";
 import { Link } from "../../relay/link.js";
 import { MAX_ELEMENT_SPEC_BYTES } from "../../tf-data/dispatcher.js";
 import { MAX_GRAPH_BYTES } from "../../tf-data/graph/graph.js";
+import { MAX_LENT_BYTES } from "../../tf-data/graph-store.js";
 import { everyoneIs } from "../guards/identity.js";
 import { type HostPort, isLoopback } from "../port/address.js";
 import { openPort, type Port } from "../port/port.js";
@@ -15,7 +16,9 @@ import { TF_DATA_SERVICES } from "./services.js";
 /** TensorFlow sends no credentials. As an admin it meets no rate limit, and its ports serve nothing else. */
 const TENSORFLOW: Caller = { user: "tf-data", groups: [], role: "admin" };
 const MAX_MESSAGE_BYTES = MAX_GRAPH_BYTES + 2 * MAX_ELEMENT_SPEC_BYTES;
-const LIMITS = { responseBytes: MAX_MESSAGE_BYTES, bytesInFlight: 2 * MAX_MESSAGE_BYTES };
+/** A graph takes long to read, and must not be cut off as a stalled reply. */
+const REPLY_BYTES = MAX_LENT_BYTES + MAX_MESSAGE_BYTES;
+const LIMITS = { responseBytes: REPLY_BYTES, unreadBytes: REPLY_BYTES, bytesInFlight: 2 * MAX_MESSAGE_BYTES };
 
 export type TfDataListeners = { readonly [Name in keyof typeof TF_DATA_SERVICES]?: HostPort | undefined };
 
