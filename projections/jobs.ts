@@ -43,7 +43,7 @@ export const jobsProjection: Projection = {
     );
     CREATE INDEX jobs_by_set ON jobs (job_set);
     CREATE INDEX jobs_by_owner ON jobs (owner);
-    CREATE INDEX jobs_by_state ON jobs (state, queue);
+    CREATE INDEX jobs_by_state ON jobs (state, queue, job, since);
     CREATE INDEX jobs_by_uri ON jobs (external_uri) WHERE external_uri IS NOT NULL;
     ${SPANS_SCHEMA}`,
 
