@@ -1,0 +1,132 @@
+import type { Database } from "better-sqlite3";
+import { monotonicFactory } from "ulid";
+import { Refusal } from "../../domain/refusal.js";
+import type { Random } from "../../domain/workflows/testing/area.js";
+import { type Core, createCore } from "../../infra/cell.js";
+import type { ReadModels } from "../../infra/engine/read-models.js";
+import type { Replica } from "../../infra/engine/replica.js";
+import { decodeData } from "../../infra/engine/snapshots/codec.js";
+import { Watermark } from "../../infra/engine/watermark.js";
+import { Chain } from "../../infra/log/chain.js";
+import { type Commit, LogUnavailable } from "../../infra/log/log.js";
+import type { Logger } from "../../infra/logger.js";
+import { createProjector, openDatabase, progressOf } from "../../projections/database.js";
+import { Views } from "../../projections/views.js";
+import type { Broker } from "./broker.js";
+import { type Clock, Life } from "./clock.js";
+import type { Group } from "./group.js";
+import type { Weather } from "./weather.js";
+
+const EPOCH_MS = 1_800_000_000_000;
+const MAX_SKEW_MS = 5_000;
+
+export interface Setting {
+  readonly random: Random;
+  readonly clock: Clock;
+  readonly weather: Weather;
+  readonly broker: Broker;
+  readonly group: Group;
+  /** Ends the simulation. */
+  fail(error: unknown): void;
+}
+
+interface Disk {
+  readonly db: Database;
+  readonly views: Views;
+  project(commits: readonly Commit[]): void;
+}
+
+function newDisk(): Disk {
+  const db = openDatabase(":memory:");
+  return { db, views: new Views(db), project: createProjector(db) };
+}
+
+/** The real engine and read models, in a process that can be killed and frozen. */
+export class Server {
+  life!: Life;
+  /** Undefined until it has started. */
+  core: Core | undefined;
+  snapshot: Uint8Array | undefined;
+  #disk = newDisk();
+
+  constructor(
+    readonly address: string,
+    private readonly setting: Setting,
+  ) {}
+
+  start({ withoutReadModels = false } = {}): void {
+    const { random, clock, broker, group, fail } = this.setting;
+    if (withoutReadModels) {
+      this.close();
+      this.#disk = newDisk();
+    }
+    const life = new Life(clock);
+    const [ulid, skewMs] = [monotonicFactory(random.next), random.int(MAX_SKEW_MS)];
+    const core = createCore(
+      {
+        log: new Chain(broker.storeFor(life), { random: random.next }),
+        models: this.#readModels(life),
+        election: group.electionFor(life),
+        logger: this.#logger(),
+        restore: async () => this.snapshot && (decodeData(this.snapshot) as Replica),
+        now: () => EPOCH_MS + clock.nowMs + skewMs,
+        newId: (nowMs) => ulid(nowMs).toLowerCase(),
+        defer: (work) => life.after(0, work),
+        after: life.after,
+      },
+      this.address,
+    );
+    this.life = life;
+    void core.engine.failed.then(fail);
+    core.engine.start().then(
+      () => {
+        this.core = core;
+      },
+      (error) => {
+        if (!(error instanceof LogUnavailable)) return fail(error);
+        this.kill();
+        clock.after(100, () => this.life === life && this.start());
+      },
+    );
+  }
+
+  kill(): void {
+    this.life.isDead = true;
+    this.core = undefined;
+  }
+
+  close(): void {
+    this.#disk.db.close();
+  }
+
+  /** The projector lags, and what it has not reached is lost with the process. */
+  #readModels(life: Life): ReadModels {
+    const { db, views, project } = this.#disk;
+    const waiting: Commit[] = [];
+    const models = {
+      views,
+      fed: progressOf(db),
+      projected: new Watermark(views.position()),
+      failed: new Promise<Error>(() => {}),
+      feed: (commit: Commit) => {
+        models.fed = commit.end;
+        if (waiting.push(commit) > 1) return;
+        life.after(5 * this.setting.weather.delayMs(), () => {
+          project(waiting.splice(0));
+          models.projected.raise(models.fed.position);
+        });
+      },
+      close: async () => {},
+    };
+    return models;
+  }
+
+  /** The engine survives a throw in `evolve` or in a chore, and only logs it. Here that is a failure. */
+  #logger(): Logger {
+    const inspect = ({ err }: { err?: Error }): void => {
+      const isExpected = err instanceof LogUnavailable || err instanceof Refusal || /^another /.test(`${err?.message}`);
+      if (err && !isExpected) this.setting.fail(err);
+    };
+    return { info: () => {}, warn: inspect, error: inspect } as unknown as Logger;
+  }
+}

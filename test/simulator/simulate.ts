@@ -1,0 +1,164 @@
+import { record } from "../../domain/decision.js";
+import { kindOf } from "../../domain/entry.js";
+import { Random, type SimulatedArea } from "../../domain/workflows/testing/area.js";
+import { AREAS } from "../../domain/workflows/testing/areas.js";
+import { encodeData } from "../../infra/engine/snapshots/codec.js";
+import { Broker } from "./broker.js";
+import { Clients } from "./clients.js";
+import { Clock } from "./clock.js";
+import { Group } from "./group.js";
+import { differenceOf } from "./same-data.js";
+import { Server, type Setting } from "./server.js";
+import { Truth } from "./truth.js";
+import { Weather } from "./weather.js";
+
+const CALM_PATIENCE_MS = 300_000;
+const LONGEST_FAULT_MS = 1_500;
+
+export interface Outcome {
+  /** That of the log's last batch. The same seed gives the same. */
+  readonly hash: string;
+  readonly counts: Readonly<Record<"events" | "acknowledged" | "faults" | "elections" | "skipped", number>>;
+  readonly kinds: ReadonlySet<string>;
+}
+
+/** Three servers and their clients in a storm of faults, then a calm in which all work must get done. */
+class Simulation {
+  readonly #truth = new Truth();
+  readonly #setting: Setting;
+  readonly #servers: readonly Server[];
+  readonly #clients: Clients;
+  #failure: { readonly error: unknown } | undefined;
+  #faults = 0;
+  #isOver = false;
+
+  constructor(seed: number) {
+    const [random, clock] = [new Random(seed), new Clock()];
+    const weather = new Weather(random);
+    const broker = new Broker(clock, weather, (offset, bytes) => this.#truth.take(offset, bytes));
+    const fail = (error: unknown): void => {
+      this.#failure ??= { error };
+    };
+    this.#setting = { random, clock, weather, broker, group: new Group(clock, weather, random), fail };
+    this.#servers = ["a", "b", "c"].map((address) => new Server(address, this.#setting));
+    this.#clients = new Clients(this.#setting, this.#servers, this.#truth);
+  }
+
+  async run(): Promise<Outcome> {
+    const { clock, random, fail } = this.#setting;
+    const stormMs = random.chance(0.05) ? 15_000 : 3_000;
+    for (const server of this.#servers) server.start();
+    this.#watch().catch(fail);
+    this.#storm(stormMs).then(() => this.#calm()).catch(fail);
+    clock.after(stormMs + CALM_PATIENCE_MS, () => fail(new Error("no progress in the calm")));
+    try {
+      await clock.runUntil(() => this.#isOver || this.#failure !== undefined);
+    } finally {
+      for (const server of this.#servers) server.close();
+    }
+    if (this.#failure) throw this.#failure.error;
+    const { replica, entries, elections, skipped } = this.#truth;
+    const { acknowledged } = this.#clients;
+    return {
+      hash: replica.head.hash,
+      counts: { events: entries.length, acknowledged, faults: this.#faults, elections, skipped },
+      kinds: new Set(entries.map(({ event }) => kindOf(event))),
+    };
+  }
+
+  async #watch(): Promise<void> {
+    for (;;) await this.#clients.watch();
+  }
+
+  async #storm(stormMs: number): Promise<void> {
+    const { clock, random, weather } = this.#setting;
+    const clients = this.#clients;
+    // Each seed favours some areas, and so goes deeper into them than an even mix would.
+    const areas = AREAS.flatMap((area): SimulatedArea[] => Array(random.pick([1, 1, 4, 16])).fill(area));
+    const repeat = async (pauseMs: number, work: () => unknown): Promise<void> => {
+      for (await clock.sleep(random.int(pauseMs)); !weather.isCalm; await clock.sleep(random.int(pauseMs)))
+        await work();
+    };
+    clock.after(stormMs, () => {
+      weather.isCalm = true;
+    });
+    await Promise.all([
+      repeat(300, () => clients.commands(areas, 1 + random.int(16))),
+      repeat(300, () => clients.commands(areas, 1 + random.int(4))),
+      repeat(800, () => clients.submitOnce()),
+      repeat(400, () => clients.read()),
+      repeat(1_500, () => this.#takeSnapshot()),
+      repeat(1_500, () => this.#strike()),
+    ]);
+  }
+
+  #takeSnapshot(): void {
+    (this.#setting.random.pick(this.#servers) as Server).snapshot = encodeData(this.#truth.replica);
+  }
+
+  #strike(): void {
+    const { random, clock, group, broker } = this.#setting;
+    const writer = this.#servers.find(({ core }) => core?.engine.isWriter);
+    const server = (random.chance(0.6) && writer) || (random.pick(this.#servers) as Server);
+    const { life, core } = server;
+    const forMs = random.int(LONGEST_FAULT_MS);
+    const kill = (): void => {
+      if (life.isDead) return;
+      server.kill();
+      clock.after(forMs, () => server.start({ withoutReadModels: random.chance(0.15) }));
+    };
+    const faults = [
+      kill,
+      () => core?.engine.close().then(kill),
+      () => Object.assign(life, { frozenUntilMs: clock.nowMs + forMs }),
+      () => group.cutOff(life, clock.nowMs + forMs),
+      () => Object.assign(broker, { downUntilMs: clock.nowMs + forMs / 2 }),
+    ];
+    if (!life.isRunning) return;
+    this.#faults++;
+    void random.pick(faults)?.();
+  }
+
+  async #calm(): Promise<void> {
+    const { clock } = this.#setting;
+    await this.#clients.submitOnce();
+    while (!(await this.#finishSome()));
+    while (!(await this.#serversAgree())) await clock.sleep(200);
+    while (this.#clients.watched < this.#truth.entries.length) await clock.sleep(200);
+    this.#isOver = true;
+  }
+
+  /** Returns whether no area has work left. */
+  async #finishSome(): Promise<boolean> {
+    const answers = await Promise.all(
+      AREAS.map((area) =>
+        this.#clients.decide((state, context) => {
+          const decision = area.finish?.(state, context);
+          return { ...(decision ?? record([])), result: decision === undefined };
+        }),
+      ),
+    );
+    return answers.every((answer) => answer === true);
+  }
+
+  /** The writer's state, and those built from a snapshot and the log after it, must be that of a full replay. */
+  async #serversAgree(): Promise<boolean> {
+    const { replica } = this.#truth;
+    const { position } = replica.head;
+    const differences = await Promise.all(
+      this.#servers.map(({ core }) => {
+        const compared = core?.engine.read((state) => differenceOf(state, replica.state)).catch(() => null);
+        return Promise.race([compared ?? null, this.#setting.clock.sleep(500).then(() => null)]);
+      }),
+    );
+    if (differences.includes(null) || replica.head.position !== position) return false;
+    const difference = differences.find(Boolean);
+    if (difference) throw new Error(`a server's state is not that of a full replay: ${difference}`);
+    return true;
+  }
+}
+
+/** Rejects with the first promise that was broken. */
+export function simulate(seed: number): Promise<Outcome> {
+  return new Simulation(seed).run();
+}
