@@ -1,22 +1,24 @@
 import { readFile } from "node:fs/promises";
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
-const root = fileURLToPath(new URL("../..", import.meta.url));
-
-/** Makes the simulator one program, and returns its path. `edit` may change each source file on the way. */
-export async function bundleSimulator(name, edit = (_path, text) => text) {
-  const outfile = join(root, ".cache/simulator", `${name}.mjs`);
-  const load = async ({ path }) => ({ contents: edit(path, await readFile(path, "utf8")), loader: "ts" });
+/** Makes the simulator one program. `edit` may change each source file on the way. */
+export async function bundleSimulator(outfile, edit = (_path, text) => text) {
+  const setup = (builder) => {
+    builder.onResolve({ filter: /^[\w@]/ }, ({ path }) => ({ path: import.meta.resolve(path), external: true }));
+    builder.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({
+      contents: edit(path, await readFile(path, "utf8")),
+      loader: "ts",
+    }));
+  };
   await build({
-    entryPoints: [join(root, "test/simulator/main.ts")],
+    entryPoints: [fileURLToPath(new URL("main.ts", import.meta.url))],
     outfile,
     bundle: true,
-    packages: "external",
     platform: "node",
     format: "esm",
-    plugins: [{ name: "edit", setup: (builder) => builder.onLoad({ filter: /\.ts$/ }, load) }],
+    // Only the module that reads Muster's version asks where it is.
+    define: { "import.meta.url": JSON.stringify(new URL("../../dist/infra/version.js", import.meta.url)) },
+    plugins: [{ name: "simulator", setup }],
   });
-  return outfile;
 }

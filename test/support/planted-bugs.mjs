@@ -1,0 +1,33 @@
+// Bugs that the simulator and the fault test's checker must catch. They are edits to a copy of the code,
+// which fit both the TypeScript and what it compiles to: the product has no switch for them.
+export const BUGS = {
+  "reply-before-commit": {
+    file: "infra/engine/term",
+    from: "this.#outbox.add(events, settle);",
+    to: "this.#outbox.add(events, () => {}); settle();",
+  },
+  "skipped-gap-check": {
+    file: "infra/log/chain",
+    from: "if (offset === tip.offset)",
+    to: "if (offset >= tip.offset)",
+  },
+  "follower-reads-without-catching-up": {
+    file: "infra/engine/engine",
+    from: "await follower.catchUp().catch(",
+    to: "await Promise.resolve().catch(",
+  },
+  "writer-reads-without-looking": {
+    file: "infra/engine/term",
+    from: "won: await log.endsAt(this.head)",
+    to: "won: true",
+  },
+};
+
+/** The file's text, with the bug if it belongs there. */
+export function plant(name, path, text) {
+  if (!BUGS[name]) throw new Error(`The bugs are ${Object.keys(BUGS).join(", ")}`);
+  const { file, from, to } = BUGS[name];
+  if (!path.replace(/\.[jt]s$/, "").endsWith(file)) return text;
+  if (!text.includes(from)) throw new Error(`The bug ${name} no longer fits ${path}`);
+  return text.replace(from, to);
+}
