@@ -47,15 +47,23 @@ export class Replicas {
     return this.servers.filter((server) => server !== writer);
   }
 
+  /** Starts `muster relay` with every server's address, and returns its own. */
+  async startRelay(...target: string[]): Promise<string> {
+    const relay = this.servers[0].spawn(["relay", ...target, "--address", this.addresses, "--token", this.token]);
+    await relay.printed(/^[\d.]+:\d+$/m);
+    return relay.stdout.trim();
+  }
+
   async close(): Promise<void> {
     for (const connection of this.#connections) connection.close();
     await Promise.all(this.servers.map((server) => server.close()));
   }
 }
 
-/** The caller closes them. `options.kafka` is needed. */
-export async function startReplicas(options: MusterOptions, count = 3): Promise<Replicas> {
-  const replicas = new Replicas(await freePorts(count), options);
+/** Three servers. The caller closes them. `options.kafka` is needed. */
+export async function startReplicas(options: MusterOptions, nodeFlags: string[] = []): Promise<Replicas> {
+  const replicas = new Replicas(await freePorts(3), options);
+  for (const server of replicas.servers) server.nodeFlags.push(...nodeFlags);
   try {
     const [first, ...rest] = replicas.servers;
     await first.start();
