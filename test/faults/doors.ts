@@ -18,6 +18,7 @@ import { type Connection, connect } from "../../infra/client/connection.js";
 import { resuming } from "../../infra/client/retry.js";
 import { tailLog } from "../../infra/client/tail.js";
 import { sha256 } from "../../infra/log/batch.js";
+import { rangeGraph } from "../../infra/tf-data/testing/graphs.js";
 import { waiting } from "../support/armada.js";
 import { shellJob } from "../support/muster.js";
 import { dispatcherAt, numberIn, startIteration } from "../support/tf-data.js";

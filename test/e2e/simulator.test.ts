@@ -1,0 +1,23 @@
+import { join } from "node:path";
+import { afterAll, expect, test } from "vitest";
+import { ROOT, Sandbox } from "../support/muster.js";
+import { BUGS } from "../support/planted-bugs.mjs";
+
+const sandbox = new Sandbox();
+afterAll(() => sandbox.close());
+
+const simulate = (...args: string[]) =>
+  sandbox.spawnProgram(process.execPath, [join(ROOT, "test/simulator/run.mjs"), ...args]).exited;
+
+test("100 seeds keep every promise, and the last gives the same log when it is run alone", async () => {
+  const [all, last] = await Promise.all([simulate("1", "100"), simulate("100")]);
+  expect(all.stderr).toBe("");
+  const { hash, acknowledged, elections, skipped } = JSON.parse(all.stdout);
+  expect(JSON.parse(last.stdout).hash).toBe(hash);
+  expect(Math.min(acknowledged, elections, skipped)).toBeGreaterThan(100);
+});
+
+test.each(Object.keys(BUGS))("the planted bug %s is caught", async (bug) => {
+  const { code, stderr } = await simulate("--plant", bug, "1", "1000");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^Seed \d+ failed/)]);
+});
