@@ -41,8 +41,7 @@ class Trial {
     const victim = whom === "leader" ? await this.#partitionLeader() : await this.#server(whom);
     const process = () => ("server" in victim ? victim.server : victim);
     await (kind === "kill" ? process().kill() : process().signal("SIGSTOP"));
-    await this.untilEveryDoorIsServed();
-    await (kind === "kill" ? victim.start() : process().signal("SIGCONT"));
+    await this.untilEveryDoorIsServed().finally(() => (kind === "kill" ? victim.start() : process().signal("SIGCONT")));
     await this.untilEveryDoorIsServed();
     for (const { server } of this.replicas.servers)
       if (!server.running) throw new Error(`a server stopped by itself: ${server.stderr.slice(-1_000)}`);
@@ -61,7 +60,8 @@ class Trial {
   /** Stops the load, lets the watches catch up, and reads the log from every server. */
   async finish(executions: string): Promise<string[]> {
     const { load } = this;
-    await load.stop();
+    const stopped = await Promise.race([load.stop().then(() => true), sleep(PATIENCE_MS, false, { ref: false })]);
+    if (!stopped) load.history.surprises.push("a call was never answered");
     load.history.executions = existsSync(executions) ? readFileSync(executions, "utf8").split("\n").slice(0, -1) : [];
     const logs: Logged[][] = [];
     for (const connection of load.loyal.filter((_, index) => this.replicas.servers[index].server.running)) {

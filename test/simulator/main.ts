@@ -12,5 +12,6 @@ for (let seed = first; seed <= last; seed++) {
   for (const [name, count] of Object.entries(outcome.counts)) totals[name] = (totals[name] ?? 0) + count;
   for (const kind of outcome.kinds) kinds.add(kind);
   hash = outcome.hash;
+  if (seed % 500 === 0) console.error(`Seeds ${first} to ${seed} have passed.`);
 }
 console.log(JSON.stringify({ seeds: last - first + 1, ...totals, hash, kinds: [...kinds].sort() }));

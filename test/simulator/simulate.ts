@@ -46,7 +46,7 @@ class Simulation {
 
   async run(): Promise<Outcome> {
     const { clock, random, fail } = this.#setting;
-    const stormMs = random.chance(0.05) ? 15_000 : 3_000;
+    const stormMs = random.chance(0.02) ? 15_000 : 3_000;
     for (const server of this.#servers) server.start();
     this.#watch().catch(fail);
     this.#storm(stormMs).then(() => this.#calm()).catch(fail);

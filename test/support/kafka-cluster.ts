@@ -29,9 +29,9 @@ export class KafkaBroker {
     private readonly properties: string,
   ) {}
 
-  async format(clusterId: string) {
+  async format(clusterId: string, flags: string[]) {
     const tool = ["kafka.tools.StorageTool", "format", "-t", clusterId, "-c", this.properties];
-    await promisify(execFile)("java", [...this.java, ...tool]);
+    await promisify(execFile)("java", [...this.java, ...tool, ...flags]);
   }
 
   start() {
@@ -82,7 +82,7 @@ function propertiesOf({ id, port, controllerPort, voters, dir, protocol }) {
 }
 
 /** Brokers of a test's own, which it may kill and freeze. Most tests share those of `kafkaBrokers`. */
-export async function startKafkaCluster({ size = 1, protocol = "PLAINTEXT", settings = {} } = {}) {
+export async function startKafkaCluster({ size = 1, protocol = "PLAINTEXT", settings = {}, formatFlags = [] } = {}) {
   const java = [...JAVA, "-cp", await kafkaClassPath()];
   const dir = mkdtempSync(join(tmpdir(), "muster-kafka-"));
   const unique = new Set<number>();
@@ -111,7 +111,7 @@ export async function startKafkaCluster({ size = 1, protocol = "PLAINTEXT", sett
   try {
     // An id that starts with "-" would be taken for a flag.
     const clusterId = `m${randomBytes(16).toString("base64url").slice(1)}`;
-    await Promise.all(nodes.map((node) => node.format(clusterId)));
+    await Promise.all(nodes.map((node) => node.format(clusterId, formatFlags)));
     await Promise.all(nodes.map((node) => node.start()));
   } catch (error) {
     await close();
