@@ -40,8 +40,14 @@ export const row: Row = {
       return ms;
     }
 
-    await bench.measure("Writes resume after `kill -9` of the writer", "ms", () => outage("SIGKILL"), { atMost: 10_000 });
-    await bench.measure("Writes resume after the writer freezes", "ms", () => outage("SIGSTOP"), { atMost: 10_000 });
-    await bench.measure("Writes resume after a clean stop of the writer", "ms", () => outage("SIGTERM"), { atMost: 2_000 });
+    await bench.measure("Writes resume after `kill -9` of the writer", "ms", () => outage("SIGKILL"), {
+      atMost: 10_000,
+    });
+    await bench.measure("Writes resume after the writer freezes", "ms", () => outage("SIGSTOP"), {
+      atMost: 10_000,
+    });
+    await bench.measure("Writes resume after a clean stop of the writer", "ms", () => outage("SIGTERM"), {
+      atMost: 2_000,
+    });
   },
 };

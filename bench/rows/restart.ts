@@ -34,7 +34,12 @@ export const row: Row = {
     const loader = open();
     const request = encode(SubmitJobsRequestSchema, { jobs: Array(JOBS_PER_CALL).fill(shellJob("true")) });
     await drive({ calls: count / JOBS_PER_CALL, callers: 2 }, () => loader.send(pathOf(submitJobs), request));
-    bench.record(`${title}: the server's peak while they arrive`, residentMB(muster.server.pid, "VmHWM"), "MB", { atMost: 1_000 });
+    bench.record(
+      `${title}: the server's peak while they arrive`,
+      residentMB(muster.server.pid, "VmHWM"),
+      "MB",
+      { atMost: 1_000 },
+    );
     await muster.jobs.listJobs({});
 
     // The next snapshot falls due at once, and has all the jobs.
@@ -51,7 +56,9 @@ export const row: Row = {
       takerMB = Math.max(takerMB, childMB(muster.server.pid));
       await sleep(PROBE_PAUSE_MS);
     }
-    bench.record(`${title}: p99 of calls while a snapshot is taken`, percentile(latencies, 0.99), "ms", { atMost: 100 });
+    bench.record(`${title}: p99 of calls while a snapshot is taken`, percentile(latencies, 0.99), "ms", {
+      atMost: 100,
+    });
     bench.record(`${title}: the peak of the process that takes it`, takerMB, "MB");
 
     const restart = async (): Promise<number> => {
@@ -63,6 +70,11 @@ export const row: Row = {
     };
     await bench.measure(`${title}: from a restart to the first write`, "ms", restart, { atMost: 10_000 });
     verify("snapshots restored", muster.server.stderr.split("restored the snapshot").length - 1, 1);
-    bench.record(`${title}: the server's peak after a restart`, residentMB(muster.server.pid, "VmHWM"), "MB", { atMost: 1_000 });
+    bench.record(
+      `${title}: the server's peak after a restart`,
+      residentMB(muster.server.pid, "VmHWM"),
+      "MB",
+      { atMost: 1_000 },
+    );
   },
 };

@@ -19,7 +19,8 @@ let kafka: Awaited<ReturnType<typeof startKafkaCluster>>;
 const servers: { process: Process; jobs; close(): void }[] = [];
 
 beforeAll(async () => {
-  const openssl = (args: string) => execFileSync("openssl", args.split(" "), { cwd: sandbox.dir, stdio: "pipe" });
+  const openssl = (args: string) =>
+    execFileSync("openssl", args.split(" "), { cwd: sandbox.dir, stdio: "pipe" });
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
   openssl(`${request} -subj /CN=lab -keyout ca.key -out ca.pem`);
   for (const name of ["broker", "a", "b"]) {
@@ -84,20 +85,39 @@ test.each([
   ["an authority that is not trusted", ["--kafka-tls", ...sasl("plain")], /cannot be used: .*certificate/],
   ["a user without a password", [...TLS, "--kafka-sasl", "plain", "--kafka-user", "x"], /SASL needs/],
 ])("%s stops a server with one line", async (_, flags, problem) => {
-  const { code, stderr } = await sandbox.cli(["serve", "--dir", "c", "--listen", "127.0.0.1:0", "--kafka", kafka.brokers, ...flags]);
+  const { code, stderr } = await sandbox.cli([
+    "serve",
+    "--dir",
+    "c",
+    "--listen",
+    "127.0.0.1:0",
+    "--kafka",
+    kafka.brokers,
+    ...flags,
+  ]);
   expect([code, stderr.trimEnd().split("\n")]).toEqual([1, [expect.stringMatching(problem)]]);
 });
 
 test("while Kafka is away every server gives UNAVAILABLE; they recover by themselves, and lose nothing", async () => {
   const before = await submit(servers[0], "before");
   await kafka.nodes[0].kill();
-  const calls = servers.flatMap((server) => [submit(server, "during"), server.jobs.getJob({ jobId: before })]);
-  expect(await Promise.allSettled(calls)).toMatchObject(Array(4).fill({ reason: { code: Code.Unavailable } }));
+  const calls = servers.flatMap((server) => [
+    submit(server, "during"),
+    server.jobs.getJob({ jobId: before }),
+  ]);
+  expect(await Promise.allSettled(calls)).toMatchObject(
+    Array(4).fill({ reason: { code: Code.Unavailable } }),
+  );
 
   await kafka.nodes[0].start();
   for (const server of servers) {
     await eventually(() => submit(server, "during"));
     const { jobs } = await eventually(() => server.jobs.listJobs({}));
-    expect(jobs.map(({ clientId }) => clientId).filter((id) => id !== "first").sort()).toEqual(["before", "during"]);
+    expect(
+      jobs
+        .map(({ clientId }) => clientId)
+        .filter((id) => id !== "first")
+        .sort(),
+    ).toEqual(["before", "during"]);
   }
 });

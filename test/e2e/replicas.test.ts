@@ -44,7 +44,11 @@ describe.skipIf(!kafkaAvailable)("three servers on one topic", () => {
         body: JSON.stringify(body),
       });
     const create = "/muster.v1.QueueService/CreateQueue";
-    const connected = await post(create, { queue: { name: "by-connect", priorityFactor: 1 } }, { origin: follower.url });
+    const connected = await post(
+      create,
+      { queue: { name: "by-connect", priorityFactor: 1 } },
+      { origin: follower.url },
+    );
     expect([connected.status, (await connected.text()).includes("by-connect")]).toEqual([200, true]);
     expect((await post(create, { queue: { name: "x" } }, { origin: "http://other.test" })).status).toBe(403);
     expect((await post("/v1/queue", { name: "by-rest", priorityFactor: 1 })).status).toBe(200);

@@ -6,7 +6,14 @@ import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { freshTopic, kafkaAvailable, kafkaBrokers } from "../support/kafka.js";
-import { eventually, freePort, Muster, type MusterOptions, shellJob, startMuster } from "../support/muster.js";
+import {
+  eventually,
+  freePort,
+  Muster,
+  type MusterOptions,
+  shellJob,
+  startMuster,
+} from "../support/muster.js";
 import { listAllJobs } from "../support/submit-stream.js";
 
 async function start(options?: MusterOptions): Promise<Muster> {
@@ -62,7 +69,9 @@ test("read models that are damaged under a running server are rebuilt", async ()
   const before = await listAllJobs(muster);
   await muster.restart();
   const views = join(muster.serverDir, "views/views.db");
-  execFileSync("dd", ["if=/dev/zero", `of=${views}`, "bs=4096", "seek=2", "count=60", "conv=notrunc"], { stdio: "pipe" });
+  execFileSync("dd", ["if=/dev/zero", `of=${views}`, "bs=4096", "seek=2", "count=60", "conv=notrunc"], {
+    stdio: "pipe",
+  });
   // A write makes the server's connections read the file again.
   await muster.queues.createQueue({ queue: { name: "any", priorityFactor: 1 } }).catch(() => {});
   expect(await eventually(() => listAllJobs(muster))).toEqual(before);
@@ -78,7 +87,10 @@ test("a log that was altered or cut short stops the server, which names the posi
   const serve = () => muster.cli(["serve", ...muster.logArgs, "--listen", muster.address]);
 
   db.exec("DELETE FROM records WHERE offset = 3");
-  expect(await serve()).toMatchObject({ code: 1, stderr: expect.stringMatching(/lost data.*reached position 5 .*muster replay/) });
+  expect(await serve()).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/lost data.*reached position 5 .*muster replay/),
+  });
   await muster.ok(["replay", ...muster.logArgs]);
   await muster.start();
   expect(await listAllJobs(muster)).toHaveLength(2);
@@ -90,33 +102,36 @@ test("a log that was altered or cut short stops the server, which names the posi
   expect(await serve()).toMatchObject({ code: 1, stderr: expect.stringMatching(/at position 3 .*altered/) });
 });
 
-test.runIf(process.platform === "linux")("a disk that takes no more gives UNAVAILABLE, loses nothing, and recovers", async () => {
-  const muster = await start();
-  const limitFiles = (size: number | string) =>
-    execFileSync("prlimit", ["--pid", String(muster.server.pid), `--fsize=${size}:`]);
-  const acknowledged = [await muster.submit("true")];
-  limitFiles(statSync(join(muster.serverDir, "log.db-wal")).size + 100_000);
-  let refusals = 0;
-  for (let count = 0; refusals < 5 && count < 1_000; count++) {
-    await muster.submit("true").then(
-      (jobId) => acknowledged.push(jobId),
-      (error) => {
-        expect(error.code).toBe(Code.Unavailable);
-        refusals++;
-      },
-    );
-  }
-  expect(refusals).toBe(5);
-  await eventually(async () => (await fetch(`${muster.url}/readyz`)).status === 503);
-  await expect(listAllJobs(muster)).rejects.toMatchObject({ code: Code.Unavailable });
+test.runIf(process.platform === "linux")(
+  "a disk that takes no more gives UNAVAILABLE, loses nothing, and recovers",
+  async () => {
+    const muster = await start();
+    const limitFiles = (size: number | string) =>
+      execFileSync("prlimit", ["--pid", String(muster.server.pid), `--fsize=${size}:`]);
+    const acknowledged = [await muster.submit("true")];
+    limitFiles(statSync(join(muster.serverDir, "log.db-wal")).size + 100_000);
+    let refusals = 0;
+    for (let count = 0; refusals < 5 && count < 1_000; count++) {
+      await muster.submit("true").then(
+        (jobId) => acknowledged.push(jobId),
+        (error) => {
+          expect(error.code).toBe(Code.Unavailable);
+          refusals++;
+        },
+      );
+    }
+    expect(refusals).toBe(5);
+    await eventually(async () => (await fetch(`${muster.url}/readyz`)).status === 503);
+    await expect(listAllJobs(muster)).rejects.toMatchObject({ code: Code.Unavailable });
 
-  limitFiles("unlimited");
-  acknowledged.push(await eventually(() => muster.submit("true")));
-  const stored = async () => (await listAllJobs(muster)).map(({ id }) => id).sort();
-  expect(await eventually(stored)).toEqual(acknowledged.sort());
-  await muster.restart("SIGKILL");
-  expect(await stored()).toEqual(acknowledged);
-});
+    limitFiles("unlimited");
+    acknowledged.push(await eventually(() => muster.submit("true")));
+    const stored = async () => (await listAllJobs(muster)).map(({ id }) => id).sort();
+    expect(await eventually(stored)).toEqual(acknowledged.sort());
+    await muster.restart("SIGKILL");
+    expect(await stored()).toEqual(acknowledged);
+  },
+);
 
 test("a backup of a running server starts as a server, with the same history", async () => {
   const muster = await start();
@@ -135,25 +150,28 @@ test("a backup of a running server starts as a server, with the same history", a
   expect((await historyOf(restored)).map(lineOf).slice(0, -1)).toEqual(history);
 });
 
-test.skipIf(!kafkaAvailable)("move-log takes the chain to Kafka, and goes on from a move that was cut short", async () => {
-  const [muster, kafka, topic] = [await start(), await kafkaBrokers(), freshTopic()];
-  const to = ["--kafka", kafka, "--topic", topic];
-  await muster.submit("true");
-  await muster.ok(["backup", muster.path("early")]);
-  await muster.ok(["move-log", "--dir", muster.path("early"), ...to]);
-  const jobId = await muster.submit("true", { clientId: "once" });
-  const { hash } = await muster.json(["backup", muster.path("late")]);
-  const move = () => muster.cli(["move-log", "--dir", muster.serverDir, ...to]);
-  expect((await move()).stderr).toContain("is in use");
+test.skipIf(!kafkaAvailable)(
+  "move-log takes the chain to Kafka, and goes on from a move that was cut short",
+  async () => {
+    const [muster, kafka, topic] = [await start(), await kafkaBrokers(), freshTopic()];
+    const to = ["--kafka", kafka, "--topic", topic];
+    await muster.submit("true");
+    await muster.ok(["backup", muster.path("early")]);
+    await muster.ok(["move-log", "--dir", muster.path("early"), ...to]);
+    const jobId = await muster.submit("true", { clientId: "once" });
+    const { hash } = await muster.json(["backup", muster.path("late")]);
+    const move = () => muster.cli(["move-log", "--dir", muster.serverDir, ...to]);
+    expect((await move()).stderr).toContain("is in use");
 
-  await muster.server.stop();
-  expect(await move()).toMatchObject({ code: 0, stderr: expect.stringContaining(hash) });
-  expect(existsSync(join(muster.serverDir, "log.db"))).toBe(false);
-  await muster.start(to);
-  expect(await muster.submit("true", { clientId: "once" })).toBe(jobId);
-  await muster.submit("true");
-  expect(await listAllJobs(muster)).toHaveLength(3);
+    await muster.server.stop();
+    expect(await move()).toMatchObject({ code: 0, stderr: expect.stringContaining(hash) });
+    expect(existsSync(join(muster.serverDir, "log.db"))).toBe(false);
+    await muster.start(to);
+    expect(await muster.submit("true", { clientId: "once" })).toBe(jobId);
+    await muster.submit("true");
+    expect(await listAllJobs(muster)).toHaveLength(3);
 
-  const behind = await muster.cli(["move-log", "--dir", muster.path("late"), ...to]);
-  expect(behind.stderr).toContain("holds another log");
-});
+    const behind = await muster.cli(["move-log", "--dir", muster.path("late"), ...to]);
+    expect(behind.stderr).toContain("holds another log");
+  },
+);

@@ -2,15 +2,23 @@ import type { History, Logged, Seen } from "./history.js";
 
 type Check = (history: History, log: readonly Logged[]) => Iterable<string>;
 
-function groupBy<Item>(items: readonly Item[], keysOf: (item: Item) => readonly string[]): Map<string, Item[]> {
+function groupBy<Item>(
+  items: readonly Item[],
+  keysOf: (item: Item) => readonly string[],
+): Map<string, Item[]> {
   const groups = new Map<string, Item[]>();
-  for (const item of items) for (const key of keysOf(item)) groups.set(key, [...(groups.get(key) ?? []), item]);
+  for (const item of items)
+    for (const key of keysOf(item)) groups.set(key, [...(groups.get(key) ?? []), item]);
   return groups;
 }
 
 function firstDifference(seen: readonly Seen[], log: readonly Seen[]): string | undefined {
-  const index = log.findIndex((due, at) => seen[at]?.position !== due.position || seen[at].digest !== due.digest);
-  return index < 0 ? undefined : `position ${seen[index]?.position} where the log has another event, at ${log[index].position}`;
+  const index = log.findIndex(
+    (due, at) => seen[at]?.position !== due.position || seen[at].digest !== due.digest,
+  );
+  return index < 0
+    ? undefined
+    : `position ${seen[index]?.position} where the log has another event, at ${log[index].position}`;
 }
 
 const durability: Check = function* ({ writes }, log) {
@@ -41,7 +49,8 @@ const grants: Check = function* ({ grants, counters }) {
 const leases: Check = function* ({ writes, executions }, log) {
   const leased = new Set<string>();
   for (const { kind, jobId, position } of log) {
-    if (kind === "runLeased" && leased.has(jobId)) yield `given twice: a lease on job ${jobId}, at ${position}`;
+    if (kind === "runLeased" && leased.has(jobId))
+      yield `given twice: a lease on job ${jobId}, at ${position}`;
     if (kind === "runLeased") leased.add(jobId);
     if (kind === "runEnded") leased.delete(jobId);
   }
@@ -59,7 +68,9 @@ const watches: Check = function* ({ watches, armadaWatch, writes }, log) {
     if (difference) yield `broken watch: it gave ${difference}`;
   }
   const armadas = new Set(writes.flatMap(({ door, mark }) => (door === "armada" ? [mark] : [])));
-  const due = log.filter(({ kind, marks }) => kind === "jobSubmitted" && marks.some((mark) => armadas.has(mark)));
+  const due = log.filter(
+    ({ kind, marks }) => kind === "jobSubmitted" && marks.some((mark) => armadas.has(mark)),
+  );
   if (armadaWatch.join() !== due.map(({ jobId }) => jobId).join())
     yield `broken watch: Armada's gave ${armadaWatch.length} submissions, which are not the log's ${due.length}`;
 };
@@ -69,7 +80,9 @@ export function violationsOf(history: History, logs: readonly (readonly Logged[]
   const [log = [], ...others] = logs;
   return [
     ...history.surprises.map((surprise) => `surprise: ${surprise}`),
-    ...others.flatMap((other) => firstDifference(other, log) ?? []).map((where) => `servers differ: one has ${where}`),
+    ...others
+      .flatMap((other) => firstDifference(other, log) ?? [])
+      .map((where) => `servers differ: one has ${where}`),
     ...[durability, freshness, grants, leases, watches].flatMap((check) => [...check(history, log)]),
   ];
 }

@@ -43,7 +43,8 @@ async function muster(load: Load, executions: string): Promise<void> {
     await load.lookFor("muster", jobId, (connection) => connection.client(JobService).getJob({ jobId }));
   };
   load.repeat("jobs that run", 500, () => submit(() => load.next, "local"));
-  for (const connection of load.loyal) load.repeat("jobs that wait", 100, () => submit(() => connection, "none"));
+  for (const connection of load.loyal)
+    load.repeat("jobs that wait", 100, () => submit(() => connection, "none"));
   for (const connection of load.roaming) {
     const seen: Logged[] = [];
     load.history.watches.push(seen);
@@ -58,7 +59,8 @@ async function armada(load: Load): Promise<void> {
   const submit = async (): Promise<void> => {
     const mark = load.history.newMark();
     const request = { queue, jobSetId, jobRequestItems: [{ ...waiting(), clientId: mark }] };
-    const [{ jobId }] = (await load.persist(() => load.next.client(Submit).submitJobs(request))).jobResponseItems;
+    const [{ jobId }] = (await load.persist(() => load.next.client(Submit).submitJobs(request)))
+      .jobResponseItems;
     load.history.writes.push({ door: "armada", mark, once: true, jobId });
     await load.lookFor("armada", jobId, async (connection) => {
       const { jobStates } = await connection.client(Jobs).getJobStatus({ jobIds: [jobId] });
@@ -71,7 +73,9 @@ async function armada(load: Load): Promise<void> {
     const connection = load.next;
     let fromMessageId = "";
     const open = (call: AbortSignal) =>
-      connection.client(Event).getJobSetEvents({ queue, id: jobSetId, watch: true, fromMessageId }, { signal: call });
+      connection
+        .client(Event)
+        .getJobSetEvents({ queue, id: jobSetId, watch: true, fromMessageId }, { signal: call });
     for await (const { id, message } of resuming(connection, open, signal)) {
       fromMessageId = id;
       if (message?.events.case === "submitted") load.history.armadaWatch.push(message.events.value.jobId);
@@ -84,7 +88,11 @@ async function rainbow(load: Load): Promise<void> {
   const { token, secret } = await client().register({ name, secret: RAINBOW_SECRET, nodes: SMALL_CLUSTER });
   load.repeat("rainbow's submitter", 300, async () => {
     const mark = load.history.newMark();
-    const { jobid } = await client().submitJob({ name: mark, clusters: [{ name, token }], jobspec: jobspecOf(1, 1) });
+    const { jobid } = await client().submitJob({
+      name: mark,
+      clusters: [{ name, token }],
+      jobspec: jobspecOf(1, 1),
+    });
     load.history.writes.push({ door: "rainbow", mark, once: true });
     load.history.grant("rainbow job id", jobid);
   });
@@ -103,7 +111,9 @@ async function cloudTpu(load: Load): Promise<void> {
   load.repeat("cloud-tpu", 500, async () => {
     const mark = load.history.newMark();
     const name = `${parent}/queuedResources/${mark}`;
-    const queuedResource = { resource: { case: "tpu", value: { nodeSpec: [{ parent, nodeId: mark, node }] } } };
+    const queuedResource = {
+      resource: { case: "tpu", value: { nodeSpec: [{ parent, nodeId: mark, node }] } },
+    };
     const creation = { parent, queuedResourceId: mark, queuedResource, requestId: randomUUID() };
     await load.persist(() => load.next.client(Tpu).createQueuedResource(creation));
     load.history.writes.push({ door: "cloud-tpu", mark, once: true });
@@ -115,7 +125,10 @@ async function cloudTpu(load: Load): Promise<void> {
 }
 
 async function coordination(load: Load): Promise<void> {
-  const config = { coordinatedJobList: [{ name: "jax_worker", numTasks: 1 }], heartbeatTimeoutInMs: 3_600_000n };
+  const config = {
+    coordinatedJobList: [{ name: "jax_worker", numTasks: 1 }],
+    heartbeatTimeoutInMs: 3_600_000n,
+  };
   const { id } = await load.next.client(CoordinatorService).createCoordinator({ config, relayOnly: true });
   const addresses = [await load.replicas.startRelay("--coordinator", id)];
   const client = connect({ addresses }).client(CoordinationService);
@@ -140,7 +153,9 @@ async function tfData(load: Load): Promise<void> {
   load.history.counters.add("split");
   load.repeat("trainer", 2_000, () => dispatcher.clientHeartbeat({ iterationClientId }));
   for (const name of ["one worker", "another worker"])
-    load.repeat(name, 100, async () => load.history.grant("split", numberIn(await dispatcher.getSplit({ iterationId }))));
+    load.repeat(name, 100, async () =>
+      load.history.grant("split", numberIn(await dispatcher.getSplit({ iterationId }))),
+    );
 }
 
 export async function loadEveryDoor(load: Load, executions: string): Promise<void> {

@@ -41,7 +41,9 @@ class Trial {
     const victim = whom === "leader" ? await this.#partitionLeader() : await this.#server(whom);
     const process = () => ("server" in victim ? victim.server : victim);
     await (kind === "kill" ? process().kill() : process().signal("SIGSTOP"));
-    await this.untilEveryDoorIsServed().finally(() => (kind === "kill" ? victim.start() : process().signal("SIGCONT")));
+    await this.untilEveryDoorIsServed().finally(() =>
+      kind === "kill" ? victim.start() : process().signal("SIGCONT"),
+    );
     await this.untilEveryDoorIsServed();
     for (const { server } of this.replicas.servers)
       if (!server.running) throw new Error(`a server stopped by itself: ${server.stderr.slice(-1_000)}`);
@@ -51,8 +53,11 @@ class Trial {
     const before = servedIn(this.load.history);
     await eventually(() => {
       // The first few answers may have been on their way already.
-      const idle = [...servedIn(this.load.history)].filter(([door, count]) => count < (before.get(door) ?? 0) + 3);
-      if (idle.length > 0) throw new Error(`no progress at ${idle.map(([door]) => door)}; ${this.load.history.surprises[0]}`);
+      const idle = [...servedIn(this.load.history)].filter(
+        ([door, count]) => count < (before.get(door) ?? 0) + 3,
+      );
+      if (idle.length > 0)
+        throw new Error(`no progress at ${idle.map(([door]) => door)}; ${this.load.history.surprises[0]}`);
       return true;
     }, PATIENCE_MS);
   }
@@ -60,9 +65,14 @@ class Trial {
   /** Stops the load, lets the watches catch up, and reads the log from every server. */
   async finish(executions: string): Promise<string[]> {
     const { load } = this;
-    const stopped = await Promise.race([load.stop().then(() => true), sleep(PATIENCE_MS, false, { ref: false })]);
+    const stopped = await Promise.race([
+      load.stop().then(() => true),
+      sleep(PATIENCE_MS, false, { ref: false }),
+    ]);
     if (!stopped) load.history.surprises.push("a call was never answered");
-    load.history.executions = existsSync(executions) ? readFileSync(executions, "utf8").split("\n").slice(0, -1) : [];
+    load.history.executions = existsSync(executions)
+      ? readFileSync(executions, "utf8").split("\n").slice(0, -1)
+      : [];
     const logs: Logged[][] = [];
     for (const connection of load.loyal.filter((_, index) => this.replicas.servers[index].server.running)) {
       const log: Logged[] = [];
@@ -76,14 +86,20 @@ class Trial {
   }
 
   async #server(whom: string): Promise<Muster> {
-    return whom === "writer" ? this.replicas.writer() : (await this.replicas.followers())[this.#strikes++ % 2];
+    return whom === "writer"
+      ? this.replicas.writer()
+      : (await this.replicas.followers())[this.#strikes++ % 2];
   }
 
   /** Once all three brokers have the partition again. */
   async #partitionLeader(): Promise<KafkaBroker> {
-    const link = new Link({ brokers: this.brokers.map(({ address }) => address) }, (session) => session.admin());
+    const link = new Link({ brokers: this.brokers.map(({ address }) => address) }, (session) =>
+      session.admin(),
+    );
     const leader = async () => {
-      const { topics } = await link.run((admin) => admin.fetchTopicMetadata({ topics: [this.replicas.topic] }));
+      const { topics } = await link.run((admin) =>
+        admin.fetchTopicMetadata({ topics: [this.replicas.topic] }),
+      );
       const [{ isr, leader }] = topics[0].partitions;
       return isr.length === this.brokers.length && this.brokers.find(({ id }) => id === leader);
     };
@@ -100,10 +116,15 @@ export function servedIn({ writes, grants }: History): Map<string, number> {
 }
 
 /** Runs three brokers and three servers through the faults. `bug` is planted in the servers. */
-export async function runFaults(faults: readonly Fault[], { bug = "", brokers = 3, say = (_: string) => {} } = {}) {
+export async function runFaults(
+  faults: readonly Fault[],
+  { bug = "", brokers = 3, say = (_: string) => {} } = {},
+) {
   const kafka = await startKafkaCluster({ size: brokers });
   const args = ["--rainbow-secret", RAINBOW_SECRET, "--snapshot-every", "2000"];
-  const nodeFlags = bug ? ["--import", `${new URL("../support/plant-at-load.mjs", import.meta.url)}?${bug}`] : [];
+  const nodeFlags = bug
+    ? ["--import", `${new URL("../support/plant-at-load.mjs", import.meta.url)}?${bug}`]
+    : [];
   let [replicas, trial]: [Replicas?, Trial?] = [];
   try {
     replicas = await startReplicas({ kafka: kafka.brokers, args }, nodeFlags);

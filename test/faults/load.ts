@@ -21,7 +21,9 @@ export class Load {
 
   constructor(readonly replicas: Replicas) {
     const { servers } = replicas;
-    this.roaming = servers.map((_, first) => replicas.connect([...servers.slice(first), ...servers.slice(0, first)]));
+    this.roaming = servers.map((_, first) =>
+      replicas.connect([...servers.slice(first), ...servers.slice(0, first)]),
+    );
     this.loyal = servers.map((server) => replicas.connect([server]));
   }
 
@@ -54,7 +56,11 @@ export class Load {
   }
 
   /** Looks for an acknowledged write, on the next server. */
-  async lookFor(door: string, what: string, find: (connection: Connection) => Promise<unknown>): Promise<void> {
+  async lookFor(
+    door: string,
+    what: string,
+    find: (connection: Connection) => Promise<unknown>,
+  ): Promise<void> {
     const found = await find(this.next).catch((error) => {
       if (ConnectError.from(error).code !== Code.NotFound) throw error;
       return false;

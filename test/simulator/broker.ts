@@ -22,7 +22,8 @@ export class Broker {
     return {
       name: "the simulator",
       send: (bytes) => {
-        if (this.weather.brings("duplicate")) this.clock.after(50 * this.weather.delayMs(), () => this.#add(bytes));
+        if (this.weather.brings("duplicate"))
+          this.clock.after(50 * this.weather.delayMs(), () => this.#add(bytes));
         return this.#ask(life, () => this.#add(bytes));
       },
       sendAll: () => Promise.reject(new Error("a server copies no log")),
@@ -52,7 +53,8 @@ export class Broker {
   #ask<Answer>(life: Life, serve: () => Answer): Promise<Answer> {
     const { clock, weather } = this;
     return new Promise((resolve, reject) => {
-      const giveUp = (): unknown => life.after(weather.delayMs(), () => reject(new LogUnavailable("timed out")));
+      const giveUp = (): unknown =>
+        life.after(weather.delayMs(), () => reject(new LogUnavailable("timed out")));
       if (clock.nowMs < this.downUntilMs || weather.brings("loss")) {
         giveUp();
         if (weather.brings("loss") || weather.brings("delay")) clock.after(20 * weather.delayMs(), serve);

@@ -5,7 +5,10 @@ import { build } from "esbuild";
 /** Makes the simulator one program. `edit` may change each source file on the way. */
 export async function bundleSimulator(outfile, edit = (_path, text) => text) {
   const setup = (builder) => {
-    builder.onResolve({ filter: /^[\w@]/ }, ({ path }) => ({ path: import.meta.resolve(path), external: true }));
+    builder.onResolve({ filter: /^[\w@]/ }, ({ path }) => ({
+      path: import.meta.resolve(path),
+      external: true,
+    }));
     builder.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({
       contents: edit(path, await readFile(path, "utf8")),
       loader: "ts",

@@ -34,7 +34,9 @@ export class Clients {
   commands(areas: readonly SimulatedArea[], count: number): Promise<unknown> {
     const { random } = this.setting;
     const one = (core: Core): Promise<unknown> =>
-      this.#execute(core, (state, context) => (random.pick(areas) as SimulatedArea).command(state, context, random));
+      this.#execute(core, (state, context) =>
+        (random.pick(areas) as SimulatedArea).command(state, context, random),
+      );
     return this.#call(true, (core) => Promise.all(Array.from({ length: count }, () => one(core))));
   }
 
@@ -46,9 +48,14 @@ export class Clients {
   async submitOnce(): Promise<void> {
     const clientId = `once-${++this.#requests}`;
     const attempt = async (core: Core): Promise<void> => {
-      const [answer] = await submit(core, ADMIN, { jobs: [newJob({ clientId })] }).catch(unlessUnavailable([]));
+      const [answer] = await submit(core, ADMIN, { jobs: [newJob({ clientId })] }).catch(
+        unlessUnavailable([]),
+      );
       const stored = this.truth.jobIds.get(clientId);
-      expectThat(!answer || answer.jobId === stored, `acknowledged job ${answer?.jobId}, but the log has ${stored}`);
+      expectThat(
+        !answer || answer.jobId === stored,
+        `acknowledged job ${answer?.jobId}, but the log has ${stored}`,
+      );
     };
     while ((await this.#call(true, attempt)) === UNKNOWN) await this.setting.clock.sleep(200);
   }
@@ -71,21 +78,25 @@ export class Clients {
   async watch(): Promise<void> {
     const { entries } = this.truth;
     const leaving = new AbortController();
-    await this.#call(false, async (core) => {
-      const after = entries[this.watched - 1]?.position ?? 0;
-      try {
-        for await (const page of tail(core, { filter: {}, after, signal: leaving.signal })) {
-          if (leaving.signal.aborted) return;
-          for (const { position, event } of page.entries) {
-            const due = entries[this.watched++];
-            const isSame = position === due?.position && event.requestId === due.event.requestId;
-            expectThat(isSame, `a watch was given another event than the log's, at ${position}`);
+    await this.#call(
+      false,
+      async (core) => {
+        const after = entries[this.watched - 1]?.position ?? 0;
+        try {
+          for await (const page of tail(core, { filter: {}, after, signal: leaving.signal })) {
+            if (leaving.signal.aborted) return;
+            for (const { position, event } of page.entries) {
+              const due = entries[this.watched++];
+              const isSame = position === due?.position && event.requestId === due.event.requestId;
+              expectThat(isSame, `a watch was given another event than the log's, at ${position}`);
+            }
           }
+        } catch (error) {
+          if (error !== UNKNOWN) throw error;
         }
-      } catch (error) {
-        if (error !== UNKNOWN) throw error;
-      }
-    }, false);
+      },
+      false,
+    );
     leaving.abort(UNKNOWN);
   }
 
@@ -99,7 +110,10 @@ export class Clients {
         return decision;
       })
       .catch(unlessUnavailable(undefined));
-    expectThat(!writes || this.truth.requestIds.has(requestId), `acknowledged ${requestId}, which is not in the log`);
+    expectThat(
+      !writes || this.truth.requestIds.has(requestId),
+      `acknowledged ${requestId}, which is not in the log`,
+    );
     if (writes) this.acknowledged++;
     return result;
   }
@@ -117,7 +131,10 @@ export class Clients {
           const { core } = server;
           if (!core) return resolve(UNKNOWN);
           if (needsWriter && !core.engine.isWriter && !isForwarded && core.engine.writerAddress)
-            return send(this.servers.find(({ address }) => address === core.engine.writerAddress), true);
+            return send(
+              this.servers.find(({ address }) => address === core.engine.writerAddress),
+              true,
+            );
           handle(core).then(
             (result) => weather.brings("loss") || resolve(result),
             (error) => (error instanceof Refusal ? resolve(UNKNOWN) : fail(error)),

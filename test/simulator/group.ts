@@ -34,14 +34,22 @@ export class Group {
     let member: Member | undefined;
     return {
       join: (candidate) => {
-        member = { life, candidate, heardAtMs: this.clock.nowMs, cutOffUntilMs: 0, isInGroup: false, round: 0 };
+        member = {
+          life,
+          candidate,
+          heardAtMs: this.clock.nowMs,
+          cutOffUntilMs: 0,
+          isInGroup: false,
+          round: 0,
+        };
         this.#members.push(member);
       },
       resign: () => {
         if (member) Object.assign(member, { isInGroup: false, round: this.#round + 1 });
       },
       close: async () => {
-        if (member) Object.assign(member, { heardAtMs: -SESSION_MS, cutOffUntilMs: Number.POSITIVE_INFINITY });
+        if (member)
+          Object.assign(member, { heardAtMs: -SESSION_MS, cutOffUntilMs: Number.POSITIVE_INFINITY });
       },
     };
   }

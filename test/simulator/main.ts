@@ -6,7 +6,9 @@ const kinds = new Set<string>();
 let hash = "";
 for (let seed = first; seed <= last; seed++) {
   const outcome = await simulate(seed).catch((error) => {
-    console.error(`Seed ${seed} failed. Run it again with: node test/simulator/run.mjs ${seed}\n${error?.stack}`);
+    console.error(
+      `Seed ${seed} failed. Run it again with: node test/simulator/run.mjs ${seed}\n${error?.stack}`,
+    );
     process.exit(1);
   });
   for (const [name, count] of Object.entries(outcome.counts)) totals[name] = (totals[name] ?? 0) + count;

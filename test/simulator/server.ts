@@ -124,7 +124,8 @@ export class Server {
   /** The engine survives a throw in `evolve` or in a chore, and only logs it. Here that is a failure. */
   #logger(): Logger {
     const inspect = ({ err }: { err?: Error }): void => {
-      const isExpected = err instanceof LogUnavailable || err instanceof Refusal || /^another /.test(`${err?.message}`);
+      const isExpected =
+        err instanceof LogUnavailable || err instanceof Refusal || /^another /.test(`${err?.message}`);
       if (err && !isExpected) this.setting.fail(err);
     };
     return { info: () => {}, warn: inspect, error: inspect } as unknown as Logger;

@@ -49,7 +49,9 @@ class Simulation {
     const stormMs = random.chance(0.02) ? 15_000 : 3_000;
     for (const server of this.#servers) server.start();
     this.#watch().catch(fail);
-    this.#storm(stormMs).then(() => this.#calm()).catch(fail);
+    this.#storm(stormMs)
+      .then(() => this.#calm())
+      .catch(fail);
     clock.after(stormMs + CALM_PATIENCE_MS, () => fail(new Error("no progress in the calm")));
     try {
       await clock.runUntil(() => this.#isOver || this.#failure !== undefined);

@@ -35,7 +35,8 @@ export class Truth {
     this.entries.push(entry);
     this.requestIds.add(event.requestId);
     if (kindOf(event) === "writerElected") this.elections++;
-    if (event.area.case !== "jobs" || event.area.value.kind.case !== "jobSubmitted" || !event.retryKey) return;
+    if (event.area.case !== "jobs" || event.area.value.kind.case !== "jobSubmitted" || !event.retryKey)
+      return;
     if (this.#retryKeys.has(event.retryKey)) throw new Error(`a job was submitted twice, at ${position}`);
     this.#retryKeys.add(event.retryKey);
     this.jobIds.set(event.area.value.kind.value.clientId, event.area.value.jobId);

@@ -82,7 +82,12 @@ function propertiesOf({ id, port, controllerPort, voters, dir, protocol }) {
 }
 
 /** Brokers of a test's own, which it may kill and freeze. Most tests share those of `kafkaBrokers`. */
-export async function startKafkaCluster({ size = 1, protocol = "PLAINTEXT", settings = {}, formatFlags = [] } = {}) {
+export async function startKafkaCluster({
+  size = 1,
+  protocol = "PLAINTEXT",
+  settings = {},
+  formatFlags = [],
+} = {}) {
   const java = [...JAVA, "-cp", await kafkaClassPath()];
   const dir = mkdtempSync(join(tmpdir(), "muster-kafka-"));
   const unique = new Set<number>();

@@ -49,7 +49,14 @@ export class Replicas {
 
   /** Starts `muster relay` with every server's address, and returns its own. */
   async startRelay(...target: string[]): Promise<string> {
-    const relay = this.servers[0].spawn(["relay", ...target, "--address", this.addresses, "--token", this.token]);
+    const relay = this.servers[0].spawn([
+      "relay",
+      ...target,
+      "--address",
+      this.addresses,
+      "--token",
+      this.token,
+    ]);
     await relay.printed(/^[\d.]+:\d+$/m);
     return relay.stdout.trim();
   }
