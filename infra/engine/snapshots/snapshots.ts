@@ -84,7 +84,7 @@ export class Snapshots {
       child.on("error", reject).once("message", (outcome) => resolve(outcome as Outcome));
       child.once("close", (code, signal) => reject(new Error(`its process ended with ${signal ?? code}`)));
       child.send({ dir, kafka });
-      if (child.pid) setPriority(child.pid, constants.priority.PRIORITY_LOW);
+      if (child.pid) setPriority(child.pid, constants.priority.PRIORITY_BELOW_NORMAL);
     });
   }
 }

@@ -40,7 +40,8 @@ export class Session {
       clientId: "muster",
       brokers: [seed],
       ssl: options.tls,
-      sasl: options.sasl,
+      // kafkajs adds a function to it, which could not be sent to the process that takes snapshots.
+      sasl: options.sasl && { ...options.sasl },
       connectionTimeout: REQUEST_TIMEOUT_MS,
       authenticationTimeout: REQUEST_TIMEOUT_MS,
       requestTimeout: REQUEST_TIMEOUT_MS,
