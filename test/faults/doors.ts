@@ -92,6 +92,7 @@ async function rainbow(load: Load): Promise<void> {
       name: mark,
       clusters: [{ name, token }],
       jobspec: jobspecOf(1, 1),
+      selectAlgorithm: Buffer.from("random"),
     });
     load.history.writes.push({ door: "rainbow", mark, once: true });
     load.history.grant("rainbow job id", jobid);
@@ -99,7 +100,7 @@ async function rainbow(load: Load): Promise<void> {
   const poll = async (): Promise<void> => {
     for (const jobid of Object.keys((await client().requestJobs({ cluster: name, secret })).jobs)) {
       const { status } = await client().acceptJobs({ cluster: name, secret, jobids: [Number(jobid)] });
-      if (status === Accepted.RESULT_TYPE_SUCCESS) load.history.grant("rainbow job", jobid);
+      if (status === Accepted.SUCCESS) load.history.grant("rainbow job", jobid);
     }
   };
   for (const poller of ["one poller", "another poller"]) load.repeat(poller, 500, poll);

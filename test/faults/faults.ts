@@ -143,7 +143,7 @@ export async function runFaults(
       }
     } catch (error) {
       history.surprises.push(String(error));
-      trial.load.close();
+      say(String(error));
     }
     return { history, violations: await trial.finish(first.path("executions")) };
   } finally {
