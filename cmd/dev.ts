@@ -4,6 +4,7 @@ import { JobService } from "../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import { type Agent, startAgent } from "../infra/agent/agent.js";
 import { type Connection, connect } from "../infra/client/connection.js";
+import { consoleLink } from "../infra/console/door.js";
 import type { Work } from "../infra/files/work-file.js";
 import { createLogger, type Logger } from "../infra/logger.js";
 import type { Server } from "../infra/server/server.js";
@@ -70,6 +71,8 @@ async function attend(server: Server, agent: Agent, connection: Connection, flag
   const stopped = untilStopped().then(() => (flags.exit ? INTERRUPTED : 0));
   const worked = agent.ready.then(async () => {
     note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
+    // The link holds the admin token, and the output of --exit is often kept by a CI system.
+    if (!flags.exit) note(`The console, signed in: ${consoleLink(server.address, server.adminToken)}`);
     const code = await runWork(connection, work, over.signal);
     if (flags.exit || over.signal.aborted) return code;
     note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');

@@ -1,4 +1,5 @@
 import type { Cell } from "../cell.js";
+import { consoleDoor } from "../console/door.js";
 import { armadaDoor } from "./armada/door.js";
 import { cloudTpuDoor } from "./cloud-tpu/door.js";
 import type { Door } from "./door.js";
@@ -42,6 +43,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
     },
     relayDoor(cell),
     clusterDoor(cell),
+    consoleDoor(),
     armadaDoor(cell),
     ...rainbowDoors(cell, options.rainbowSecret),
     cloudTpuDoor(cell),

@@ -17,6 +17,7 @@ import { waitingJobs } from "../../../projections/queries/clusters.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../cell.js";
 import { parseJobspec } from "../../files/jobspec.js";
+import { shellWord } from "../../text/words.js";
 import { readSelection } from "./selection.js";
 import { algorithmOf, callerIn, checkSent, isEarly, orRefusal, sentOf, submitResponse } from "./wire.js";
 
@@ -27,10 +28,6 @@ type Handlers = Pick<
 
 /** gRPC clients take 4 MiB unless told otherwise. */
 const MAX_POLL_BYTES = 3 * 2 ** 20;
-
-function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
 
 /** The keys of a polled job that come from its jobspec. */
 function payloadOf(text: string, { resources, tasks }: Jobspec): Uint8Array {
