@@ -9,6 +9,11 @@ export function numberIn(text: string): number | undefined {
   return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }
 
+/** A word such as a type, however it was typed: in any case or width, with spaces around it or a full stop after. */
+export function keyword(text: string): string {
+  return text.normalize("NFKC").trim().replace(/\.$/, "").toLowerCase();
+}
+
 /** A mapping in a format that lets writers add keys. Only one that looks like a slip for a known key is refused. */
 export class Fields<Key extends string> {
   readonly #values = new Map<Key, Tree>();

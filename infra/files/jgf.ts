@@ -1,9 +1,13 @@
 // JSON Graph Format, as Rainbow writes it (a map of nodes) and as Flux does (a list).
+
 import { invalid, quoted } from "../../domain/refusal.js";
+import { suggestion } from "../kubernetes/suggest.js";
+import { keyword } from "./fields.js";
 import { isJsonMap, type Json, type JsonMap, parseStrictJson } from "./strict-json.js";
 
 export const MAX_GRAPH_MEBIBYTES = 60;
 const MAX_VERTICES = 250_000;
+const CONTAINS = "contains";
 
 export interface Jgf {
   /** Each vertex's metadata, by id. */
@@ -48,15 +52,15 @@ function readVertices(nodes: Json | undefined, path: string): Map<string, JsonMa
 }
 
 /** Flux leaves `relation` out, and says in the metadata which subsystem an edge is of and which way it points. */
-function isContainment(edge: Json): boolean {
+function isContainment(edge: Json, path: string): boolean {
   const metadata = entry(edge, "metadata");
   const [name, subsystem] = [entry(metadata, "name"), entry(metadata, "subsystem") ?? "containment"];
-  const implied = isJsonMap(name) ? entry(name, "containment") : subsystem === "containment" && "contains";
-  return (
-    String(entry(edge, "relation") || implied)
-      .trim()
-      .toLowerCase() === "contains"
-  );
+  const implied = isJsonMap(name) ? entry(name, "containment") : subsystem === "containment" && CONTAINS;
+  const relation = keyword(String(entry(edge, "relation") || implied));
+  if (relation === CONTAINS || relation === "in") return relation === CONTAINS;
+  const hint = suggestion(relation, [CONTAINS]);
+  if (hint.endsWith("?")) throw invalid(path, `an edge has the relation ${quoted(relation)}${hint}`);
+  return false;
 }
 
 export function parseJgf(text: string, path: string): Jgf {
@@ -67,7 +71,7 @@ export function parseJgf(text: string, path: string): Jgf {
   const listed = entry(graph, "edges");
   const edges = (Array.isArray(listed) ? listed : []).flatMap((edge, index) => {
     const end = (key: string): string => idOf(entry(edge, key), `the ${key} of edges[${index}]`, path);
-    return isContainment(edge) ? [[end("source"), end("target")] as const] : [];
+    return isContainment(edge, path) ? [[end("source"), end("target")] as const] : [];
   });
   if (edges.length === 0) throw invalid(path, 'the graph has no "contains" edges');
   return { vertices, edges };

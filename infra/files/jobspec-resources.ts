@@ -3,7 +3,7 @@ import { isVersion } from "../../domain/federation/requirements.js";
 import { invalid, quoted } from "../../domain/refusal.js";
 import { checkLine } from "../../domain/text.js";
 import { childPath, isMapping, type Mapping, type Tree } from "../kubernetes/tree.js";
-import { Fields } from "./fields.js";
+import { Fields, keyword } from "./fields.js";
 
 const MAX_LEVELS = 16;
 const MAX_RESOURCES = 128;
@@ -42,7 +42,7 @@ export class ResourceReader {
     if (++this.#resources > MAX_RESOURCES)
       throw invalid(path, `a jobspec has at most ${MAX_RESOURCES} resources`);
     const fields = new Fields(tree, path, KEYS);
-    const type = fields.required("type").toLowerCase();
+    const type = keyword(fields.required("type"));
     checkLine(type, fields.at("type"), 64);
     const requires = fields.list("requires", readRequirement);
     if (requires.length > MAX_REQUIREMENTS)

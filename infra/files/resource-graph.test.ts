@@ -30,7 +30,9 @@ test("Rainbow's form, Flux's form and a file as Windows saves it read alike", ()
   );
   expect(read(JSON.stringify({ graph: { nodes: listed, edges: named } }))).toEqual(rainbow);
   expect(read(JSON.stringify({ scheduling: { graph: { nodes: listed, edges: bare } } }))).toEqual(rainbow);
-  const saved = JSON.stringify({ Graph: { nodes, edges } }, null, 2).replaceAll('"core"', '"Core"');
+  const saved = JSON.stringify({ Graph: { nodes, edges } }, null, 2)
+    .replaceAll('"core"', '"Core"')
+    .replace("contains", "Ｃontains.");
   expect(read(`\ufeff// ours\n${saved}`.replaceAll("\n", "\r\n"))).toEqual(rainbow);
 });
 
@@ -56,6 +58,7 @@ test.each([
   [linked("r a b", "r>a r>b a>b"), "contained by both"],
   [linked("r a", "r>a", { size: -1 }), "not a whole number"],
   [SMALL_CLUSTER.replace('"5":{', '"4":{'), 'the key "4" is given twice'],
+  [SMALL_CLUSTER.replace("contains", "contians"), 'did you mean "contains"'],
   [SMALL_CLUSTER.slice(0, -9), "not valid JSON"],
   ["[".repeat(100_000), "nested more than"],
   ['{"graph":{"nodes":{"0":{}}}}', 'no "contains" edges'],

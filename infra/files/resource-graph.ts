@@ -3,6 +3,7 @@ import type { SubsystemGraph } from "../../domain/federation/clusters.js";
 import { bytesIn, convert } from "../../domain/federation/units.js";
 import { invalid, quoted } from "../../domain/refusal.js";
 import { type ResourceGraph, ResourceGraphSchema } from "../../gen/muster/v1/federation_pb.js";
+import { keyword } from "./fields.js";
 import { entry, type Jgf, parseJgf } from "./jgf.js";
 import type { JsonMap } from "./strict-json.js";
 
@@ -67,7 +68,7 @@ function describeVertex(id: string, metadata: JsonMap | undefined, path: string)
       `the size of vertex ${quoted(id)} is ${quoted(JSON.stringify(given))}, not a whole number`,
     );
   }
-  return { id, type: word("type").toLowerCase() || "resource", unit: word("unit"), size };
+  return { id, type: keyword(word("type")) || "resource", unit: word("unit"), size };
 }
 
 export function readResourceGraph(text: string, path: string): ResourceGraph {
