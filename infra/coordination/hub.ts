@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Caller, SYSTEM } from "../../domain/access/caller.js";
 import { type Answer, POLL, wakingsOf } from "../../domain/coordination/answers.js";
 import { decideCall, type Origin, type TaskCall } from "../../domain/coordination/calls.js";
@@ -13,12 +14,14 @@ import { type Waiter, Waiters } from "./waiters.js";
 import { Watchdog } from "./watchdog.js";
 
 const RESUME_RETRY_MS = 1000;
+const GATHERING_MS = 8;
 
 /** The writer's side of every coordinator: waiting calls, deadlines and the server's own ports. */
 export class CoordinatorHub {
   readonly ports: CoordinatorPorts;
   readonly #watchdog: Watchdog;
   readonly #waiters = new Map<string, Waiters>();
+  #gathering: Promise<void> | undefined;
   #closed = false;
 
   constructor(
@@ -35,6 +38,17 @@ export class CoordinatorHub {
   /** When this writer last heard each task, by the wall clock. */
   lastHeard(id: string): ReadonlyMap<number, number> | undefined {
     return this.#watchdog.of(id)?.heardAtMs;
+  }
+
+  /**
+   * Resolves together for all who ask within a few milliseconds. Node accepts one connection in each turn of its
+   * event loop, so a large gang would otherwise cost the log a sync for each rank.
+   */
+  gather(): Promise<void> {
+    this.#gathering ??= sleep(GATHERING_MS).then(() => {
+      this.#gathering = undefined;
+    });
+    return this.#gathering;
   }
 
   async call(caller: Caller, origin: Origin, call: TaskCall, cancellation: Cancellation): Promise<Answer> {

@@ -1,6 +1,6 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import type { Caller } from "../../../domain/access/caller.js";
-import { leaderOf } from "../../../domain/coordination/config.js";
+import { leaderOf, taskCountOf } from "../../../domain/coordination/config.js";
 import { quoted, Refusal } from "../../../domain/refusal.js";
 import type { Incarnations } from "../../../gen/coordination/xla_pb.js";
 import type { CoordinatorCreated } from "../../../gen/muster/v1/coordination_pb.js";
@@ -14,6 +14,7 @@ import { TENSORFLOW_ROUTES } from "./tensorflow.js";
 import { claimOf, XLA_ROUTES } from "./xla.js";
 
 const ROUTES = new Map([...TENSORFLOW_ROUTES, ...XLA_ROUTES]);
+const LARGE_GANG = 100;
 
 function mayRelay({ role, user, cluster = "" }: Caller, { owner, run }: CoordinatorCreated): boolean {
   if (role === "agent") return run?.clusters.includes(cluster) ?? false;
@@ -21,6 +22,7 @@ function mayRelay({ role, user, cluster = "" }: Caller, { owner, run }: Coordina
 }
 
 function handlerFor(hub: CoordinatorHub, relay: Caller, coordinatorId: string, setting: Setting): Handler {
+  const isLarge = taskCountOf(setting.config) >= LARGE_GANG;
   return async ({ id, method, request: bytes, peer }, cancellation) => {
     const route = ROUTES.get(method);
     if (!route) throw new Refusal("unimplemented", `a coordinator has no ${quoted(method)}`);
@@ -32,7 +34,9 @@ function handlerFor(hub: CoordinatorHub, relay: Caller, coordinatorId: string, s
         { ...relay, requestId: id },
         { coordinatorId, peer, claim },
       ];
-      const answer = await hub.call(caller, origin, route.call(request, setting), cancellation);
+      const call = route.call(request, setting);
+      if (isLarge && call.kind === "register") await hub.gather();
+      const answer = await hub.call(caller, origin, call, cancellation);
       const { error } = answer;
       if (error) throw wireError(error, answer, { CoordinationServiceError: route.payload(error, setting) });
       return toBinary(output, create(output, route.reply?.(answer, setting, request)));
