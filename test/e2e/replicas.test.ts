@@ -2,8 +2,11 @@ import { readFileSync } from "node:fs";
 import { Code } from "@connectrpc/connect";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
+import { LogService } from "../../gen/muster/v1/log_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
+import { failureOf } from "../../infra/rpc/testing/port.js";
 import { kafkaAvailable, kafkaBrokers } from "../support/kafka.js";
 import { eventually, shellJob } from "../support/muster.js";
 import { person } from "../support/people.js";
@@ -25,6 +28,17 @@ describe.skipIf(!kafkaAvailable)("three servers on one topic", () => {
       expect(await reader.getJob({ jobId: jobs[0].jobId })).toMatchObject({ owner: "ada" });
       await reader.cancelJobs({ selector: { jobIds: [jobs[0].jobId] } });
     }
+  });
+
+  test("a token that is revoked through one server ends its watch on another", async () => {
+    const [one, other] = await replicas.followers();
+    const { secret, id } = await person(one, "rita");
+    const log = other.connectAs(secret).client(LogService);
+    const tail = log.tail({ follow: true, fromEnd: true })[Symbol.asyncIterator]();
+    await tail.next();
+    const ended = failureOf({ [Symbol.asyncIterator]: () => tail });
+    await one.client(TokenService).revokeTokens({ which: { case: "id", value: id } });
+    expect((await ended).rawMessage).toContain("was revoked");
   });
 
   test("a follower passes on refusals, and the other protocols", async () => {

@@ -44,7 +44,8 @@ const FOR_AGENTS = [
 const ELSEWHERE = [/^tensorflow\./, /^xla\.coordination\./];
 
 const PRIVATE = { name: "private-name", output: "private-output", value: "private-value" };
-const PATIENCE_MS = 1500;
+/** How long a stream may be silent before it is left. Watches never end; the others should. */
+const patienceMs = ({ name }) => (name.startsWith("Watch") ? 1500 : 45_000);
 
 let muster: Muster;
 let server: Awaited<ReturnType<typeof startServing>>;
@@ -141,12 +142,14 @@ async function call({ connection }, { method }, names: Names = []) {
     for await (const reply of Symbol.asyncIterator in answer ? answer : [answer]) {
       text += Buffer.from(toBinary(method.output, reply)).toString("latin1");
       clearTimeout(silence);
-      if (isStream) silence = setTimeout(() => leave.abort(), PATIENCE_MS);
+      if (isStream) silence = setTimeout(() => leave.abort(), patienceMs(method));
     }
     return { code: "ok", text };
   } catch (thrown) {
     const { code, rawMessage } = ConnectError.from(thrown);
     return { code: leave.signal.aborted ? "ok" : Code[code], text: text + rawMessage };
+  } finally {
+    clearTimeout(silence);
   }
 }
 
