@@ -7,7 +7,7 @@ import { examples } from "./options/help.js";
 import { withKafkaSecurity } from "./options/kafka.js";
 import { withLog } from "./options/log.js";
 import { parseName } from "./options/parsers.js";
-import { note } from "./output/print.js";
+import { note, print } from "./output/print.js";
 
 async function* batchesFrom(connection: Connection): Batches {
   for await (const { records } of connection.client(BackupService).readBatches({})) yield records;
@@ -31,6 +31,6 @@ export const command = withKafkaSecurity(
     const { position, hash } = await (dir
       ? withLog({ ...options, dir }, (log) => writeBackup(log.batches(), resolve(target)))
       : withConnection(options, (connection) => writeBackup(batchesFrom(connection), resolve(target))));
-    if (options.json) console.log(JSON.stringify({ dir: resolve(target), position: String(position), hash }));
+    if (options.json) print(JSON.stringify({ dir: resolve(target), position: String(position), hash }));
     else note(`Copied the log to ${resolve(target)}, up to position ${position} (hash ${hash}).`);
   });

@@ -1,5 +1,5 @@
 import type { Log } from "../log/log.js";
-import type { ReadModels } from "./read-models.js";
+import { type ReadModels, requireInLog } from "./read-models.js";
 import { feedInStep } from "./replay.js";
 import { absorb, type Replica } from "./replica.js";
 
@@ -40,9 +40,9 @@ export class Follower {
     if (this.#stopped) return;
     try {
       // The read models are behind a snapshot when they are being rebuilt.
-      for await (const commit of log.read(
-        models.fed.position < replica.head.position ? models.fed : replica.head,
-      )) {
+      const isAhead = replica.head.position > models.fed.position;
+      if (isAhead) await requireInLog(log, replica.head);
+      for await (const commit of log.read(isAhead ? models.fed : replica.head)) {
         if (this.#stopped) return;
         if (commit.end.position > replica.head.position) absorb(replica, commit);
         await feedInStep(models, commit);

@@ -72,8 +72,8 @@ class WatchedViews extends Views {
   }
 }
 
-/** Read models are fed only what is durable, so a log that lacks their last batch has lost data. */
-async function requireInLog(log: Log, progress: Checkpoint): Promise<void> {
+/** Read models and snapshots hold only what is durable, so a log that lacks their last batch has lost data. */
+export async function requireInLog(log: Log, progress: Checkpoint): Promise<void> {
   try {
     for await (const _ of log.read(progress)) return;
   } catch (error) {

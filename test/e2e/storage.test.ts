@@ -79,8 +79,9 @@ test("read models that are damaged under a running server are rebuilt", async ()
 });
 
 test("a log that was altered or cut short stops the server, which names the position", async () => {
-  const muster = await start();
+  const muster = await start({ args: ["--snapshot-every", "5"] });
   for (let count = 0; count < 3; count++) await muster.submit("true");
+  await muster.server.printed("took a snapshot");
   await muster.server.stop();
   const db = new Database(join(muster.serverDir, "log.db"));
   onTestFinished(() => void db.close());
@@ -91,6 +92,9 @@ test("a log that was altered or cut short stops the server, which names the posi
     code: 1,
     stderr: expect.stringMatching(/lost data.*reached position 5 .*muster replay/),
   });
+  // The snapshot alone also shows the loss.
+  rmSync(join(muster.serverDir, "views"), { recursive: true });
+  expect(await serve()).toMatchObject({ code: 1, stderr: expect.stringContaining("lost data") });
   await muster.ok(["replay", ...muster.logArgs]);
   await muster.start();
   expect(await listAllJobs(muster)).toHaveLength(2);

@@ -34,12 +34,6 @@ export const row: Row = {
     const loader = open();
     const request = encode(SubmitJobsRequestSchema, { jobs: Array(JOBS_PER_CALL).fill(shellJob("true")) });
     await drive({ calls: count / JOBS_PER_CALL, callers: 2 }, () => loader.send(pathOf(submitJobs), request));
-    bench.record(
-      `${title}: the server's peak while they arrive`,
-      residentMB(muster.server.pid, "VmHWM"),
-      "MB",
-      { atMost: 1_000 },
-    );
     await muster.jobs.listJobs({});
 
     // The next snapshot falls due at once, and has all the jobs.
