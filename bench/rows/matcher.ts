@@ -2,9 +2,10 @@ import { jgfOf, jobspecOf, some } from "../../domain/federation/testing/graphs.j
 import { MemoryGraph } from "../../gen/rainbow/memory_pb.js";
 import { RainbowScheduler } from "../../gen/rainbow/rainbow_pb.js";
 import type { Row } from "../harness/bench.js";
-import { timed, verify } from "../harness/figures.js";
+import { cpuMs, timed, verify } from "../harness/figures.js";
 
 const SECRET = "bench";
+const CALLS = 20;
 const NODES = 1_000;
 
 export const row: Row = {
@@ -33,6 +34,9 @@ export const row: Row = {
         timed(async () => verify("matches", (await graphs.satisfy({ payload })).totalMatches, matches));
       await once();
       await bench.measure(title, "ms", once, { atMost: 50 });
+      const before = cpuMs(muster.server.pid);
+      for (let call = 0; call < CALLS; call++) await once();
+      bench.record(`${title}: the server's CPU`, (cpuMs(muster.server.pid) - before) / CALLS, "ms");
     }
   },
 };

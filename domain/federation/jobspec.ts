@@ -41,6 +41,8 @@ export interface Jobspec {
   readonly queue: string;
   readonly resources: readonly Request[];
   readonly tasks: readonly Task[];
+  /** The paths of what it gives that only a site's scheduler can honour, such as dependencies. */
+  readonly forSites?: readonly string[];
   /** For selection expressions. */
   readonly parameters: ReadonlyMap<string, Value>;
 }

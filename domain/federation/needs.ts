@@ -13,14 +13,19 @@ export interface Need {
 export class OtherUnit extends Error {}
 
 const MAX_STEPS = 3_000_000;
+const STEPS_PER_CLUSTER = 10_000;
 
 /** Matching is NP-hard in general, so each call gets a fixed amount of work. */
 export class Effort {
-  #steps = 0;
+  #left: number;
+
+  constructor(clusters = 1) {
+    this.#left = MAX_STEPS + STEPS_PER_CLUSTER * clusters;
+  }
 
   spend(steps: number): void {
-    this.#steps += steps;
-    if (this.#steps <= MAX_STEPS) return;
+    this.#left -= steps;
+    if (this.#left >= 0) return;
     throw invalid(
       "resources",
       "they compete with each other in too many ways to be matched; ask for fewer kinds",

@@ -51,7 +51,9 @@ function descend(requests: readonly Request[], type: string): { count: number; i
   return { count: only.count * below.count, inside: below.inside };
 }
 
-export function specForAgents({ name, resources, tasks }: Jobspec): JobSpec {
+export function specForAgents({ name, resources, tasks, forSites }: Jobspec): JobSpec {
+  if (forSites?.[0])
+    throw invalid(forSites[0], "agents cannot honour this; remove it, or send the job to a site");
   const [task, other] = tasks;
   if (!task || other)
     throw invalid("tasks", `agents run a jobspec with one task, and this has ${tasks.length}`);

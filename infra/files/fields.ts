@@ -41,6 +41,11 @@ export class Fields<Key extends string> {
     return this.#values.get(key) ?? undefined;
   }
 
+  /** The paths of those keys whose values are not empty. */
+  filled(...keys: Key[]): string[] {
+    return keys.filter((key) => Object.keys(this.get(key) ?? {}).length > 0).map((key) => this.at(key));
+  }
+
   text(key: Key): string | undefined {
     const tree = this.get(key);
     return tree === undefined ? undefined : asText(tree, this.at(key));

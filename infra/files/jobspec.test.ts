@@ -86,6 +86,8 @@ test.each([
   [withTask("[{ type: node, requires: [{ name: io, match: shm }] }]"), "a field goes together"],
   [`${LIST}---\n${LIST}`, "more than one document"],
   [`# ${"x".repeat(300_000)}`, "larger than 256 KiB"],
+  [LIST.replace("shell: {}", "dependencies: [{ scheme: afterok }]"), "system.dependencies: agents cannot"],
+  [withTask("[{ type: node }]", "{ command: [a], depends_on: [b] }"), "depends_on: agents cannot"],
   [withTask("[{ type: memory, count: 4 }]"), "needs a unit"],
   [withTask("[{ type: node, exclusive: true }]"), "no exclusive nodes"],
   [withTask("[{ type: node, requires: [{ name: io }] }]"), "agents have none"],

@@ -14,6 +14,7 @@ export const MAX_JOBSPEC_BYTES = 256 * 1024;
 const MAX_SECONDS = 2 ** 32 - 1;
 const SECONDS_IN: Readonly<Record<string, number>> = { "": 1, s: 1, m: 60, h: 3_600, d: 86_400 };
 const SETTINGS = ["duration", "cwd", "environment"] as const;
+const FOR_SITES = ["constraints", "dependencies", "files"] as const;
 
 type Settings = Pick<Task, "directory" | "environment" | "seconds">;
 
@@ -81,6 +82,7 @@ export function readJobspec(tree: Tree): Jobspec {
     "name",
     "resources",
     "requires",
+    "groups",
     "tasks",
     "task",
     "attributes",
@@ -93,7 +95,12 @@ export function readJobspec(tree: Tree): Jobspec {
   if (resources.length === 0) throw invalid("resources", "a jobspec must ask for at least one");
 
   const attributes = new Fields(top.get("attributes"), "attributes", ["system", "parameter", ...SETTINGS]);
-  const system = new Fields(attributes.get("system"), attributes.at("system"), ["queue", "job", ...SETTINGS]);
+  const system = new Fields(attributes.get("system"), attributes.at("system"), [
+    "queue",
+    "job",
+    ...SETTINGS,
+    ...FOR_SITES,
+  ]);
   const settings = readSettings(system, readSettings(attributes));
   const key = top.get("task") ? "task" : "tasks";
   if (key === "task" && top.get("tasks")) throw invalid(key, "give task or tasks, not both");
@@ -110,6 +117,15 @@ export function readJobspec(tree: Tree): Jobspec {
     ...{ resources, tasks, parameters: new Map(parameters) },
     name: name ?? tasks[0]?.command[0]?.split("/").at(-1)?.slice(0, 63) ?? "",
     queue: system.text("queue") ?? "",
+    forSites: [
+      ...top.filled("requires", "groups"),
+      ...system.filled(...FOR_SITES),
+      ...[listed]
+        .flat()
+        .flatMap((each) =>
+          new Fields(each, key, ["requires", "depends_on"]).filled("requires", "depends_on"),
+        ),
+    ],
   };
 }
 

@@ -43,6 +43,6 @@ export function parseStrictJson(given: string, path: string): Json {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw invalid(path, `not valid JSON: ${(error as Error).message}`);
+    throw invalid(path, `not valid JSON: ${(error as Error).message.replace(/\s+/g, " ")}`);
   }
 }

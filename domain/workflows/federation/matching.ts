@@ -52,16 +52,16 @@ function podsOrProblem(jobspec: Jobspec): JobSpec | string {
 export function matchClusters(
   state: State,
   jobspec: Jobspec,
-  clusters: Iterable<Cluster> = state.federation.clusters.values(),
+  clusters: readonly Cluster[] = [...state.federation.clusters.values()],
 ): Match[] {
-  const effort = new Effort();
+  const effort = new Effort(clusters.length);
   let pods: JobSpec | string | undefined;
   function reasonFor({ name, site }: Cluster): string | undefined {
     if (site) return shortageOf(site.folded, jobspec.resources, effort);
     pods ??= podsOrProblem(jobspec);
     return typeof pods === "string" ? pods : shortageOnNodes(nodesOf(state, name), pods);
   }
-  return [...clusters].map((cluster) => {
+  return clusters.map((cluster) => {
     const reason = reasonFor(cluster);
     return { name: cluster.name, matches: reason === undefined, reason: reason ?? "" };
   });

@@ -4,7 +4,7 @@ import type { ListEventsResponse } from "../../../../gen/muster/v1/log_service_p
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
 import { JobState } from "../../../../gen/muster/v1/run_pb.js";
 import { timeText } from "../../../text/time.js";
-import { bytesText, pairsText, percentText, shellWord } from "../../../text/words.js";
+import { bytesText, pairsText, percentText, plural, shellWord } from "../../../text/words.js";
 import { resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Facts, Loaded, Notice, Page, Span, toneOf } from "../parts/basics.js";
@@ -45,7 +45,9 @@ function Why({ job, explanation }: { job: Job; explanation: Explanation | undefi
     explanation;
   const points = [
     ...holds.slice(1).map(({ message }) => `Also, ${message}.`),
-    ...rejections.map(({ nodes, message }) => `Nodes ${message} (${nodes} of ${nodeCount}).`),
+    ...rejections.map(
+      ({ nodes, message }) => `Passed over: ${nodes} of ${plural(nodeCount, "node")} ${message}.`,
+    ),
     ...(placeInQueue > 0
       ? [
           `It is number ${placeInQueue} of ${readyJobs} in its queue, which holds ${percentText(share)} and is entitled to ${percentText(fairShare)}.`,
