@@ -36,8 +36,6 @@ const VERBS: readonly Verb[] = [
   },
 ];
 
-const NUMBER = { type: "number", step: "any", required: true } as const;
-
 interface Asked {
   readonly verb: Verb;
   /** Fixed when the dialog opens, whatever the page shows since. */
@@ -66,9 +64,13 @@ function Confirm({ verb, jobIds, onClose }: Asked & { onClose: (done: boolean) =
         }}
       >
         {verb.field && (
-          <label class="field">
+          <label class="field" for="value">
             {verb.field.label}
-            <input name="value" {...(verb.field.number && NUMBER)} />
+            {verb.field.number ? (
+              <input id="value" name="value" type="number" step="any" required />
+            ) : (
+              <input id="value" name="value" type="text" />
+            )}
           </label>
         )}
         {problem && <Notice tone="bad">{problem}</Notice>}
