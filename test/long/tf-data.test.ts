@@ -55,7 +55,8 @@ table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.range(3
       "tf.data.experimental.from_list([(1, 'a'), (2, 'b'), (3, 'c')])",
       "Dataset.random(seed=1).take(4).map(lambda x: x % 1000)",
       "Dataset.from_tensor_slices({'a': [1, 2, 3], 'b': [[1], [2], [3]]})",
-      "Dataset.from_tensor_slices(tf.ragged.constant([[1], [2, 3]]))",
+      // TensorFlow cannot uncompress the rows of a ragged tensor, whatever the dispatcher.
+      "Dataset.from_tensor_slices(tf.ragged.constant([[1], [2, 3]])).map(tf.reduce_sum)",
       "Dataset.from_tensor_slices([Dataset.range(2), Dataset.range(3)]).flat_map(lambda d: d)",
       `tf.data.TextLineDataset(${paths})`,
       `tf.data.FixedLengthRecordDataset(${paths}, 2)`,
