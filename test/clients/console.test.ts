@@ -176,3 +176,12 @@ test("the page recovers from a crash of the server, without being loaded again",
   await rowOf(page, "afterwards", "succeeded").waitFor();
   expect(await page.evaluate("window.untouched")).toBe(true);
 });
+
+test("a server that asks for no token needs no sign-in", async () => {
+  await muster.server.stop();
+  await muster.start(["--no-auth"]);
+  const page = await visit("/");
+  await page.getByRole("heading", { name: "Queues" }).waitFor();
+  await status(page, "Live");
+  expect(await page.getByRole("button", { name: "Sign out" }).count()).toBe(0);
+});
