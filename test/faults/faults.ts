@@ -143,7 +143,7 @@ export async function runFaults(
       }
     } catch (error) {
       history.surprises.push(String(error));
-      say(String(error));
+      trial.load.giveUp();
     }
     return { history, violations: await trial.finish(first.path("executions")) };
   } finally {

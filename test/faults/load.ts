@@ -17,6 +17,7 @@ export class Load {
   readonly #loops: Promise<void>[] = [];
   readonly #watching = new AbortController();
   #isStopped = false;
+  #hasGivenUp = false;
   #turn = 0;
 
   constructor(readonly replicas: Replicas) {
@@ -49,7 +50,7 @@ export class Load {
       try {
         return await call();
       } catch (error) {
-        if (!isUnavailable(error) || tries === MOST_TRIES || this.#watching.signal.aborted) throw error;
+        if (!isUnavailable(error) || tries === MOST_TRIES || this.#hasGivenUp) throw error;
         await sleep(100);
       }
     }
@@ -80,8 +81,14 @@ export class Load {
     await Promise.all(this.#loops);
   }
 
-  close(): void {
+  /** No call is repeated from now on. */
+  giveUp(): void {
     this.#isStopped = true;
+    this.#hasGivenUp = true;
+  }
+
+  close(): void {
+    this.giveUp();
     this.#watching.abort();
   }
 

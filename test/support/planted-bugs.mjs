@@ -4,7 +4,7 @@ export const BUGS = {
   "reply-before-commit": {
     file: "infra/engine/term",
     from: "this.#outbox.add(events, settle);",
-    to: "this.#outbox.add(events, () => {}); settle();",
+    to: "this.#outbox.add(events, settle); if (events.length > 0) settle();",
   },
   "skipped-gap-check": {
     file: "infra/log/chain",
