@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 const MINUTE_MS = 60_000;
+const CHECKS = "test/clients/*/check.test.ts";
 const slow = (minutes: number) => ({
   testTimeout: minutes * MINUTE_MS,
   hookTimeout: 10 * MINUTE_MS,
@@ -27,7 +28,11 @@ export default defineConfig({
           ...slow(3),
         },
       },
-      { test: { name: "clients", include: ["test/clients/**/*.test.ts"], ...slow(10) } },
+      { test: { name: "clients", include: ["test/clients/**/*.test.ts"], exclude: [CHECKS], ...slow(10) } },
+      // These have time limits of their own, so each gets the machine to itself.
+      {
+        test: { name: "checks", include: [CHECKS], maxWorkers: 1, sequence: { groupOrder: 1 }, ...slow(10) },
+      },
       { test: { name: "long", include: ["test/long/**/*.test.ts"], ...slow(60) } },
     ],
   },

@@ -1,14 +1,13 @@
 // The newest TensorFlow, as trainers and workers.
 
 import { rmSync } from "node:fs";
-import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { TfDataService } from "../../../gen/muster/v1/tf_data_service_pb.js";
 import { describeBackEnds } from "../../support/back-ends.js";
 import { kafkaAvailable, kafkaBrokers } from "../../support/kafka.js";
 import { eventually, Sandbox } from "../../support/muster.js";
 import { startReplicas } from "../../support/replicas.js";
-import { sorted, TENSORFLOW_ENV, TensorFlow, tensorflowPython, upTo } from "../../support/tensorflow.js";
+import { sorted, TensorFlow, tensorflowPython, upTo } from "../../support/tensorflow.js";
 import { startDispatcher } from "../../support/tf-data.js";
 
 const sandbox = new Sandbox();
@@ -21,15 +20,6 @@ beforeAll(async () => {
 });
 afterEach(() => workers.call("stop_servers"));
 afterAll(() => sandbox.close());
-
-test("the acceptance check passes", async () => {
-  const { muster, address } = await startDispatcher({ args: ["--no-auth"] });
-  const args = [join(import.meta.dirname, "check.py"), "--address", address];
-  const { stdout } = await muster.spawnProgram(await tensorflowPython(), args, {
-    env: { ...TENSORFLOW_ENV, CHECK_PATIENCE: "12" },
-  }).exited;
-  expect(stdout).toContain("12 passed, 0 failed");
-});
 
 describeBackEnds("kill -9 of the server in a dynamic epoch", (backEnd) => {
   test("repeats no element, and loses only the splits in flight", async () => {
