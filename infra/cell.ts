@@ -1,4 +1,3 @@
-import { monotonicFactory } from "ulid";
 import type { Views } from "../projections/views.js";
 import { CoordinatorHub } from "./coordination/hub.js";
 import { AgentHub } from "./effects/agent-hub.js";
@@ -9,6 +8,7 @@ import { Engine, type EngineSurroundings } from "./engine/engine.js";
 import { openReadModels, type ReadModels } from "./engine/read-models.js";
 import { type SnapshotOptions, Snapshots } from "./engine/snapshots/snapshots.js";
 import type { Watermark } from "./engine/watermark.js";
+import { idFactory } from "./ids.js";
 import type { Log } from "./log/log.js";
 import type { Logger } from "./logger.js";
 import { createDispatchers, type Dispatchers } from "./tf-data/dispatcher.js";
@@ -71,10 +71,8 @@ export function createCore(world: EngineSurroundings, address: string, createEng
 export async function openCell(options: CellOptions): Promise<Cell> {
   const { log, logger, election } = options;
   const models = options.models ?? (await openReadModels(log, options.dir, logger));
-  const ulid = monotonicFactory();
-  const newId = (nowMs: number): string => ulid(nowMs).toLowerCase();
   const snapshots = new Snapshots(options);
-  const clock = { now: Date.now, newId, defer: setImmediate, after: afterRealTime };
+  const clock = { now: Date.now, newId: idFactory(), defer: setImmediate, after: afterRealTime };
   const core = createCore(
     { log, models, logger, election, restore: snapshots.restore, ...clock },
     options.address,

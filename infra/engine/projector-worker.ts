@@ -1,8 +1,9 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import Sqlite from "better-sqlite3";
 import { createProjector, type Delivery, openDatabase } from "../../projections/database.js";
+import { type Packed, unpack } from "./packing.js";
 
-type Message = Delivery | "close";
+type Message = Packed | "close";
 
 /** The position that has been projected, or why the projector cannot write for now. */
 export type Report = number | { readonly stalled: string };
@@ -39,8 +40,8 @@ port.on("message", (first: Message) => {
   const deliveries: Delivery[] = [];
   let message: Message | undefined = first;
   for (let events = 0; typeof message === "object"; ) {
-    deliveries.push(message);
-    events += message.events.length;
+    deliveries.push(unpack(message));
+    events += message.lengths.length;
     message = events < TRANSACTION_EVENTS ? receiveMessageOnPort(port)?.message : undefined;
   }
   projectPatiently(deliveries);

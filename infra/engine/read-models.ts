@@ -7,6 +7,7 @@ import { createProjector, openDatabase, progressOf } from "../../projections/dat
 import { Views } from "../../projections/views.js";
 import { type Checkpoint, type Commit, type Log, LogDamaged } from "../log/log.js";
 import type { Logger } from "../logger.js";
+import { pack } from "./packing.js";
 import type { Report } from "./projector-worker.js";
 import { Watermark } from "./watermark.js";
 
@@ -144,7 +145,8 @@ export async function openReadModels(log: Log, dir: string, logger: Logger): Pro
     },
     feed(commit) {
       fed = commit.end;
-      worker.postMessage(commit);
+      const packed = pack(commit);
+      worker.postMessage(packed, [packed.bytes.buffer]);
     },
     async close() {
       closing = true;
