@@ -12,4 +12,4 @@ lint:
   ignore:
     [proto/armada, proto/k8s.io, proto/google, proto/grpc, proto/rainbow, proto/coordination, proto/tf_data]
 breaking:
-  use: [WIRE_JSON]
+  use: [FILE]
