@@ -1,4 +1,5 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S node --
+// Without the "--", Node takes `run --env-file` for its own option, and reads the file here.
 import { reportFailure } from "./failure.js";
 import { createProgram } from "./program.js";
 

@@ -37,6 +37,12 @@ describeBackEnds("muster run", (backEnd) => {
     expect((await muster.json(["jobs"])).jobs[0].name).toBe("train.py");
   });
 
+  test("leaves an env file to the node, although Node has an option of that name", async () => {
+    const args = ["run", "--env-file", "only-there.env", "--", "true"];
+    const { code, stderr } = await muster.spawnProgram(MUSTER, args).exited;
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/failed: the env file .*only-there/)]);
+  });
+
   test("passes arguments as they are", async () => {
     const words = ["$$", "$(PATH)", "a b", "", "--json", "*"];
     expect(await muster.ok(["run", "printf", "<%s>", ...words])).toBe(
