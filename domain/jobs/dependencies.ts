@@ -2,7 +2,17 @@ import { create } from "@bufbuild/protobuf";
 import { Cause, type Failure, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Dependency } from "../../gen/muster/v1/spec_pb.js";
 import { joinLaneIfReady, leaveLane } from "./lanes.js";
-import type { Fate, Gang, Job, Jobs } from "./state.js";
+import type { Fate, Gang, Job, JobSet, Jobs } from "./state.js";
+
+/** An empty `owner` stands for everyone. */
+export function isOwnedBy(job: Job, owner: string): boolean {
+  return owner === "" || job.shape.owner === owner;
+}
+
+function oldestSequence(set: JobSet, owner: string): number {
+  for (const job of set.jobs) if (isOwnedBy(job, owner)) return job.sequence;
+  return Number.POSITIVE_INFINITY;
+}
 
 /** Makes the job wait for its unfinished dependencies: of a set, the jobs up to `lastSequence`. */
 export function waitForDependencies(
@@ -18,12 +28,13 @@ export function waitForDependencies(
       other.dependents.push(job);
       job.waitingFor++;
     }
-    const set = on.case === "jobSet" ? jobs.queues.get(on.value.queue)?.sets.get(on.value.name) : undefined;
-    const [oldest] = set?.jobs ?? [];
-    if (set && oldest && oldest.sequence <= lastSequence && !set.waiters.has(job)) {
-      set.waiters.set(job, lastSequence);
-      job.waitingFor++;
-    }
+    if (on.case !== "jobSet") continue;
+    const { queue, name, owner } = on.value;
+    const set = jobs.queues.get(queue)?.sets.get(name);
+    if (!set || oldestSequence(set, owner) > lastSequence) continue;
+    const waiters = set.waiters.get(owner) ?? new Map<Job, number>();
+    if (!waiters.has(job)) job.waitingFor++;
+    set.waiters.set(owner, waiters.set(job, lastSequence));
   }
 }
 
@@ -52,8 +63,7 @@ export function isSuccess(state: JobState): boolean {
 
 /** Lets go, or dooms, the jobs that waited for one that has just left its set. */
 export function tellDependents(jobs: Jobs, ended: Job, state: JobState): void {
-  const { waiters } = ended.set;
-  if (!ended.dependents && waiters.size === 0) return;
+  if (!ended.dependents && ended.set.waiters.size === 0) return;
   const fate = isSuccess(state)
     ? undefined
     : { state: JobState.CANCELLED, failure: dependencyFailure(ended.id, state) };
@@ -61,14 +71,21 @@ export function tellDependents(jobs: Jobs, ended: Job, state: JobState): void {
     if (fate) doom(jobs, job, fate);
     else satisfy(job);
   }
-  const [oldest] = ended.set.jobs;
+  for (const owner of new Set(["", ended.shape.owner])) tellWaiters(jobs, ended, owner, fate);
+}
+
+function tellWaiters(jobs: Jobs, ended: Job, owner: string, fate: Fate | undefined): void {
+  const waiters = ended.set.waiters.get(owner);
+  if (!waiters) return;
+  const oldest = oldestSequence(ended.set, owner);
   for (const [job, lastSequence] of waiters) {
     if (fate && ended.sequence <= lastSequence) doom(jobs, job, fate);
-    else if (!oldest || oldest.sequence > lastSequence) satisfy(job);
+    else if (oldest > lastSequence) satisfy(job);
     else if (fate) continue;
     else break;
     waiters.delete(job);
   }
+  if (waiters.size === 0) ended.set.waiters.delete(owner);
 }
 
 /** A gang stops together. */

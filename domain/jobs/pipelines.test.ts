@@ -12,7 +12,9 @@ beforeEach(() => {
 });
 
 const afterJob = (value) => ({ after: [{ on: { case: "jobId", value } }] });
-const afterSet = (name) => ({ after: [{ on: { case: "jobSet", value: { queue: "default", name } } }] });
+const afterSet = (name, owner = "") => ({
+  after: [{ on: { case: "jobSet", value: { queue: "default", name, owner } } }],
+});
 const array = (count, maxRunning, spec = {}) =>
   world.submitAll(
     Array.from({ length: count }, (_, index) => ({
@@ -60,6 +62,17 @@ test("a job waits for what its set held when it was submitted, and not for its o
   world.fail(late);
   world.finish(early);
   expect(world.placed()).toEqual(trials);
+});
+
+test("a job that waits for one owner's part of a set is neither held nor cancelled by the rest", () => {
+  const [slow, failing] = world.submitMany(2, { jobSet: "sweep" });
+  const [own] = world.submitAll([{ jobSet: "sweep" }], { user: "bo", groups: [], role: "user" });
+  const afterAll = world.submit({ spec: afterSet("sweep") });
+  const afterOwn = world.submit({ spec: afterSet("sweep", "bo") });
+  world.fail(failing);
+  expect([world.placed(), world.job(afterAll).state]).toEqual([[slow, own], JobState.CANCELLED]);
+  world.finish(own);
+  expect(world.placed()).toEqual([slow, afterOwn]);
 });
 
 test("a cancelled job does not come back when what it waited for succeeds", () => {

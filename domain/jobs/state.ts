@@ -44,8 +44,8 @@ export interface JobSet {
   /** Oldest first. */
   readonly jobs: Set<Job>;
   readonly arrays: Map<string, JobArray>;
-  /** Each job here waits for the set's jobs up to a sequence number. */
-  readonly waiters: Map<Job, number>;
+  /** Each job here waits for the set's jobs up to a sequence number: those of one owner or, under "", all. */
+  readonly waiters: Map<string, Map<Job, number>>;
 }
 
 /** An array with a limit on how many of its members run at once. */

@@ -5,6 +5,7 @@ import {
   HoldKind,
   HoldSchema,
 } from "../../../gen/muster/v1/explanation_pb.js";
+import { isOwnedBy } from "../../jobs/dependencies.js";
 import { laneOf } from "../../jobs/lanes.js";
 import { arrayOf, gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
@@ -21,9 +22,12 @@ function dependenciesOf(jobs: Jobs, job: Job): string[] {
   const names: string[] = [];
   for (const { sets } of jobs.queues.values()) {
     for (const set of sets.values()) {
-      const last = set.waiters.get(job);
-      const left = last === undefined ? 0 : [...set.jobs].filter(({ sequence }) => sequence <= last).length;
-      if (left > 0) names.push(`${counted(left, "job")} of job set ${quoted(set.name)}`);
+      for (const [owner, waiters] of set.waiters) {
+        const last = waiters.get(job);
+        if (last === undefined) continue;
+        const left = [...set.jobs].filter((each) => each.sequence <= last && isOwnedBy(each, owner)).length;
+        if (left > 0) names.push(`${counted(left, "job")} of job set ${quoted(set.name)}`);
+      }
     }
   }
   for (const { id, dependents } of jobs.byId.values()) if (dependents?.includes(job)) names.push(`job ${id}`);

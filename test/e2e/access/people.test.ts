@@ -113,6 +113,25 @@ describe("a server with several people", () => {
     expect((await ended).code).toBe(Code.PermissionDenied);
   });
 
+  test("a job after a job set does not depend on jobs that its owner cannot see", async () => {
+    const [first, second, third] = await Promise.all(
+      ["fay", "sid", "tom"].map((name) => person(muster, name)),
+    );
+    const afterSweep = (owner = "") => ({
+      spec: { ...NEVER_RUNS.spec, after: [{ on: { case: "jobSet", value: { name: "sweep", owner } } }] },
+    });
+    const cancel = (who, jobId) => who.jobs.cancelJobs({ selector: { jobIds: [jobId] } });
+    await cancel(first, await submit(first, { jobSet: "sweep" }));
+    const trial = await submit(second, { jobSet: "sweep" });
+    const jobId = await submit(second, afterSweep());
+    expect((await second.jobs.getJob({ jobId })).state).toBe(JobState.QUEUED);
+    await cancel(second, trial);
+    expect((await muster.untilState(jobId, JobState.CANCELLED)).failure.message).toContain(trial);
+
+    expect((await failureOf(submit(second, afterSweep("fay")))).code).toBe(Code.PermissionDenied);
+    await expect(submit(third, afterSweep())).rejects.toThrow('job set "sweep" has no job of "tom"');
+  });
+
   test("an open watch ends when its token is revoked, changed or expires", async () => {
     const watchOf = async (who) => {
       const selector = { jobIds: [await submit(who)] };
