@@ -80,3 +80,21 @@ test("a dry run counts its own earlier jobs, changes nothing, and agrees with th
 test("a dry run refuses what a submission would", () => {
   expect(() => plan({ queue: "nope" })).toThrow(/queue "nope" does not exist/);
 });
+
+test("a dry run says what it would preempt, and stops nothing", () => {
+  world.addNode("a", 4);
+  const low = world.submitMany(4, { spec: { priorityClass: "low" } });
+  const summaries = (...jobs) => plan(...jobs).map(({ summary }) => summary);
+  expect(summaries({ cpu: 3 }, { cpu: 3 })).toEqual([
+    "It would preempt 3 jobs, and then start on local/a.",
+    expect.stringMatching(/^It would wait, unless it can preempt: no node has room/),
+  ]);
+  for (const job of [{ cpu: 5 }, { spec: { priorityClass: "low" } }])
+    expect(summaries(job)[0]).toMatch(/^It would wait: /);
+  world.confirmStops();
+  expect(world.placed()).toEqual(low);
+
+  const real = world.submit({ cpu: 3 });
+  world.confirmStops();
+  expect(world.placed()).toEqual([low[0], real]);
+});

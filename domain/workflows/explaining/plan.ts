@@ -14,7 +14,10 @@ import { requireQueue } from "../../jobs/queues.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
 import type { QueueState } from "../../jobs/state.js";
 import { type Submission, submitJobs } from "../../jobs/submit.js";
+import { counted } from "../../text.js";
 import { needsOf } from "../scheduling/claims.js";
+import { mightEvict, planEviction } from "../scheduling/eviction.js";
+import { memoryOf } from "../scheduling/memory.js";
 import { type Unit, unitOfShapes } from "../scheduling/unit.js";
 import type { State } from "../state.js";
 import { assess, type Hold } from "./assess.js";
@@ -27,6 +30,8 @@ interface Entrant {
   readonly shape: Shape;
 }
 
+const LACK_OF_ROOM = [HoldKind.NO_ROOM, HoldKind.ROOM_CLAIMED, HoldKind.FAIR_SHARE];
+
 /** Places units one after another, on paper. */
 class DryRun {
   readonly #queues = new Map<string, QueueState>();
@@ -34,6 +39,7 @@ class DryRun {
   readonly #arrays = new Map<string, number>();
   /** Once a job would wait, so would those like it. */
   readonly #waits = new Map<string, Explanation>();
+  #hasPreempted = false;
 
   constructor(
     private readonly state: State,
@@ -64,8 +70,9 @@ class DryRun {
       this.#less,
     );
     if (!nodes) {
-      explanation.summary = `It would wait: ${explanation.holds[0]?.message}.`;
-      this.#waits.set(likeness, explanation);
+      const hadPreempted = this.#hasPreempted;
+      explanation.summary = this.#whyNotNow(unit, explanation.holds);
+      if (hadPreempted === this.#hasPreempted) this.#waits.set(likeness, explanation);
       return members.map(() => explanation);
     }
     this.#take(unit, nodes, spec);
@@ -79,6 +86,20 @@ class DryRun {
         summary: `It would start now on ${[...new Set(placement.map(nodeKey))].join(", ")}.`,
       };
     });
+  }
+
+  #whyNotNow(unit: Unit, holds: readonly Hold[]): string {
+    const { claims, finder } = memoryOf(this.state);
+    const reason = holds[0]?.message;
+    if (!holds.every(({ kind }) => LACK_OF_ROOM.includes(kind)) || !mightEvict(this.state, claims, unit))
+      return `It would wait: ${reason}.`;
+    // Evictions are planned on the real nodes, which know nothing of what this dry run has done on paper.
+    if (this.#hasPreempted || this.#taken.size > 0) return `It would wait, unless it can preempt: ${reason}.`;
+    const eviction = planEviction(this.state, claims, unit, finder.nodes, this.nowMs);
+    if (!eviction?.victims.size) return `It would wait: ${reason}.`;
+    this.#hasPreempted = true;
+    const nodes = [...eviction.needs.keys()].map(nodeKey).join(", ");
+    return `It would preempt ${counted(eviction.victims.size, "job")}, and then start on ${nodes}.`;
   }
 
   readonly #less =
