@@ -23,6 +23,9 @@ function doubtsAboutMemory({ [MEMORY]: memory = "0" }: Readonly<Record<string, s
 }
 
 function doubtsAboutCommand({ command: [program = "", ...rest], args }: Container): string[] {
+  const [, variable] = /^([A-Za-z_]\w*)=/.exec(program) ?? [];
+  if (variable && rest.length > 0)
+    return [`no shell reads the command, so ${variable}=… is a program's name; put "env" before it`];
   if (rest.length + args.length > 0 || !/\s/.test(program) || existsSync(program)) return [];
   return [`no shell reads the command, so all of it is a program's name; try sh -c ${shellWord(program)}`];
 }

@@ -16,6 +16,8 @@ export interface QueueSettings {
 }
 
 function parseFraction(text: string): number {
+  // Whoever writes "nvidia.com/gpu=1" most likely means one GPU, and would get no limit at all.
+  if (text === "1") refuse("a limit is a share of all capacity, not a count: write 100% for all of it");
   const fraction = text.endsWith("%") ? parseNumber(text.slice(0, -1)) / 100 : parseNumber(text);
   return fraction >= 0 && fraction <= 1
     ? fraction

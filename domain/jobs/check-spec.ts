@@ -2,6 +2,7 @@ import { type Container, type JobSpec, type Pod, Requeue } from "../../gen/muste
 import { parseResources } from "../capacity/resources.js";
 import { invalid, quoted } from "../refusal.js";
 import { checkLine, checkName } from "../text.js";
+import { fillOutputPath } from "./output-path.js";
 
 export const MAX_PODS_PER_GANG = 4_096;
 const MAX_CONTAINERS = 64;
@@ -56,6 +57,7 @@ function checkPod(pod: Pod, path: string): void {
   }
   parseResources(pod.requests, `${path}.requests`);
   checkNoNul([pod.outputPath], `${path}.outputPath`);
+  fillOutputPath(pod.outputPath, `${path}.outputPath`, () => "");
   checkNoNul(pod.envFiles, `${path}.envFiles`);
   for (const { operator } of pod.nodeAffinity.flatMap((term) => term.requirements)) {
     if (!OPERATORS.includes(operator)) {

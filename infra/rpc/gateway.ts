@@ -1,6 +1,6 @@
 import { Http2ServerRequest, Http2ServerResponse, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
-import type { ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { Door } from "./door.js";
@@ -103,8 +103,14 @@ async function serveNothing(
     if (request.method === "OPTIONS")
       return send(exchange, { status: NO_CONTENT, headers: PREFLIGHT_HEADERS });
     const allow = otherMethods.map(({ method }) => method).join(", ");
-    if (allow && !isGrpc) return send(exchange, { status: METHOD_NOT_ALLOWED, headers: { allow } });
-    const problem = `this server has no ${quoted(pathOf(request.url ?? ""))}`;
+    const path = quoted(pathOf(request.url ?? ""));
+    if (allow && !isGrpc) {
+      const error = new ConnectError(`${path} takes ${allow}, not ${request.method}`, Code.Unimplemented);
+      const encode = otherMethods[0]?.encodeError ?? connectErrorJson;
+      const headers = { allow, "content-type": "application/json" };
+      return send(exchange, { status: METHOD_NOT_ALLOWED, headers, body: encode(error, METHOD_NOT_ALLOWED) });
+    }
+    const problem = `this server has no ${path}`;
     throw otherwise ?? new Refusal(isGrpc ? "unimplemented" : "not-found", problem);
   } catch (thrown) {
     await refuse(exchange, guards.explain(thrown, call));

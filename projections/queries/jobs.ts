@@ -41,7 +41,11 @@ export function requireJob(views: Views, idOrPrefix: string): JobRow {
   const [row, other] = prefix
     ? views.all<JobRow>(`${JOBS} WHERE id >= ? AND id < ? LIMIT 2`, prefix, `${prefix}~`)
     : [];
-  if (!row) throw new Refusal("not-found", `job ${quoted(idOrPrefix)} does not exist`);
+  if (!row) {
+    const hint =
+      findJobSets(views, "", idOrPrefix).length > 0 ? "; for the job set of that name, use --job-set" : "";
+    throw new Refusal("not-found", `job ${quoted(idOrPrefix)} does not exist${hint}`);
+  }
   if (other)
     throw new Refusal("invalid", `more than one job's id starts with ${quoted(idOrPrefix)}; give more of it`);
   return row;

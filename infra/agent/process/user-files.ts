@@ -2,6 +2,7 @@
 import { chownSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
+import { fillOutputPath } from "../../../domain/jobs/output-path.js";
 import { quoted } from "../../../domain/refusal.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
@@ -35,7 +36,7 @@ export async function readEnvFiles(pod: Pod, account: Account): Promise<Environm
 
 export function expandOutputPath(pattern: string, assignment: Assignment, user: string): string {
   const { ref, spec, rank, attempt, node } = assignment;
-  const values: Partial<Record<string, string | number>> = {
+  const values = {
     j: ref?.jobId ?? "",
     x: spec?.name ?? "",
     a: spec?.array?.index ?? 0,
@@ -43,13 +44,8 @@ export function expandOutputPath(pattern: string, assignment: Assignment, user: 
     n: attempt,
     N: node,
     u: user,
-    "%": "%",
   };
-  return pattern.replace(/%(.?)/gs, (whole, letter: string) => {
-    const value = values[letter];
-    if (value !== undefined) return String(value).replaceAll("/", "_");
-    throw new Error(`the output path has ${quoted(whole)}: use %j, %x, %a, %r, %n, %N, %u or %%`);
-  });
+  return fillOutputPath(pattern, "outputPath", (letter) => String(values[letter]).replaceAll("/", "_"));
 }
 
 /** Makes the pod's output file, if it names one, and gives its full path. */

@@ -39,7 +39,7 @@ test("mistakes are refused in the door's JSON", async () => {
   expect(await call("/v1/notes/a?count=x")).toEqual(refused(400, "count: .*is not a value"));
   expect(await call("/v1/notes/a?count=1&count=2")).toEqual(refused(400, "more than once"));
   expect(await call("/v1/notes/%zz")).toEqual(refused(400, "percent-encoding"));
-  expect((await call("/v1/say"))[0]).toBe(405);
+  expect(await call("/v1/say")).toEqual(refused(405, "takes POST, not GET"));
   expect((await call("/v1/nothing"))[0]).toBe(404);
 });
 

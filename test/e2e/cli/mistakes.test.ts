@@ -21,6 +21,9 @@ test.each([
   [["run", "--after", "nothing", "--", "true"], 1, /--after: there is no job or job set/],
   [["run", "--priority-class", "top", "--", "true"], 1, /^muster: --priority-class: "top"/],
   [["run", "--queue", "absent", "--", "true"], 1, /^muster: --queue: .*"absent"/],
+  [["run", "--output", "%A_%a.log", "--", "true"], 1, /^muster: --output: has "%A": use %j/],
+  [["run", "--output", "logs/", "--", "true"], 1, /^muster: --output: "logs\/" is a folder/],
+  [["queue", "create", "one", "--limit", "nvidia.com/gpu=1"], 2, /not a count/],
   [["logs", "nosuchjob"], 1, /nosuchjob/],
   [["wait", "--job-set", "nosuchset"], 1, /nosuchset/],
   [["submit", "absent.yaml"], 1, /absent\.yaml/],
@@ -29,6 +32,22 @@ test.each([
   const outcome = await muster.cli(args);
   expect(outcome).toEqual({ code, stdout: "", stderr: expect.stringMatching(/^muster: .*\n$/) });
   expect(outcome.stderr).toMatch(cause);
+});
+
+test("a job set's name in place of a job's, and a variable before the program, get advice", async () => {
+  const { stderr } = await muster.cli(["run", "-d", "--job-set", "sweep", "--", "SEED=1", "true"]);
+  expect(stderr).toMatch(/warning: .*SEED=.*put "env" before it/);
+  expect((await muster.cli(["logs", "sweep"])).stderr).toContain("use --job-set");
+});
+
+test("a retry that comes before that of its dependency says so", async () => {
+  const first = await muster.ok(["run", "-d", "--", "true"]);
+  await muster.ok(["cancel", first]);
+  const second = await muster.ok(["run", "-d", "--after", first, "--", "true"]);
+  expect((await muster.cli(["retry", second])).stderr).toContain(
+    `cancelled again: it depends on job ${first}`,
+  );
+  expect((await muster.cli(["retry", first, second])).stderr).toBe("Retrying 2 jobs.\n");
 });
 
 test("every verb has help with examples", async () => {
