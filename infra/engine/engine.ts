@@ -210,7 +210,8 @@ export class Engine extends EventEmitter<EngineEvents> {
     const [before, writer] = [this.#writer, follower.replica.writer];
     if (writer?.position === before?.position) return follower;
     this.#writer = writer;
-    if (writer && writer.id !== this.#id && this.world.election)
+    // After a restart, the log names this server's own earlier life.
+    if (writer && writer.address !== this.address && this.world.election)
       this.world.logger.info({ writer: writer.address }, "following");
     if (before?.id === this.#id && writer?.id !== this.#id) {
       if (!this.world.election) throw new Deposed(`The server at ${writer?.address} has taken over this log`);

@@ -13,7 +13,12 @@ interface Known extends StoredToken {
 }
 
 const refused = (problem: string): Refusal => new Refusal("unauthenticated", problem);
-const unknown = (): Refusal => refused("this server does not know that token");
+const unknown = (forwarded = false): Refusal =>
+  refused(
+    forwarded
+      ? "the writer does not know that token, though the replica that you called does: give every replica the same DIR/admin-token"
+      : "this server does not know that token",
+  );
 
 /** Identifies callers by the server's admin token and, once it has a cell, by the tokens in the log. */
 export class Tokens {
@@ -31,12 +36,12 @@ export class Tokens {
     this.#core = core;
   }
 
-  readonly authenticate: Authenticator = (authorization) => {
+  readonly authenticate: Authenticator = (authorization, forwarded) => {
     const { token: secret, user } = readCredentials(authorization);
     // Hashes are compared, so the time that it takes says nothing about the token.
     const hash = hashSecret(secret);
     if (hash === this.#adminHash) return named(user, { caller: ADMIN });
-    if (!secret.startsWith(SECRET_PREFIX)) throw unknown();
+    if (!secret.startsWith(SECRET_PREFIX)) throw unknown(forwarded);
     const core = this.#core;
     if (!core) throw new Refusal("unavailable", "the server is starting");
     const known = this.#caughtUp ? this.#find(core, hash) : undefined;
@@ -46,12 +51,13 @@ export class Tokens {
       .query(() => undefined)
       .then(() => {
         this.#caughtUp = true;
-        return named(user, this.#identify(core, this.#find(core, hash)));
+        const found = this.#find(core, hash);
+        if (!found) throw unknown(forwarded);
+        return named(user, this.#identify(core, found));
       });
   };
 
-  #identify(core: Core, known: Known | undefined): Identity {
-    if (!known) throw unknown();
+  #identify(core: Core, known: Known): Identity {
     const lapsed = (): Refusal | undefined => {
       const now = this.#find(core, known.hash);
       if (!now) return unknown();

@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { existsSync } from "node:fs";
 import { ANONYMOUS } from "../../domain/access/caller.js";
 import { openCell } from "../cell.js";
 import type { Election } from "../engine/election.js";
@@ -8,6 +9,7 @@ import { openLog } from "../log/open.js";
 import type { Logger } from "../logger.js";
 import { Metrics } from "../metrics/metrics.js";
 import { pacedQueries } from "../operations/pacing.js";
+import { adminTokenPath } from "../paths.js";
 import type { Door } from "../rpc/door.js";
 import { createDoors, type DoorOptions } from "../rpc/doors.js";
 import { Upstream } from "../rpc/forward/upstream.js";
@@ -75,6 +77,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const trust = trustInPeers(portOptions.tls?.cert, options.tlsCaPath);
   const lock = lockDirectory(dir);
   closers.add(() => lock.release());
+  const makesToken = options.auth && !existsSync(adminTokenPath(dir));
   const adminToken = options.auth ? loadAdminToken(dir) : undefined;
   const tokens = adminToken ? new Tokens(adminToken) : undefined;
   const authenticate = tokens?.authenticate ?? everyoneIs(ANONYMOUS);
@@ -104,6 +107,13 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   });
   closers.add(() => cell.close());
   tokens?.readFrom(cell);
+  const writer = cell.engine.writerAddress;
+  if (makesToken && kafka && writer) {
+    logger.warn(
+      { writer, tokenFile: adminTokenPath(dir) },
+      "made a new admin token, which other replicas will refuse: copy theirs over it, and restart",
+    );
+  }
 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());

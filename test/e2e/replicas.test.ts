@@ -7,8 +7,9 @@ import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
 import { failureOf } from "../../infra/rpc/testing/port.js";
+import { freePorts } from "../support/free-ports.js";
 import { kafkaAvailable, kafkaBrokers } from "../support/kafka.js";
-import { eventually, shellJob } from "../support/muster.js";
+import { eventually, Muster, shellJob } from "../support/muster.js";
 import { person } from "../support/people.js";
 import { type Replicas, startReplicas } from "../support/replicas.js";
 
@@ -67,6 +68,19 @@ describe.skipIf(!kafkaAvailable)("three servers on one topic", () => {
     expect((await post(create, { queue: { name: "x" } }, { origin: "http://other.test" })).status).toBe(403);
     expect((await post("/v1/queue", { name: "by-rest", priorityFactor: 1 })).status).toBe(200);
     expect((await post("/v1/queue", { name: "by-rest", priorityFactor: 1 })).status).toBe(409);
+  });
+
+  test("a replica that was not given the admin token says so, at its start and at a write", async () => {
+    const [port] = await freePorts(1);
+    const odd = new Muster(port, { kafka: await kafkaBrokers(), topic: replicas.topic });
+    try {
+      await odd.start();
+      await eventually(() => odd.server.stderr.includes("made a new admin token"));
+      await expect(odd.submit("true")).rejects.toThrow("give every replica the same DIR/admin-token");
+    } finally {
+      await odd.close();
+    }
+    for (const { server } of replicas.servers) expect(server.stderr).not.toContain("made a new admin token");
   });
 
   test("a job, its agent and a waiting CLI run through kill -9 of the writer, which comes back as a follower", async () => {

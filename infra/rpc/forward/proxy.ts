@@ -10,11 +10,9 @@ import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Access } from "../door.js";
 import { type Exchange, headerOf } from "../exchange.js";
-import { type GuardChain, REQUEST_ID_HEADER } from "../guards/chain.js";
+import { FORWARDED_HEADER, type GuardChain, REQUEST_ID_HEADER } from "../guards/chain.js";
 import type { Line, Upstream } from "./upstream.js";
 
-/** Marks a call that has been forwarded once, and must not be again. */
-const FORWARDED_HEADER = "muster-forwarded";
 /** These describe one connection, or name the site, which this server has checked and the writer does not know. */
 const NOT_PASSED_ON =
   /^(:|access-control-|(connection|keep-alive|proxy-connection|transfer-encoding|upgrade|http2-settings|te|expect|host|origin)$)/;

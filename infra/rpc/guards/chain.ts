@@ -25,6 +25,8 @@ export interface GuardOptions extends SiteOptions {
 }
 
 export const REQUEST_ID_HEADER = "x-request-id";
+/** Marks a call that has been forwarded once, and must not be again. */
+export const FORWARDED_HEADER = "muster-forwarded";
 const REQUEST_ID = /^[\w.:/+=-]{1,128}$/;
 const RECHECK_INTERVAL_MS = 1000;
 const STOPPING = new ConnectError("the server is stopping", Code.Unavailable);
@@ -68,7 +70,8 @@ export class GuardChain {
     this.site.check(call.head);
     if (this.#stopping) throw STOPPING;
     if (needsToken(access)) {
-      call.identity = await this.options.authenticate(call.head.headers.authorization);
+      const { headers } = call.head;
+      call.identity = await this.options.authenticate(headers.authorization, FORWARDED_HEADER in headers);
       requireAccess(call.identity.caller, access, call.name);
       call.caller = { ...call.identity.caller, requestId: call.requestId };
       if (call.identity.lapsed) this.#recheckSoon();

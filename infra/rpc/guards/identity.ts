@@ -8,7 +8,11 @@ export interface Identity {
 }
 
 /** Finds who is behind an `authorization` header, or throws a `Refusal`. */
-export type Authenticator = (authorization: string | undefined) => Identity | Promise<Identity>;
+export type Authenticator = (
+  authorization: string | undefined,
+  /** Another replica has admitted the call and passed it on. Anyone can claim so: use it only in messages. */
+  forwarded?: boolean,
+) => Identity | Promise<Identity>;
 
 /** For a port that asks for no credentials, and ignores any that come. */
 export function everyoneIs(caller: Caller): Authenticator {
