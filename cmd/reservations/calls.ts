@@ -17,7 +17,7 @@ import { explanationLines, stateText } from "./describe.js";
 const FIRST_POLL_MS = 100;
 const LONGEST_POLL_MS = 2_000;
 
-function explain(connection: Connection, name: string) {
+export function explain(connection: Connection, name: string) {
   return retrying(connection, () => connection.client(ReservationService).explainReservation({ name }));
 }
 

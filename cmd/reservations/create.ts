@@ -8,7 +8,7 @@ import { locatedBy } from "../jobs/submit-work.js";
 import { clientCommand, withConnection } from "../options/client.js";
 import { collectPairs, parseDuration, parseName, wholeNumber } from "../options/parsers.js";
 import { note, printJson } from "../output/print.js";
-import { untilActive } from "./calls.js";
+import { explain, untilActive } from "./calls.js";
 import { stateText } from "./describe.js";
 
 const FLAGS: Readonly<Record<string, string>> = {
@@ -60,10 +60,15 @@ export const createCommand = clientCommand("create")
         locatedBy(flagOf),
       );
       const fullName = created.reservation?.fullName ?? name;
-      const reservation = options.wait
-        ? await untilActive(connection, fullName)
-        : await retrying(connection, () => client.getReservation({ name: fullName }));
-      if (options.json) printJson(ReservationSchema, reservation);
-      else note(`Created reservation ${fullName}. It is ${stateText(reservation)}.`);
+      if (options.wait || options.json) {
+        const reservation = options.wait
+          ? await untilActive(connection, fullName)
+          : await retrying(connection, () => client.getReservation({ name: fullName }));
+        if (options.json) printJson(ReservationSchema, reservation);
+        else note(`Created reservation ${fullName}. It is ${stateText(reservation)}.`);
+        return;
+      }
+      const { explanation } = await explain(connection, fullName);
+      note(`Created reservation ${fullName}. ${explanation?.summary ?? ""}`);
     }),
   );

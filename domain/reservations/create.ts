@@ -28,11 +28,13 @@ function onlyClusterWith({ nodes }: Capacity, accelerator: string): string {
   const hosts = [...nodes.values()].filter(({ spec }) => spec.accelerator === accelerator);
   const [only, ...others] = new Set(hosts.map(({ cluster }) => cluster));
   if (only !== undefined && others.length === 0) return only;
+  if (only) {
+    const clusters = [only, ...others].join(", ");
+    throw invalid("spec.cluster", `name the cluster, since ${clusters} each have ${quoted(accelerator)}`);
+  }
   const types = [...new Set([...nodes.values()].flatMap(({ spec }) => spec.accelerator || []))];
-  const why = only
-    ? `${[only, ...others].join(", ")} each have ${quoted(accelerator)}`
-    : `none has ${quoted(accelerator)} now (on offer: ${types.join(", ") || "nothing"})`;
-  throw invalid("spec.cluster", `name the cluster, since ${why}`);
+  const problem = `no agent offers ${quoted(accelerator)} now (on offer: ${types.join(", ") || "nothing"})`;
+  throw invalid("spec.accelerator", `${problem}. To wait for one, name its cluster`);
 }
 
 function withDefaults(

@@ -120,6 +120,8 @@ export function explainReservation(state: State, fullName: string, nowMs: number
     .filter(({ agent }) => !agent.heard)
     .slice(0, MAX_SLICES_SHOWN)
     .map(({ name }) => `Node ${name} is not being heard from.`);
+  if (reservation.end && !isPassing)
+    details.push("It holds nothing, and will not start again. Delete it, and create another.");
   return create(ExplanationSchema, { summary: `It is ${stateName(reservation)}${why}${waits}.`, details });
 }
 

@@ -91,12 +91,21 @@ test("a script that fails is shown, and the reservation stays", async () => {
   await reservation("delete", "bad", "--force");
 });
 
+test("create says why a reservation waits, and explain says that one that has ended stays so", async () => {
+  const create = ["reservation", "create", "huge", "--accelerator", "v4-16", "--slices", "9"];
+  expect((await muster.cli(create)).stderr).toContain("It waits: it asks for 9 slices of v4-16");
+  await reservation("delete", "huge");
+  await muster.cli([...create, "--start-within", "1ms", "--wait"]);
+  expect(await reservation("explain", "huge")).toContain("will not start again");
+  await reservation("delete", "huge");
+});
+
 test.each([
   ["run --reservation absent -- true", 'reservation "absent" does not exist'],
   ["reservation create a/b --accelerator v4-16", 'the name: "a/b" may hold only letters'],
   [
     "reservation create r --accelerator v4-61",
-    '--cluster: name the cluster, since none has "v4-61" now (on offer: v4-16)',
+    '--accelerator: no agent offers "v4-61" now (on offer: v4-16)',
   ],
   [
     "reservation create r --accelerator v4-16 --slices 3 --start-within 1ms --wait",
