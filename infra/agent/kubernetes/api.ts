@@ -35,6 +35,19 @@ export interface Access {
   readonly kubeContext?: string;
 }
 
+function contextProblem(config: KubeConfig): string {
+  const name = config.getCurrentContext();
+  const context = config.getContextObject(name);
+  if (context)
+    return `the kubeconfig has no cluster ${quoted(context.cluster)}, which context ${quoted(name)} names`;
+  const known = config
+    .getContexts()
+    .map((each) => quoted(each.name))
+    .join(", ");
+  const problem = name ? `no context ${quoted(name)}` : "no current-context";
+  return `the kubeconfig has ${problem}${known && `; give --kube-context one of ${known}`}`;
+}
+
 function loadConfig({ kubeconfig, kubeContext }: Access): KubeConfig {
   const config = new KubeConfig();
   try {
@@ -46,9 +59,14 @@ function loadConfig({ kubeconfig, kubeContext }: Access): KubeConfig {
   }
   if (kubeContext) config.setCurrentContext(kubeContext);
   const cluster = config.getCurrentCluster();
-  if (!cluster) throw new Error(`the kubeconfig has no context ${quoted(config.getCurrentContext() ?? "")}`);
+  if (!cluster) throw new Error(contextProblem(config));
   if (cluster.server === LAST_RESORT && cluster.name === "cluster") {
     throw new Error("no Kubernetes cluster is configured: give --kubeconfig, or run the agent in a pod");
+  }
+  if (cluster.server.startsWith("http:") && !cluster.skipTLSVerify) {
+    throw new Error(
+      `the kubeconfig's server ${cluster.server} has no TLS: use https, or set insecure-skip-tls-verify: true`,
+    );
   }
   return config;
 }
