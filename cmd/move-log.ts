@@ -6,6 +6,7 @@ import { moveToKafka } from "../infra/log/copy.js";
 import { DEFAULT_TOPIC } from "../infra/log/kafka/options.js";
 import { lockDirectory } from "../infra/log/lock.js";
 import { defaultServerDir } from "../infra/paths.js";
+import { Misuse } from "./failure.js";
 import { examples } from "./options/help.js";
 import { brokersInEnvironment, kafkaOptions, withKafkaSecurity } from "./options/kafka.js";
 import { collectList, parseName } from "./options/parsers.js";
@@ -21,10 +22,10 @@ export const command = withKafkaSecurity(
   .addHelpText("after", examples(["muster move-log --dir /var/lib/muster --kafka kafka-1:9092,kafka-2:9092"]))
   .action(async (flags) => {
     const kafka = kafkaOptions(flags, flags.kafka ?? brokersInEnvironment(), flags.topic);
-    if (!kafka) throw new Error("say where the log goes, with --kafka");
+    if (!kafka) throw new Misuse("say where the log goes, with --kafka");
     const dir = resolve(flags.dir);
     if (!existsSync(dir)) throw new Error(`There is no log in ${dir}`);
-    const lock = lockDirectory(dir);
+    const lock = lockDirectory(dir, "Stop it first");
     const { position, hash } = await moveToKafka(dir, kafka, () => dropCaches(dir)).finally(() =>
       lock.release(),
     );

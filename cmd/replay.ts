@@ -21,7 +21,7 @@ import { timeText } from "./output/time.js";
 const ANY_PORT = parseHostPort("127.0.0.1:0");
 
 async function rebuild(log: Log, dir: string): Promise<void> {
-  const lock = lockDirectory(dir);
+  const lock = lockDirectory(dir, "Stop it first");
   const { events, position } = await rebuildViews({ log, dir }).finally(() => lock.release());
   note(`Rebuilt the read models from ${plural(events, "event")}, up to position ${position}.`);
 }

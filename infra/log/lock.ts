@@ -21,7 +21,7 @@ const held = new Set<Database.Database>();
  * Creates the directory if need be, and holds it until `release` or the end of the process, however it ends.
  * Node has no file locks, so this borrows SQLite's, which child processes do not inherit.
  */
-export function lockDirectory(dir: string): DirectoryLock {
+export function lockDirectory(dir: string, advice = "Stop that one, or choose another --dir"): DirectoryLock {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   const ownerFile = join(dir, "lock.owner");
   const db = new Database(join(dir, "lock"), { timeout: WAIT_MS });
@@ -32,9 +32,7 @@ export function lockDirectory(dir: string): DirectoryLock {
     db.close();
     if (!(error instanceof Database.SqliteError && error.code === "SQLITE_BUSY")) throw error;
     const owner = attempt(() => ` (${readFileSync(ownerFile, "utf8").trim()})`) ?? "";
-    throw new DirectoryInUse(
-      `${dir} is in use by another Muster process${owner}. Stop that one, or choose another --dir`,
-    );
+    throw new DirectoryInUse(`${dir} is in use by another Muster process${owner}. ${advice}`);
   }
   held.add(db);
   attempt(() => writeFileSync(ownerFile, `pid ${process.pid} on ${hostname()}\n`));
