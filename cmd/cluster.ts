@@ -14,6 +14,7 @@ import { ClusterKind } from "../gen/muster/v1/federation_pb.js";
 import { retrying } from "../infra/client/retry.js";
 import { MAX_GRAPH_MEBIBYTES } from "../infra/files/jgf.js";
 import { readText } from "../infra/files/text.js";
+import { Misuse } from "./failure.js";
 import { locatedBy } from "./jobs/submit-work.js";
 import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
@@ -74,7 +75,7 @@ const register = clientCommand("register")
   .option("--queue <name>", QUEUE_HELP, parseName)
   .action(async (name, options) => {
     const { graph: file = "", agents = false, queue } = options;
-    if (agents === (file !== "")) throw new Error("give either --graph FILE or --agents");
+    if (agents === (file !== "")) throw new Misuse("give either --graph FILE or --agents");
     const graph = file && (await readText(file, file, MAX_GRAPH_MEBIBYTES));
     const request = { name, kind: agents ? ClusterKind.AGENTS : ClusterKind.SITE, graph, queue };
     const credentials = await change(options, (clusters) =>
@@ -153,6 +154,8 @@ const match = clientCommand("match")
         WHY: ({ reason }) => reason,
       }),
     );
+    if (response.clusters.length === 0)
+      note('No cluster is registered. Add one with "muster cluster register".');
     if (!response.clusters.some(({ matches }) => matches)) process.exitCode = 1;
   });
 

@@ -1,3 +1,4 @@
+import { isSuccess } from "../../domain/jobs/dependencies.js";
 import type { Job, JobSelector, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
@@ -164,8 +165,8 @@ export function tally(jobs: readonly Job[]): string {
   return `${plural(jobs.length, "job")}: ${counts.join(", ")}`;
 }
 
-/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded. */
+/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded or were handed over. */
 export function conclude(jobs: readonly Job[]): number {
   if (jobs.length > 1) note(tally(jobs));
-  return jobs.every((job) => job.state === JobState.SUCCEEDED) ? 0 : 1;
+  return jobs.every((job) => isSuccess(job.state)) ? 0 : 1;
 }

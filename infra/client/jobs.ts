@@ -18,7 +18,7 @@ import type { Connection } from "./connection.js";
 import { resuming, retrying } from "./retry.js";
 
 const MAX_PAGE_SIZE = 1000;
-const ENDED = new Set([JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED]);
+const ENDED = new Set([JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED, JobState.HANDED_OVER]);
 
 export function hasEnded(job: Job): boolean {
   return ENDED.has(job.state);

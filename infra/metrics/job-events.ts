@@ -24,7 +24,7 @@ export function countJobEvents({ engine }: Core, registry: Registry): void {
     registers,
   });
   // An alert on a rate sees nothing of a series that starts at its first increment.
-  for (const state of ["succeeded", "failed", "cancelled"]) ended.inc({ state }, 0);
+  for (const state of ["succeeded", "failed", "cancelled", "handed_over"]) ended.inc({ state }, 0);
   for (const cause of ["succeeded", "lost", "preempted"]) released.inc({ cause }, 0);
 
   /** Only the state knows a job's queue. A job's id holds the time of its submission. */

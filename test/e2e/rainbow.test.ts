@@ -52,6 +52,22 @@ async function register(name: string, nodes = SMALL_CLUSTER) {
   return siteOf(name, await rainbow().register({ name, secret: SHARED, nodes }));
 }
 
+test("the command line says when no cluster is registered, has nodes or can take its jobs", async () => {
+  const match = ["cluster", "match", join(ROOT, "examples/jobspec.yaml")];
+  expect(await muster.cli(match)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("No cluster is registered"),
+  });
+  expect((await muster.cli(["cluster", "register", "bare"])).code).toBe(2);
+  await muster.ok(["cluster", "register", "bare", "--agents"]);
+  expect((await muster.cli(match)).stdout).toContain("no agent has joined it");
+  await register("remote");
+  expect(await muster.ok(["run", "--dry-run", "--cluster", "remote", "--", "true"])).toContain(
+    'cluster "remote" is a site',
+  );
+  for (const name of ["bare", "remote"]) await muster.client(ClusterService).deleteCluster({ name });
+});
+
 test("registering needs the shared secret and a sound graph, and a name is given once", async () => {
   const denied = await failure(rainbow().register({ name: "first", secret: "guess", nodes: SMALL_CLUSTER }));
   expect(denied.code).toBe(Code.PermissionDenied);
@@ -114,6 +130,7 @@ test("a job repeats until it is accepted, and is an ordinary job throughout", as
   expect(await site.accept(second, third)).toBe(Accepted.SUCCESS);
   expect(await site.poll()).toEqual([]);
   expect((await site.jobs()).map(({ state }) => state)).toEqual(Array(3).fill(JobState.HANDED_OVER));
+  expect(await muster.ok(["wait", one?.id as string])).toContain("handed-over");
   expect(await muster.ok(["audit", "--job", one?.id as string])).toContain(
     `cluster tundra accepted job ${one?.id}`,
   );

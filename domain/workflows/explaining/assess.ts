@@ -52,7 +52,15 @@ function queueHolds({ capacity }: State, unit: Unit): Hold[] {
   return [...holds, { kind: HoldKind.QUEUE_LIMIT, message }];
 }
 
-function noNodeMessage(nodes: readonly Node[], unit: Unit, rejections: readonly NodeRejection[]): string {
+function noNodeMessage(
+  { federation }: State,
+  nodes: readonly Node[],
+  unit: Unit,
+  rejections: readonly NodeRejection[],
+): string {
+  const cluster = unit.demands[0]?.cluster ?? "";
+  if (federation.clusters.get(cluster)?.site)
+    return `cluster ${quoted(cluster)} is a site, which takes only jobs that are submitted through Rainbow's API`;
   if (nodes.length === 0) return "there are no nodes; start an agent";
   const lasting = rejections.filter(({ filter }) => filter !== "room");
   const suitable = nodes.length - sum(lasting.map((each) => each.nodes));
@@ -127,7 +135,7 @@ export function assess(
   const holds = [...own, ...queueHolds(state, unit)];
   const placed = place(unit, nodes, less(claims.roomFor(unit, order, lane)), nowMs);
   if (!placed && !finder.couldEverFit(unit, nowMs)) {
-    holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(nodes, unit, rejections) });
+    holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(state, nodes, unit, rejections) });
   } else if (!placed && place(unit, nodes, free, nowMs)) {
     holds.push({
       kind: HoldKind.ROOM_CLAIMED,

@@ -20,6 +20,7 @@ export interface Match {
 
 /** The pods of a jobspec are all alike. */
 function shortageOnNodes(all: readonly Node[], { pods, spread }: JobSpec): string | undefined {
+  if (all.length === 0) return "it has no nodes: no agent has joined it";
   const nodes = all.filter(({ spec }) => spec.images !== ImageSupport.REQUIRED);
   if (nodes.length === 0) return "it has no node that runs a command without an image";
   const requests = [...parseResources(pods[0]?.requests ?? {}, "resources")];
