@@ -18,7 +18,7 @@ import { type Columns, table } from "./output/table.js";
 import { timeText } from "./output/time.js";
 
 const GIB = 2 ** 30;
-const GROUPINGS = { queue: UsageGrouping.QUEUE, user: UsageGrouping.OWNER };
+const GROUPINGS = { queue: UsageGrouping.QUEUE, owner: UsageGrouping.OWNER };
 
 function resourceColumn(resource: string, digits: number): [string, (row: Usage) => string] {
   const inBytes = resource === MEMORY || resource === STORAGE || resource.startsWith("hugepages-");
@@ -33,8 +33,8 @@ function columnsOf(rows: readonly Usage[], by: string | undefined, digits: numbe
   const others = rows.flatMap(({ resourceHours }) => Object.keys(resourceHours)).sort();
   const resources = [...new Set([CPU, MEMORY, GPU, ...others])];
   return {
-    ...(by !== "user" && { queue: (row: Usage) => row.queue }),
-    ...(by !== "queue" && { user: (row: Usage) => row.owner }),
+    ...(by !== "owner" && { queue: (row: Usage) => row.queue }),
+    ...(by !== "queue" && { owner: (row: Usage) => row.owner }),
     runs: (row) => row.runs,
     ...Object.fromEntries(resources.map((resource) => resourceColumn(resource, digits))),
   };
@@ -46,22 +46,22 @@ function usageTable(rows: readonly Usage[], by: string | undefined): string[] {
 }
 
 export const command = selectingCommand("usage", "only this queue")
-  .description("Sum the resource hours that jobs have held, by queue and user.")
+  .description("Sum the resource hours that jobs have held, by queue and owner.")
   .option(
     "--since <time>",
     'from this time (default: "30d ago", unless jobs or --until are given)',
     parseTime,
   )
   .option("--until <time>", "up to this time (default: now)", parseTime)
-  .option("--user <name>", "only this user's jobs", parseName)
+  .option("--owner <user>", "only this user's jobs", parseName)
   .addOption(
-    new Option("--by <column>", "a row for each queue, or for each user").choices(["queue", "user"] as const),
+    new Option("--by <column>", "a row for each queue, or for each owner").choices(["queue", "owner"] as const),
   )
   .addOption(new Option("--csv", "print CSV").conflicts("json"))
   .addHelpText(
     "after",
     examples([
-      ["muster usage --since 2026-03 --until 2026-04 --by user --csv", "who used what in March"],
+      ["muster usage --since 2026-03 --until 2026-04 --by owner --csv", "who used what in March"],
       "muster usage --job-set sweep",
     ]),
   )
@@ -74,7 +74,7 @@ export const command = selectingCommand("usage", "only this queue")
       const request = {
         jobs,
         queue,
-        owner: options.user,
+        owner: options.owner,
         startTime,
         endTime: until,
         grouping: by && GROUPINGS[by],

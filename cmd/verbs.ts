@@ -38,7 +38,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   ],
   "Read the log": [
     ["audit", "Print the log's events, or verify its chain", () => import("./audit.js")],
-    ["usage", "Sum resource hours by queue and user", () => import("./usage.js")],
+    ["usage", "Sum resource hours by queue and owner", () => import("./usage.js")],
     ["replay", "Rebuild the read models, or serve a past state", () => import("./replay.js")],
     ["backup", "Copy a running server's log", () => import("./backup.js")],
     ["move-log", "Move an embedded log to Kafka", () => import("./move-log.js")],

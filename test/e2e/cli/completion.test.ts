@@ -20,7 +20,7 @@ test.each([
   ["expl", "explain"],
   ["queue un", "uncordon"],
   ["run --gpus 1 --ret", "--retries"],
-  ["usage --by ", "queue user"],
+  ["usage --by ", "queue owner"],
   ["queue show ", "default"],
   ["logs -s sw", "sweep"],
   ["run python --ret", ""],

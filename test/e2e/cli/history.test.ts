@@ -82,13 +82,14 @@ test("usage is requests times the time held, as a table, CSV or JSON", async () 
     { queue: "default", owner: "ada", runs: 1, resourceHours: { cpu: expect.closeTo(hours, 9) } },
   ]);
   expect((await muster.ok(["usage", "--csv"])).split("\n")).toEqual([
-    "queue,user,runs,cpu-hours,memory-gib-hours,gpu-hours",
+    "queue,owner,runs,cpu-hours,memory-gib-hours,gpu-hours",
     expect.stringMatching(/^'=secret,admin,1,/),
     `default,ada,1,${hours.toFixed(6)},0.000000,0.000000`,
   ]);
-  expect(await muster.ok(["usage", "--by", "user"])).toMatch(
-    /^USER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /,
+  expect(await muster.ok(["usage", "--by", "owner"])).toMatch(
+    /^OWNER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /,
   );
+  expect((await muster.json(["usage", "--owner", "ada"])).rows).toEqual(rows);
 });
 
 test("replay --at serves the past beside the live server, and takes no command", async () => {
