@@ -8,6 +8,7 @@ import {
   ListCoordinatorsResponseSchema,
 } from "../gen/muster/v1/coordinator_service_pb.js";
 import { retrying } from "../infra/client/retry.js";
+import { clockOf } from "./clock.js";
 import { coordinatorDetails, coordinatorTable } from "./coordinators/describe.js";
 import {
   heartbeatTimeout,
@@ -83,8 +84,9 @@ const list = clientCommand("list")
       const response = await retrying(connection, () =>
         connection.client(CoordinatorService).listCoordinators(request),
       );
+      const nowMs = await clockOf(connection);
       show(options, ListCoordinatorsResponseSchema, response, ({ coordinators }) =>
-        coordinatorTable(coordinators),
+        coordinatorTable(coordinators, nowMs),
       );
       if (response.nextPageToken) note(`These are the newest ${MAX_LISTED}.`);
     }),
@@ -98,7 +100,8 @@ const showOne = clientCommand("show")
       const coordinator = await retrying(connection, () =>
         connection.client(CoordinatorService).getCoordinator({ id }),
       );
-      show(options, CoordinatorSchema, coordinator, coordinatorDetails);
+      const nowMs = await clockOf(connection);
+      show(options, CoordinatorSchema, coordinator, () => coordinatorDetails(coordinator, nowMs));
     }),
   );
 

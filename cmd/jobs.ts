@@ -1,17 +1,15 @@
 import { type Job, JobSchema, JobService, ListJobsResponseSchema } from "../gen/muster/v1/job_service_pb.js";
-import { LogService } from "../gen/muster/v1/log_service_pb.js";
-import type { Moment } from "../gen/muster/v1/moment_pb.js";
 import { JobState, JobStateSchema } from "../gen/muster/v1/run_pb.js";
 import type { Connection } from "../infra/client/connection.js";
 import { listJobs } from "../infra/client/jobs.js";
 import { retrying } from "../infra/client/retry.js";
+import { clockOf } from "./clock.js";
 import { jobDetails, jobTable, stateText } from "./jobs/describe.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { atOption } from "./options/moment.js";
 import { collectList, parseCount, parseName, refuse } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
-import { msOf } from "./output/time.js";
 
 const STATES = new Map<string, readonly JobState[]>([
   ...JobStateSchema.values.slice(1).map(({ number }) => [stateText(number), [number]] as const),
@@ -24,14 +22,6 @@ function collectStates(text: string, earlier: JobState[] = []): JobState[] {
     (name) => STATES.get(name) ?? refuse(`choose from ${STATE_NAMES}`),
   );
   return [...earlier, ...named.flat()];
-}
-
-/** The time up to which running jobs are timed. */
-async function clockAt(connection: Connection, at: Moment | undefined): Promise<number> {
-  if (!at) return Date.now();
-  if (at.at.case === "time") return msOf(at.at.value);
-  const { time } = await retrying(connection, () => connection.client(LogService).locateMoment({ at }));
-  return time ? msOf(time) : 0;
 }
 
 async function waitsOf(connection: Connection, { id: jobId, state }: Job): Promise<string[]> {
@@ -64,7 +54,7 @@ export const command = clientCommand("jobs")
   .action((jobId, options) =>
     withConnection(options, async (connection) => {
       const { at } = options;
-      const nowMs = await clockAt(connection, at);
+      const nowMs = options.json || options.ids ? 0 : await clockOf(connection, at);
       if (jobId !== undefined) {
         const job = await retrying(connection, () => connection.client(JobService).getJob({ jobId, at }));
         const waits = at || options.json || options.ids ? [] : await waitsOf(connection, job);

@@ -9,6 +9,7 @@ import {
   TfDataService,
 } from "../gen/muster/v1/tf_data_service_pb.js";
 import { retrying } from "../infra/client/retry.js";
+import { clockOf } from "./clock.js";
 import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { parseName, wholeNumber } from "./options/parsers.js";
@@ -46,8 +47,9 @@ const list = listingCommand("list")
   .action(async (options) => {
     const request = { runningOnly: options.running, pageSize: options.limit };
     const response = await ask(options, (tfData) => tfData.listTfDataIterations(request));
+    const nowMs = await withConnection(options, clockOf);
     show(options, ListTfDataIterationsResponseSchema, response, ({ iterations }) =>
-      iterationTable(iterations),
+      iterationTable(iterations, nowMs),
     );
     noteMore(response);
   });

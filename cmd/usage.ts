@@ -1,3 +1,4 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { Option } from "@commander-js/extra-typings";
 import { CPU, GPU, MEMORY, STORAGE } from "../domain/capacity/resources.js";
 import {
@@ -7,6 +8,7 @@ import {
   UsageService,
 } from "../gen/muster/v1/usage_service_pb.js";
 import { retrying } from "../infra/client/retry.js";
+import { clockOf } from "./clock.js";
 import { selectingCommand } from "./jobs/selector.js";
 import { withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
@@ -18,6 +20,7 @@ import { type Columns, table } from "./output/table.js";
 import { timeText } from "./output/time.js";
 
 const GIB = 2 ** 30;
+const DEFAULT_PERIOD_MS = 30 * 86_400_000;
 const GROUPINGS = { queue: UsageGrouping.QUEUE, owner: UsageGrouping.OWNER };
 
 function resourceColumn(resource: string, digits: number): [string, (row: Usage) => string] {
@@ -70,7 +73,7 @@ export const command = selectingCommand("usage", "only this queue")
       requireInOrder(options);
       const { queue, jobSet, by, until } = options;
       const jobs = jobIds?.length || jobSet ? { jobIds, queue, jobSet } : undefined;
-      const startTime = options.since ?? (jobs || until ? undefined : parseTime("30d ago"));
+      const startTime = options.since ?? (jobs || until ? undefined : timestampFromMs((await clockOf(connection)) - DEFAULT_PERIOD_MS));
       const request = {
         jobs,
         queue,

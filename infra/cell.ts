@@ -31,6 +31,8 @@ export interface Cell extends Core {
   readonly tfData: Dispatchers;
   readonly coordinators: CoordinatorHub;
   readonly log: Pick<Log, "batches">;
+  /** It shows a past state, and no agent will ever connect. */
+  readonly isPast?: true;
   /** Resolves if the cell has stopped for good. */
   readonly failed: Promise<Error>;
   /** Leaves the log open. */

@@ -25,9 +25,9 @@ function tasksText({ tasks }: Coordinator, indexes: readonly number[]): string {
     .join(", ");
 }
 
-function barrierLines(coordinator: Coordinator, barrier: CoordinatorBarrier): string[] {
+function barrierLines(coordinator: Coordinator, barrier: CoordinatorBarrier, nowMs: number): string[] {
   const { title, openTime, endTime } = barrier;
-  const span = spanText(openTime, endTime);
+  const span = spanText(openTime, endTime, nowMs);
   const lines = details({
     [endTime ? "Waited" : "Waiting"]: tasksText(coordinator, barrier.arrived),
     Missing: tasksText(coordinator, barrier.missing),
@@ -41,18 +41,18 @@ function barrierLines(coordinator: Coordinator, barrier: CoordinatorBarrier): st
   return ["", `${heading}: ${title}`, ...lines.map((line) => `  ${line}`)];
 }
 
-function taskTable({ tasks, endTime }: Coordinator): string[] {
+function taskTable({ tasks, endTime }: Coordinator, nowMs: number): string[] {
   return table<CoordinatorTask>(tasks, {
     TASK: ({ name }) => name,
     STATE: ({ state }) => enumText(TaskState[state]),
     "LAST HEARD": ({ lastHeardTime: time }) =>
-      time ? (endTime ? timeText(time) : `${spanText(time, undefined)} ago`) : "never",
+      time ? (endTime ? timeText(time) : `${spanText(time, undefined, nowMs)} ago`) : "never",
     TROUBLE: ({ trouble }) => (trouble === Trouble.UNSPECIFIED ? "" : enumText(Trouble[trouble])),
     NOTE: ({ waitingAt, message }) => (waitingAt.length > 0 ? `waits at ${waitingAt.join(", ")}` : message),
   });
 }
 
-export function coordinatorDetails(coordinator: Coordinator): string[] {
+export function coordinatorDetails(coordinator: Coordinator, nowMs: number): string[] {
   const { id, run, config, blame, failTime } = coordinator;
   return [
     ...details({
@@ -69,12 +69,12 @@ export function coordinatorDetails(coordinator: Coordinator): string[] {
       Ended: timeText(coordinator.endTime),
     }),
     "",
-    ...taskTable(coordinator),
-    ...coordinator.barriers.flatMap((barrier) => barrierLines(coordinator, barrier)),
+    ...taskTable(coordinator, nowMs),
+    ...coordinator.barriers.flatMap((barrier) => barrierLines(coordinator, barrier, nowMs)),
   ];
 }
 
-export function coordinatorTable(coordinators: readonly Coordinator[]): string[] {
+export function coordinatorTable(coordinators: readonly Coordinator[], nowMs: number): string[] {
   return table(coordinators, {
     ID: ({ id }) => id,
     STATE: ({ state }) => enumText(CoordinatorState[state]),
@@ -82,7 +82,7 @@ export function coordinatorTable(coordinators: readonly Coordinator[]): string[]
     OWNER: ({ owner }) => owner,
     JOB: ({ run }) => run?.jobId ?? "",
     ADDRESS: ({ address }) => address,
-    AGE: ({ createTime }) => spanText(createTime, undefined),
+    AGE: ({ createTime }) => spanText(createTime, undefined, nowMs),
     "FIRST FAILURE": ({ blame }) => blame?.message ?? "",
   });
 }

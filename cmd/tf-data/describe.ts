@@ -33,7 +33,7 @@ function progressText(progress: TfDataProgress): string {
   return `${splitsText(progress)} of ${op}${repetition > 0n ? ` in pass ${repetition + 1n}, ${issued} in all` : ""}`;
 }
 
-export function iterationTable(iterations: readonly TfDataIteration[]): string[] {
+export function iterationTable(iterations: readonly TfDataIteration[], nowMs: number): string[] {
   return table(iterations, {
     ITERATION: ({ iterationId }) => iterationId,
     JOB: ({ job, jobId }) => job?.name || jobId,
@@ -44,7 +44,7 @@ export function iterationTable(iterations: readonly TfDataIteration[]): string[]
     TRAINERS: ({ clientCount }) => clientCount,
     WORKERS: ({ workerCount }) => workerCount,
     LOST: ({ lossCount }) => lossCount,
-    TIME: ({ startTime, endTime }) => spanText(startTime, endTime),
+    TIME: ({ startTime, endTime }) => spanText(startTime, endTime, nowMs),
   });
 }
 

@@ -78,6 +78,8 @@ class RunOutput {
 
   /** The agent's answer, or why there is none. */
   async *#fetch(pod: number, cursor: bigint): AsyncGenerator<Output, OutputData | string> {
+    if (this.cell.isPast)
+      throw new Refusal("wrong-state", "this server shows a past state, and has no output; ask the live one");
     const { follow } = this.wanted;
     const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
     const ref = { jobId: this.row.id, runId: this.#run.id, pod };

@@ -106,7 +106,7 @@ export async function startPastServer(options: PastOptions): Promise<PastServer>
     const cell = await openPastCell(options, scratch);
     closers.add(() => cell.close());
     const { position = 0, timeMs = 0 } = (await cell.query((views) => stampAt(views, NOW))) ?? {};
-    port.serve(createDoors(cell));
+    port.serve(createDoors({ ...cell, isPast: true }));
     closers.add(() => port.close());
     return { address: port.address, adminToken, position, timeMs, close: () => closers.close() };
   } catch (error) {

@@ -12,16 +12,19 @@ export function logService(core: Core): Service {
     {
       tail: (request, context) => tailEvents(core, callerOf(context), request, context.signal),
       listEvents: (request, context) => listEvents(core, callerOf(context), request, context.signal),
-      locateMoment: ({ at }) =>
-        core.query((views) => {
+      async locateMoment({ at }) {
+        const serverTime = timestampFromMs(await core.engine.read((_, nowMs) => nowMs));
+        return core.query((views) => {
           const [found, first] = [stampAt(views, positionOf(views, at)), firstStamp(views)];
           return {
             position: BigInt(found?.position ?? 0),
             time: found && timestampFromMs(found.timeMs),
             firstTime: first && timestampFromMs(first.timeMs),
             endPosition: BigInt(views.position()),
+            serverTime,
           };
-        }),
+        });
+      },
     },
     { queries: ["tail", "listEvents", "locateMoment"] },
   );

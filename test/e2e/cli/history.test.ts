@@ -97,6 +97,15 @@ test("replay --at serves the past beside the live server, and takes no command",
   await past.printed(/^http.*\n/);
   const there = ["--address", past.stdout.trim()];
   expect(await listings(...there)).toEqual(then.answers);
+  expect(await muster.ok(["jobs", "--all", ...there])).toBe(
+    await muster.ok(["jobs", "--all", "--at", then.position]),
+  );
+  const { startTime, endTime } = await muster.json(["usage", ...there]);
+  expect(Date.parse(endTime) - Date.parse(startTime)).toBe(30 * 86_400_000);
+  expect(await muster.cli(["logs", "--follow", job, ...there])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/past state, and has no output/),
+  });
   expect(await muster.cli(["cancel", job, ...there])).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/read-only/),
