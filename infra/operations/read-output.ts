@@ -78,8 +78,6 @@ class RunOutput {
 
   /** The agent's answer, or why there is none. */
   async *#fetch(pod: number, cursor: bigint): AsyncGenerator<Output, OutputData | string> {
-    if (this.cell.isPast)
-      throw new Refusal("wrong-state", "this server shows a past state, and has no output; ask the live one");
     const { follow } = this.wanted;
     const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
     const ref = { jobId: this.row.id, runId: this.#run.id, pod };
@@ -138,6 +136,8 @@ export async function* readOutput(
   wanted: OutputWanted,
   signal: AbortSignal,
 ): AsyncGenerator<Output> {
+  if (cell.isPast)
+    throw new Refusal("wrong-state", "this server shows a past state, and has no output; ask the live one");
   const row = await cell.query((views) => watchableJob(views, caller, wanted.jobId));
   const run = await findRun(cell, row, wanted, signal);
   if (!run) {
