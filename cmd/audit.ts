@@ -6,11 +6,12 @@ import { retrying } from "../infra/client/retry.js";
 import { tailLog } from "../infra/client/tail.js";
 import { entryLine, joinFolds } from "./audit/lines.js";
 import { verify } from "./audit/verify.js";
+import { Misuse } from "./failure.js";
 import { clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { parsePosition, parseTime, requireInOrder } from "./options/moment.js";
 import { collectList, parseCount, parseName } from "./options/parsers.js";
-import { drained, show } from "./output/print.js";
+import { drained, note, show } from "./output/print.js";
 
 type Asked = Pick<MessageInitShape<typeof ListEventsRequestSchema>, "jobs" | "filter" | "fold">;
 
@@ -31,6 +32,7 @@ async function startOfLast(connection: Connection, asked: Asked, count: number):
 export const command = clientCommand("audit")
   .description("Print the log's events in order: position, time, actor and what happened.")
   .enablePositionalOptions()
+  .allowExcessArguments()
   .addCommand(verify)
   .option("-f, --follow", "go on with new events")
   .option("--unfold", "a line for each heartbeat and split too")
@@ -54,8 +56,10 @@ export const command = clientCommand("audit")
       "muster audit --last 20 --follow",
     ]),
   )
-  .action((options) =>
+  .action((options, { args: [stray] }) =>
     withConnection(options, async (connection) => {
+      if (stray !== undefined)
+        throw new Misuse(`write "--job ${stray}" for a job's events, or "verify" to check the log`);
       requireInOrder(options);
       const { job: jobIds, queue, jobSet, node, actor, requestId, kind: kinds, follow, last } = options;
       const asked = {
@@ -66,9 +70,12 @@ export const command = clientCommand("audit")
       const afterPosition =
         last === undefined ? BigInt(options.after ?? 0) : await startOfLast(connection, asked, last);
       const entries = tailLog(connection, { ...asked, afterPosition, follow, brief: !options.json });
+      let found = false;
       for await (const entry of joinFolds(entries)) {
+        found = true;
         show(options, LogEntrySchema, entry, entryLine);
         await drained();
       }
+      if (!found && !options.json) note("No event matches.");
     }),
   );

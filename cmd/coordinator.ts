@@ -88,13 +88,15 @@ const list = clientCommand("list")
       show(options, ListCoordinatorsResponseSchema, response, ({ coordinators }) =>
         coordinatorTable(coordinators, nowMs),
       );
+      if (response.coordinators.length === 0 && !request.includeEnded && !options.json)
+        note('None is running. "--ended" lists those that have ended.');
       if (response.nextPageToken) note(`These are the newest ${MAX_LISTED}.`);
     }),
   );
 
 const showOne = clientCommand("show")
   .description("Show who failed first, when each rank was last heard, and who waits at which barrier")
-  .argument("<id>", WHICH, parseName)
+  .argument("<coordinator|job>", WHICH, parseName)
   .action((id, options) =>
     withConnection(options, async (connection) => {
       const coordinator = await retrying(connection, () =>
@@ -107,7 +109,7 @@ const showOne = clientCommand("show")
 
 const fail = clientCommand("fail")
   .description("End a hung gang: every rank gets an error, and a job with retries left runs again")
-  .argument("<id>", WHICH, parseName)
+  .argument("<coordinator|job>", WHICH, parseName)
   .option("--reason <text>", "why, for the ranks and the record")
   .action((id, options) =>
     withConnection(options, async (connection) => {

@@ -1,5 +1,6 @@
 import { Command } from "@commander-js/extra-typings";
 import type { Client } from "@connectrpc/connect";
+import { quoted } from "../domain/refusal.js";
 import {
   DeleteTfDataDatasetResponseSchema,
   ListTfDataDatasetsResponseSchema,
@@ -54,11 +55,25 @@ const list = listingCommand("list")
     noteMore(response);
   });
 
+async function iterationIdOf(tfData: Client<typeof TfDataService>, named: string): Promise<bigint> {
+  if (/^\d{1,18}$/.test(named)) return BigInt(named);
+  let pageToken = "";
+  do {
+    const page = await tfData.listTfDataIterations({ pageSize: MAX_LIMIT, pageToken });
+    const latest = page.iterations.find(({ job }) => job?.name === named);
+    if (latest) return latest.iterationId;
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  throw new Error(`no tf.data job named ${quoted(named)} has had an iteration`);
+}
+
 const showIteration = clientCommand("show")
   .description("Show an iteration's progress, its workers and what it has lost")
-  .argument("<iteration>", "its id", wholeNumber(1, Number.MAX_SAFE_INTEGER))
-  .action(async (id, options) => {
-    const iteration = await ask(options, (tfData) => tfData.getTfDataIteration({ iterationId: BigInt(id) }));
+  .argument("<iteration>", "its id, or a job's name for its latest", parseName)
+  .action(async (named, options) => {
+    const iteration = await ask(options, async (tfData) =>
+      tfData.getTfDataIteration({ iterationId: await iterationIdOf(tfData, named) }),
+    );
     show(options, TfDataIterationSchema, iteration, iterationDetails);
   });
 

@@ -1,6 +1,6 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { Option } from "@commander-js/extra-typings";
-import { CPU, GPU, MEMORY, STORAGE } from "../domain/capacity/resources.js";
+import { CPU, GPU, isInBytes, MEMORY } from "../domain/capacity/resources.js";
 import {
   GetUsageResponseSchema,
   type Usage,
@@ -24,7 +24,7 @@ const DEFAULT_PERIOD_MS = 30 * 86_400_000;
 const GROUPINGS = { queue: UsageGrouping.QUEUE, owner: UsageGrouping.OWNER };
 
 function resourceColumn(resource: string, digits: number): [string, (row: Usage) => string] {
-  const inBytes = resource === MEMORY || resource === STORAGE || resource.startsWith("hugepages-");
+  const inBytes = isInBytes(resource);
   const name = `${resource === GPU ? "gpu" : resource}${inBytes ? "-gib" : ""}-hours`;
   return [
     resource === "gpu" ? `other-${name}` : name,
@@ -58,7 +58,10 @@ export const command = selectingCommand("usage", "only this queue")
   .option("--until <time>", "up to this time (default: now)", parseTime)
   .option("--owner <user>", "only this user's jobs", parseName)
   .addOption(
-    new Option("--by <column>", "a row for each queue, or for each owner").choices(["queue", "owner"] as const),
+    new Option("--by <column>", "a row for each queue, or for each owner").choices([
+      "queue",
+      "owner",
+    ] as const),
   )
   .addOption(new Option("--csv", "print CSV").conflicts("json"))
   .addHelpText(
@@ -73,7 +76,9 @@ export const command = selectingCommand("usage", "only this queue")
       requireInOrder(options);
       const { queue, jobSet, by, until } = options;
       const jobs = jobIds?.length || jobSet ? { jobIds, queue, jobSet } : undefined;
-      const startTime = options.since ?? (jobs || until ? undefined : timestampFromMs((await clockOf(connection)) - DEFAULT_PERIOD_MS));
+      const startTime =
+        options.since ??
+        (jobs || until ? undefined : timestampFromMs((await clockOf(connection)) - DEFAULT_PERIOD_MS));
       const request = {
         jobs,
         queue,

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { Command } from "@commander-js/extra-typings";
 import { type Head, headOf, headText, verifyLog } from "../../infra/log/verify.js";
 import { examples } from "../options/help.js";
@@ -34,6 +35,7 @@ export const verify = logOptions(new Command("verify"))
       const { head, events } = await verifyLog(log, options.head);
       if (head.position > 0) print(headText(head));
       const saved = options.head ? `, and has ${plural(options.head.length, "saved head")}` : "";
-      note(`The chain of ${plural(events, "event")} is whole${saved}.`);
+      const where = options.kafka?.join(",") ?? resolve(options.dir);
+      note(`The log of ${where}: its chain of ${plural(events, "event")} is whole${saved}.`);
     }),
   );

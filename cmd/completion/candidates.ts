@@ -1,16 +1,17 @@
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 
-/** What only a server can list. */
-export type Noun = "job" | "job-set" | "queue" | "node" | "priority-class";
+/** What is listed only when it is wanted, mostly by a server. */
+export type Noun = "job" | "job-set" | "queue" | "node" | "priority-class" | "kind";
 
 export interface Wanted {
   readonly words?: readonly string[];
   readonly noun?: Noun | undefined;
 }
 
-const NOUNS: readonly Noun[] = ["job", "job-set", "queue", "node", "priority-class"];
+const NOUNS: readonly Noun[] = ["job", "job-set", "queue", "node", "priority-class", "kind"];
 
-const nounCalled = (name: string | undefined): Noun | undefined => NOUNS.find((noun) => noun === name);
+/** An argument that takes several things is named as `coordinator|job`. */
+const nounCalled = (name = ""): Noun | undefined => NOUNS.find((noun) => name.split("|").includes(noun));
 
 function optionNamed(command: CommandUnknownOpts, word: string): Option | undefined {
   return command.options.find(({ long, short }) => word === long || word === short);

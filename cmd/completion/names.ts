@@ -19,6 +19,7 @@ const LISTS: Record<Noun, (connection: Connection) => Promise<(string | undefine
     (await connection.client(NodeService).listNodes({})).nodes.map(({ spec }) => spec?.name),
   "priority-class": async (connection) =>
     (await connection.client(QueueService).listPriorityClasses({})).priorityClasses.map(({ name }) => name),
+  kind: async () => [...(await import("../../projections/queries/event-filter.js")).EVENT_KINDS],
 };
 
 /** Asks the server that a command with no options would. Any failure gives no names. */

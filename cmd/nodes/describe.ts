@@ -1,5 +1,5 @@
 import { parseQuantity } from "../../domain/capacity/quantity.js";
-import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
+import { CPU, GPU, isInBytes, MEMORY } from "../../domain/capacity/resources.js";
 import { type Node, NodeState } from "../../gen/muster/v1/node_service_pb.js";
 import { details, table } from "../output/table.js";
 import { bytesText, enumText, pairsText } from "../output/text.js";
@@ -7,7 +7,7 @@ import { timeText } from "../output/time.js";
 
 function amountText(resource: string, quantity = "0"): string {
   const amount = Number(parseQuantity(quantity)?.nanos ?? 0n) / 1e9;
-  return resource === MEMORY ? bytesText(amount) : String(amount);
+  return isInBytes(resource) ? bytesText(amount) : String(amount);
 }
 
 /** Such as "2/8": what the node's runs hold, out of what it offers. */

@@ -6,6 +6,10 @@ export const MEMORY = "memory";
 export const STORAGE = "ephemeral-storage";
 export const GPU = "nvidia.com/gpu";
 
+export function isInBytes(name: string): boolean {
+  return name === MEMORY || name === STORAGE || name.startsWith("hugepages-");
+}
+
 /** Amounts by resource name, in thousandths. A resource that is absent is 0. */
 export type Resources = ReadonlyMap<string, bigint>;
 export type Tally = Map<string, bigint>;

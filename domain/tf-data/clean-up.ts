@@ -69,7 +69,11 @@ function remove(pool: Pool, { id }: Job, reason: string): Draft {
 
 /** With its jobs and their iterations. */
 export function deleteDataset(pool: Pool, datasetId: string): Decision<void> {
-  const dataset = requireDataset(pool, datasetId);
+  const dataset = requireDataset(
+    pool,
+    datasetId,
+    '"muster tf-data show JOB_NAME" gives the id of a job\'s dataset',
+  );
   const iterations = [...pool.iterations.values()].filter(({ job }) => job.dataset === dataset);
   const read = iterations.find(({ clientCount }) => clientCount > 0);
   if (read)

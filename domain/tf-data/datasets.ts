@@ -13,10 +13,10 @@ export interface NewDataset extends Omit<TfDataDatasetRegistered, "$typeName" | 
   readonly datasetId?: string | undefined;
 }
 
-export function requireDataset(pool: Pool, datasetId: string): Dataset {
+export function requireDataset(pool: Pool, datasetId: string, advice = "register it again"): Dataset {
   const dataset = pool.datasets.get(datasetId);
   if (dataset) return dataset;
-  throw new Refusal("not-found", `there is no dataset ${quoted(datasetId)}; register it again`);
+  throw new Refusal("not-found", `there is no dataset ${quoted(datasetId)}; ${advice}`);
 }
 
 /** The id of the dataset that this registration means, if it is there already. */

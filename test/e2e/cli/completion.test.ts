@@ -21,6 +21,7 @@ test.each([
   ["queue un", "uncordon"],
   ["run --gpus 1 --ret", "--retries"],
   ["usage --by ", "queue owner"],
+  ["audit --kind jobSub", "jobSubmitted"],
   ["queue show ", "default"],
   ["logs -s sw", "sweep"],
   ["run python --ret", ""],
@@ -30,6 +31,7 @@ test.each([
 
 test("job ids come from the server, and its absence is no error", async () => {
   expect((await complete("cancel ")).split(" ")).toContain(job);
+  expect((await complete("coordinator show ")).split(" ")).toContain(job);
   await muster.server.stop();
   expect(await muster.cli(["completion", "--words", "--", "cancel", ""])).toEqual({
     code: 0,

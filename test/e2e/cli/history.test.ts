@@ -63,6 +63,23 @@ test("the audit answers who, where and when", async () => {
   expect(await kinds("--last", "2")).toEqual(["jobEnded", "nodeDrainSet"]);
 });
 
+test("an empty answer or a stray word gets advice", async () => {
+  expect(await muster.cli(["audit", "--actor", "adda"])).toEqual({
+    code: 0,
+    stdout: "",
+    stderr: "No event matches.\n",
+  });
+  expect(await muster.cli(["audit", job])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(`--job ${job}`),
+  });
+  expect((await muster.cli(["coordinator", "list"])).stderr).toContain("--ended");
+});
+
+test("a node's storage has a unit", async () => {
+  expect(await muster.ok(["node", "show", "node-1"])).toMatch(/ephemeral-storage 0\/[\d.]+[KMGT]i$/m);
+});
+
 test("a user's audit and usage leave out what that user may not watch", async () => {
   const seen = [];
   for await (const entry of tailLog(ada.connection, {})) seen.push(entry);
@@ -102,7 +119,7 @@ test("replay --at serves the past beside the live server, and takes no command",
   );
   const { startTime, endTime } = await muster.json(["usage", ...there]);
   expect(Date.parse(endTime) - Date.parse(startTime)).toBe(30 * 86_400_000);
-  expect(await muster.cli(["logs", "--follow", job, ...there])).toMatchObject({
+  expect(await muster.cli(["logs", job, ...there])).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/past state, and has no output/),
   });
@@ -127,7 +144,11 @@ test("audit verify prints a head, and names damage and a cut-off tail", async ()
     return muster.cli(["audit", "verify", "--dir", muster.path(name), ...flags]);
   };
   const failure = (cause) => ({ code: 1, stdout: "", stderr: expect.stringMatching(cause) });
-  expect(await verifyAfter("whole", "", "--head", head)).toMatchObject({ code: 0, stdout: `${head}\n` });
+  expect(await verifyAfter("whole", "", "--head", head)).toMatchObject({
+    code: 0,
+    stdout: `${head}\n`,
+    stderr: expect.stringContaining(muster.path("whole")),
+  });
   const change = "UPDATE records SET bytes = unhex(replace(hex(bytes), hex('too slow'), hex('too fast')))";
   expect(await verifyAfter("changed", change)).toEqual(
     failure(`position ${Number(then.position) + 1} .*altered`),

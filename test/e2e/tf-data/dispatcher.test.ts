@@ -64,6 +64,9 @@ test("datasets, jobs and splits, and what muster tf-data shows of them", async (
   expect(await muster.ok(["tf-data", "show", String(iterationId)])).toMatch(
     /120\/200 of RangeDataset.*127\.0\.0\.1:\d+ +\d+ +running/s,
   );
+  expect((await muster.json(["tf-data", "show", "train"])).iterationId).toBe(String(iterationId));
+  expect((await muster.cli(["tf-data", "show", "trian"])).stderr).toContain('no tf.data job named "trian"');
+  expect((await muster.cli(["tf-data", "delete", "train"])).stderr).toContain("tf-data show JOB_NAME");
   expect(await muster.ok(["tf-data", "workers"])).toMatch(/current +ready +1 +- +COLOCATED/);
   expect((await muster.json(["tf-data", "datasets", "--limit", "1"])).datasets).toMatchObject([
     { datasetId },
