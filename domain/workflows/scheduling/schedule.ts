@@ -46,7 +46,9 @@ class Pass {
     for (const [lane, job] of inFairOrder(this.state)) {
       const unit = unitOf(this.state.jobs, job);
       if (!this.#mayStart(unit, job, 1)) continue;
-      const nodes = this.#find(lane, unit, job);
+      let nodes = this.#find(lane, unit, job);
+      // A claim that stops nobody makes no event, so no further pass would come to use it.
+      if (!nodes && (yield* this.#evictFor(lane, unit, job))) nodes = this.#find(lane, unit, job);
       if (nodes) {
         const own = claims.of(lane);
         const used = own.find(({ needs }) => nodes.some((node) => needs.has(node))) ?? own[0];
@@ -54,7 +56,6 @@ class Pass {
         yield this.#lease(job, nodes);
         continue;
       }
-      yield* this.#evictFor(lane, unit, job);
       if (claims.of(lane).length === 0) this.#waiters.push({ lane, unit });
     }
   }
@@ -111,25 +112,32 @@ class Pass {
     claims.add({ lane, unit, needs, leaving, evicts: false });
   }
 
-  *#evictFor(lane: Lane, unit: Unit, job: Job): Generator<Draft[]> {
+  /** True if it claimed room without stopping anything. */
+  *#evictFor(lane: Lane, unit: Unit, job: Job): Generator<Draft[], boolean> {
     const { finder, claims } = this.#memory;
     const promised = (): number => claims.of(lane).filter(({ evicts }) => evicts).length;
+    const before = promised();
+    let stopped = false;
     while (promised() < lane.heap.length && this.#mayStart(unit, job, promised() + 1)) {
       if (
         this.#evictionPlans <= 0 ||
         !mightEvict(this.state, claims, unit) ||
         !finder.couldEverFit(unit, this.context.nowMs)
       )
-        return;
+        break;
       this.#evictionPlans--;
       const eviction = planEviction(this.state, claims, unit, finder.nodes, this.context.nowMs);
-      if (!eviction) return;
+      if (!eviction) break;
       for (const claim of claims.of(lane)) if (!claim.evicts) claims.drop(claim);
       claims.add({ lane, unit, needs: eviction.needs, leaving: eviction.leaving, evicts: true });
-      yield [...eviction.victims].flatMap(
+      const stops = [...eviction.victims].flatMap(
         (victim) => stopRun(victim, Cause.PREEMPTED, this.#whyEvicted(victim, unit)) ?? [],
       );
+      if (stops.length === 0) continue;
+      stopped = true;
+      yield stops;
     }
+    return !stopped && promised() > before;
   }
 
   #whyEvicted({ shape, set }: Job, { rule, queue, shape: winner }: Unit): string {
