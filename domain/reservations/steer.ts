@@ -34,7 +34,7 @@ export function resetReservation(books: Books, caller: Caller, name: string): Op
 export function deleteReservation(books: Books, caller: Caller, name: string, force: boolean): Opening {
   const reservation = findReservation(books, caller, name, "cancel");
   if (!force && isLive(reservation) && reservation.slices.length > 0) {
-    const advice = "deleting it stops all that runs on its hosts, so that needs force";
+    const advice = "deleting it stops all that runs on its hosts, so that needs force (--force)";
     throw new Refusal("wrong-state", `${standing(reservation)}; ${advice}`);
   }
   const kind = ending(DELETING, ReservationCause.USER, `deleted by ${caller.user}`);

@@ -65,9 +65,9 @@ export class Claims {
   }
 
   /** What is free on each node and not kept by a claim that `binds`. */
-  room(binds: (claim: Claim) => boolean): Room {
+  room(binds: (claim: Claim, node: Node) => boolean): Room {
     return (node) => {
-      const binding = this.#byNode.get(node)?.filter(binds) ?? NONE;
+      const binding = this.#byNode.get(node)?.filter((claim) => binds(claim, node)) ?? NONE;
       if (binding.length === 0) return node.free;
       const spare = new Map(node.free);
       for (const pod of node.allocations)
@@ -82,10 +82,11 @@ export class Claims {
   /** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
   roomFor(unit: Unit, job: Place, lane: Lane | undefined): Room {
     const own = lane ? this.of(lane) : NONE;
-    return this.room((claim) => {
+    return this.room((claim, node) => {
       if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
       if (claim.unit.rule.priority > unit.rule.priority) return true;
-      if (own.length > 0) return own.every((each) => this.#outranks(claim, each));
+      const rivals = own.filter(({ needs }) => needs.has(node));
+      if (rivals.length > 0) return rivals.every((each) => this.#outranks(claim, each));
       const [head] = claim.lane.heap;
       return claim.unit.queue !== unit.queue || !head || compareInClass(head, job) < 0;
     });

@@ -157,5 +157,13 @@ export function planEviction(
   nodes: readonly Node[],
   nowMs: number,
 ): Eviction | undefined {
-  return new Planner(state, claims, unit).plan(nodes, nowMs);
+  const planner = new Planner(state, claims, unit);
+  const keepsRoom = ({ evicts, unit: other }: Claim): boolean =>
+    !evicts && other.rule.priority >= unit.rule.priority;
+  const others = nodes.filter((node) => !claims.on(node).some(keepsRoom));
+  const elsewhere = planner.plan(others, nowMs);
+  if (elsewhere || others.length === nodes.length) return elsewhere;
+  // Where room is kept for a large job, a plan must free some, or small jobs could take it for ever.
+  const eviction = planner.plan(nodes, nowMs);
+  return eviction?.leaving.size ? eviction : undefined;
 }

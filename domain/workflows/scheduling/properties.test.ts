@@ -187,5 +187,5 @@ test("a stream of small jobs never starves a gang", () => {
       expect(ended).toBe(4 * nodes);
     },
   );
-  fc.assert(property, { numRuns: numRuns / 3 });
+  fc.assert(property, { numRuns: Math.ceil(numRuns / 3) });
 });

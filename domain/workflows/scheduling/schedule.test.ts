@@ -99,6 +99,18 @@ describe("room that is kept", () => {
     expect(world.placed()).toEqual([running, first, second]);
   });
 
+  test("a job that may preempt does not take it", () => {
+    world.addNode("a", 4);
+    world.addNode("b", 1);
+    const [running, low] = world.submitAll([
+      { cpu: 2 },
+      { pod: { nodeSelector: { "kubernetes.io/hostname": "b" } }, ...inClass("low") },
+    ]);
+    world.submit({ cpu: 4 });
+    world.submitMany(2);
+    expect([world.placed(), stopping()]).toEqual([[running, low], [low]]);
+  });
+
   test("it is given up when its node drains", () => {
     world.addNode("a", 2);
     world.addNode("b", 2);
