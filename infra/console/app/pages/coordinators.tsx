@@ -74,7 +74,7 @@ function Barrier({ barrier, tasks }: { barrier: CoordinatorBarrier; tasks: reado
     ...missing.map(
       (index): Cell => ({
         index,
-        tone: endTime ? "bad" : "warn",
+        tone: "warn",
         text: cameLate.includes(index) ? "came late" : "missing",
       }),
     ),
@@ -82,7 +82,7 @@ function Barrier({ barrier, tasks }: { barrier: CoordinatorBarrier; tasks: reado
   const status = (
     <>
       <span class="dim">
-        Open for <Span start={openTime} end={endTime} />
+        {endTime ? "Failed after" : "Open for"} <Span start={openTime} end={endTime} />
       </span>
       <Badge state={endTime ? "failed" : "waiting"} />
     </>

@@ -101,7 +101,7 @@ export function QueuesPage() {
           <>
             <Totals queues={queues} nodes={nodes.filter(isPresent)} />
             <Card
-              title="Share against entitlement"
+              title="Share against fair share"
               actions={<ChoiceFilter name="period" label="Period" choices={PERIODS} />}
             >
               <Loaded answer={history}>{(data) => <ShareChart history={data} />}</Loaded>
@@ -118,7 +118,7 @@ export function QueuesPage() {
                       {queue?.cordoned && <Badge state="cordoned" />}
                     </>
                   ),
-                  "#Weight": ({ queue }) => numberText(1 / (queue?.priorityFactor ?? 1)),
+                  "#Factor": ({ queue }) => queue?.priorityFactor,
                   "#Active": ({ activeJobs }) => numberText(activeJobs),
                   "#Queued": ({ queuedJobs }) => numberText(queuedJobs),
                   Share: ({ share, fairShare }) => (
@@ -126,7 +126,7 @@ export function QueuesPage() {
                       {percentText(share)}
                     </Meter>
                   ),
-                  "#Entitled": ({ fairShare }) => (fairShare ? percentText(fairShare) : "–"),
+                  "#Fair share": ({ fairShare }) => (fairShare ? percentText(fairShare) : "–"),
                   "~Holds": ({ allocated }) => <span class="dim">{resourcesText(allocated)}</span>,
                 }}
               />

@@ -56,7 +56,8 @@ async function follow(
 export function Output({ job }: { job: Job }) {
   const { param } = useRoute();
   const run = job.runs.find(({ attempt }) => String(attempt) === param("run")) ?? job.runs.at(-1);
-  const [attempt, pod] = [run?.attempt ?? 0, Number(param("pod")) || 0];
+  const usualPod = run?.failure?.pod ?? 0;
+  const [attempt, pod] = [run?.attempt ?? 0, Number(param("pod") || usualPod) || 0];
   const [read, setRead] = useState(NOTHING);
   const [screen, atEnd] = [useRef<HTMLPreElement>(null), useRef(true)];
   const isVisible = useStore(visible);
@@ -74,7 +75,9 @@ export function Output({ job }: { job: Job }) {
   }, [read]);
 
   const runs = job.runs.map((each) => [`${each.attempt}`, `Run ${each.attempt}`] as const);
-  const pods = (run?.pods ?? []).map(({ rank }, index) => [index ? `${index}` : "", `Rank ${rank}`] as const);
+  const pods = (run?.pods ?? []).map(
+    ({ rank }, index) => [index === usualPod ? "" : `${index}`, `Rank ${rank}`] as const,
+  );
   const actions = (
     <>
       {runs.length > 1 && <ChoiceFilter name="run" label="Run" choices={[["", "Latest run"], ...runs]} />}

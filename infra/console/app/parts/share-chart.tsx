@@ -98,7 +98,7 @@ export function ShareChart({ history }: { history: GetShareHistoryResponse }) {
       <div
         ref={holder}
         role="img"
-        aria-label="Each queue's share of capacity over time, against its entitlement"
+        aria-label="Each queue's share of capacity over time, against its fair share"
       />
       <ul class="legend">
         {queues.map(({ queue, shares, fairShares }, index) => (
@@ -110,7 +110,7 @@ export function ShareChart({ history }: { history: GetShareHistoryResponse }) {
             </span>
           </li>
         ))}
-        <li class="dim key">Solid: held. Dashed: entitled.</li>
+        <li class="dim key">Solid: held. Dashed: fair share.</li>
       </ul>
     </div>
   );
