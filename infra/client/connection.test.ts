@@ -62,6 +62,14 @@ test("a submit whose answer is lost is sent again under the same client ids", as
   expect(jobs.map((job) => job.duplicate)).toEqual([false, true]);
 });
 
+test("a request that cannot be encoded is no outage, and the connection goes on", async () => {
+  const connection = connectTo(await serve(JobService, { submitJobs: () => ({}) }));
+  const refusal = { code: Code.InvalidArgument, rawMessage: expect.stringContaining("cannot be encoded") };
+  await expect(connection.client(JobService).listJobs({ pageSize: -1 })).rejects.toMatchObject(refusal);
+  await expect(readOutput(connection, { attempt: -1 }).next()).rejects.toMatchObject(refusal);
+  await expect(submitJobs(connection, {})).resolves.toMatchObject({ jobs: [] });
+});
+
 test("a refusal is not repeated", async () => {
   let calls = 0;
   const server = await serve(JobService, {

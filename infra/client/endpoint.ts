@@ -9,6 +9,9 @@ const HASTY = { connectTimeoutMs: 3_000, pingIntervalMs: 2_000, pingTimeoutMs: 4
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 /** What a proxy, or a refusal by HTTP status alone, turns into. Trying again does not cure these. */
 const LASTING = new Set([Code.Unauthenticated, Code.PermissionDenied, Code.DeadlineExceeded]);
+/** The library's words for a message that it cannot write or read. The connection is sound. */
+const UNENCODABLE = /^serialize binary: /;
+const UNREADABLE = /^parse binary: |larger than configured readMaxBytes/;
 const STRANGER = "what listens there is not Muster, or needs https://";
 const REASONS: readonly (readonly [RegExp, string])[] = [
   [/ECONNREFUSED/, "connection refused"],
@@ -79,7 +82,11 @@ export class Endpoint {
   /** A broken connection shows up under many codes. This gives them all one: UNAVAILABLE. */
   explain(thrown: unknown): ConnectError {
     const error = ConnectError.from(thrown);
-    return isServersAnswer(error) || LASTING.has(error.code) ? error : this.outage(error);
+    const { code, rawMessage } = error;
+    if (isServersAnswer(error) || LASTING.has(code) || UNREADABLE.test(rawMessage)) return error;
+    if (!UNENCODABLE.test(rawMessage)) return this.outage(error);
+    const message = rawMessage.replace(UNENCODABLE, "the request cannot be encoded: ");
+    return new ConnectError(message, Code.InvalidArgument, undefined, undefined, error);
   }
 
   close(): void {
