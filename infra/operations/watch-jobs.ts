@@ -1,11 +1,12 @@
 import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed, requireVerb } from "../../domain/access/permissions.js";
+import { Refusal } from "../../domain/refusal.js";
 import type { Job, JobSelector } from "../../gen/muster/v1/job_service_pb.js";
 import type { EventFilter } from "../../projections/queries/events.js";
 import { hasEnded, type JobRow, listJobs, readJob } from "../../projections/queries/jobs.js";
 import { findQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../cell.js";
+import type { Cell, Core } from "../cell.js";
 import { paced } from "./pacing.js";
 import { tail } from "./tail.js";
 import { requireWatch, resolveSelector, watchableJob } from "./visibility.js";
@@ -38,7 +39,7 @@ export interface WatchOptions {
 
 /** Each selected job, without its spec, as it is now, and again when it has changed. */
 export async function* watchJobs(
-  core: Core,
+  core: Core & Pick<Cell, "isPast">,
   caller: Caller,
   { selector, untilEnded, signal }: WatchOptions,
 ): AsyncGenerator<Job> {
@@ -61,6 +62,11 @@ export async function* watchJobs(
     after,
   );
   if (untilEnded && unfinished.size === 0) return;
+  if (core.isPast)
+    throw new Refusal(
+      "wrong-state",
+      "this server shows a past state, in which no job will change; ask the live one",
+    );
   for await (const { entries, position } of tail(core, { filter, after, signal })) {
     yield* changed(new Set(entries.flatMap(({ job }) => job ?? [])), position);
     if (untilEnded && unfinished.size === 0) return;

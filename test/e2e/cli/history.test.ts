@@ -123,6 +123,12 @@ test("replay --at serves the past beside the live server, and takes no command",
     code: 1,
     stderr: expect.stringMatching(/past state, and has no output/),
   });
+  for (const verb of [["wait"], ["watch"], ["logs", "-f"]]) {
+    expect(await muster.cli([...verb, job, ...there])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/past state, in which no job will change/),
+    });
+  }
   expect(await muster.cli(["cancel", job, ...there])).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/read-only/),
