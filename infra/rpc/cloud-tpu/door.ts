@@ -1,10 +1,11 @@
 import { createRegistry, fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { EmptySchema } from "@bufbuild/protobuf/wkt";
-import { Code } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { QueuedResourceSchema } from "../../../gen/google/cloud/tpu/v2alpha1/queued_resource_pb.js";
 import { OperationMetadataSchema } from "../../../gen/google/cloud/tpu/v2alpha1/tpu_pb.js";
 import type { Core } from "../../cell.js";
-import type { Door, RestCodec } from "../door.js";
+import type { Door, HttpRoute, RestCodec } from "../door.js";
+import { errorResponse } from "../http/route.js";
 import { operationsService } from "./operations.js";
 import { tpuService } from "./tpu.js";
 
@@ -26,6 +27,17 @@ const googleJson: RestCodec = {
   systemParameters: ["$alt", "alt", "$prettyPrint", "prettyPrint"],
 };
 
+const ONLY_V2ALPHA1 = "only v2alpha1 of the Cloud TPU API is served: use /v2alpha1/ in place of /v2/";
+
+const v2Routes = (["GET", "POST", "PATCH", "DELETE"] as const).map(
+  (method): HttpRoute => ({
+    method,
+    path: "/v2/projects/{path=**}",
+    access: "user",
+    handle: () => errorResponse(new ConnectError(ONLY_V2ALPHA1, Code.Unimplemented), googleJson.encodeError),
+  }),
+);
+
 export function cloudTpuDoor(core: Core): Door {
-  return { services: [tpuService(core), operationsService(core)], rest: googleJson };
+  return { services: [tpuService(core), operationsService(core)], routes: v2Routes, rest: googleJson };
 }

@@ -225,3 +225,11 @@ test("a page token outlives what it points to, and accelerator types are the age
   ]);
   expect((await get(`${P}/acceleratorTypes/v4-8`)).error.code).toBe(404);
 });
+
+test.each(["GET", "POST", "DELETE"])("%s under /v2/ names the version that is served", async (method) => {
+  expect((await call(method, `../v2/${P}/queuedResources`)).error).toEqual({
+    code: 501,
+    status: "UNIMPLEMENTED",
+    message: expect.stringContaining("only v2alpha1"),
+  });
+});
