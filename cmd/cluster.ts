@@ -11,12 +11,11 @@ import {
   MatchJobspecResponseSchema,
 } from "../gen/muster/v1/cluster_service_pb.js";
 import { ClusterKind } from "../gen/muster/v1/federation_pb.js";
-import { retrying } from "../infra/client/retry.js";
 import { MAX_GRAPH_MEBIBYTES } from "../infra/files/jgf.js";
 import { readText } from "../infra/files/text.js";
 import { Misuse } from "./failure.js";
 import { locatedBy } from "./jobs/submit-work.js";
-import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { askerOf, type ClientOptions, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { parseName } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
@@ -26,16 +25,12 @@ import { timeText } from "./output/time.js";
 
 type Call<Result> = (clusters: Client<typeof ClusterService>) => Promise<Result>;
 
-/** Never repeated, since a repeat could lose credentials that are given only once. */
+/** Never repeated, since a repeat could be refused, or lose credentials that are given only once. */
 function change<Result>(options: ClientOptions, call: Call<Result>): Promise<Result> {
   return withConnection(options, (connection) => call(connection.client(ClusterService)));
 }
 
-function ask<Result>(options: ClientOptions, call: Call<Result>): Promise<Result> {
-  return withConnection(options, (connection) =>
-    retrying(connection, () => call(connection.client(ClusterService))),
-  );
-}
+const ask = askerOf(ClusterService);
 
 function showCredentials(options: ClientOptions, credentials: ClusterCredentials): void {
   show(options, ClusterCredentialsSchema, credentials, ({ token, secret }) => details({ token, secret }));
@@ -60,6 +55,8 @@ function describe(cluster: Cluster): string[] {
   });
 }
 
+const inGraphFile = (file: string) => locatedBy((path) => (path === "graph" ? file : path));
+
 const QUEUE_HELP = "the queue for its Rainbow jobs";
 
 const register = clientCommand("register")
@@ -79,9 +76,13 @@ const register = clientCommand("register")
     const graph = file && (await readText(file, file, MAX_GRAPH_MEBIBYTES));
     const request = { name, kind: agents ? ClusterKind.AGENTS : ClusterKind.SITE, graph, queue };
     const credentials = await change(options, (clusters) =>
-      clusters.registerCluster(request).catch(locatedBy((path) => (path === "graph" ? file : path))),
+      clusters.registerCluster(request).catch(inGraphFile(file)),
     );
     showCredentials(options, credentials);
+    if (agents && (await ask(options, (clusters) => clusters.getCluster({ name }))).nodes === 0)
+      note(
+        `muster: warning: no agent is in cluster ${name}; start one with "muster agent --cluster ${name}"`,
+      );
   });
 
 const list = clientCommand("list")
@@ -113,6 +114,28 @@ const update = clientCommand("update")
   .requiredOption("--queue <name>", `${QUEUE_HELP}; "" for the usual one`)
   .action(async (name, options) => {
     const cluster = await ask(options, (clusters) => clusters.updateCluster({ name, queue: options.queue }));
+    show(options, ClusterSchema, cluster, describe);
+  });
+
+const addSubsystem = clientCommand("add-subsystem")
+  .description("Add a subsystem, such as storage or software, that jobspecs can require of a site")
+  .argument("<name>", "the site", parseName)
+  .argument("<subsystem>", "the name that jobspecs use", parseName)
+  .requiredOption("--graph <file>", "its resources, in JSON Graph Format", parseName)
+  .action(async (name, subsystem, options) => {
+    const graph = await readText(options.graph, options.graph, MAX_GRAPH_MEBIBYTES);
+    const cluster = await change(options, (clusters) =>
+      clusters.addClusterSubsystem({ name, subsystem, graph }).catch(inGraphFile(options.graph)),
+    );
+    show(options, ClusterSchema, cluster, describe);
+  });
+
+const removeSubsystem = clientCommand("remove-subsystem")
+  .description("Remove a site's subsystem")
+  .argument("<name>", "the site", parseName)
+  .argument("<subsystem>", "the subsystem's name", parseName)
+  .action(async (name, subsystem, options) => {
+    const cluster = await change(options, (clusters) => clusters.removeClusterSubsystem({ name, subsystem }));
     show(options, ClusterSchema, cluster, describe);
   });
 
@@ -162,12 +185,14 @@ const match = clientCommand("match")
 export const command = new Command("cluster").description(
   "A cluster is a set of agents, or a site that keeps its own scheduler.",
 );
-for (const verb of [register, list, showOne, update, renew, remove, match]) command.addCommand(verb);
+for (const verb of [register, list, showOne, update, addSubsystem, removeSubsystem, renew, remove, match])
+  command.addCommand(verb);
 command.addHelpText(
   "after",
   examples([
     ["muster cluster register tundra --graph tundra.json", "A site"],
     ["muster cluster register local --agents", "Run Rainbow's jobs on agents"],
+    ["muster cluster add-subsystem tundra io --graph io.json", "Its storage"],
     ["muster cluster match examples/jobspec.yaml", "Where could it run?"],
   ]),
 );

@@ -1,6 +1,5 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { Command, Option } from "@commander-js/extra-typings";
-import type { Client } from "@connectrpc/connect";
 import { ROLES } from "../domain/access/tokens.js";
 import { counted } from "../domain/text.js";
 import { TokenSchema } from "../gen/muster/v1/access_pb.js";
@@ -10,8 +9,7 @@ import {
   RevokeTokensResponseSchema,
   TokenService,
 } from "../gen/muster/v1/token_service_pb.js";
-import { retrying } from "../infra/client/retry.js";
-import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { askerOf, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { collectList, parseDuration, parseName } from "./options/parsers.js";
 import { note, print, printJson, show } from "./output/print.js";
@@ -22,15 +20,7 @@ function parseLifetime(text: string) {
   return durationFromMs(text === "never" ? 0 : parseDuration(text));
 }
 
-/** For a call that may be repeated. */
-function ask<T>(
-  options: ClientOptions,
-  call: (tokens: Client<typeof TokenService>) => Promise<T>,
-): Promise<T> {
-  return withConnection(options, (connection) =>
-    retrying(connection, () => call(connection.client(TokenService))),
-  );
-}
+const ask = askerOf(TokenService);
 
 function termsCommand(name: string) {
   return clientCommand(name)

@@ -1,7 +1,9 @@
+import type { DescService } from "@bufbuild/protobuf";
 import { Command, Option } from "@commander-js/extra-typings";
-import { ConnectError } from "@connectrpc/connect";
+import { type Client, ConnectError } from "@connectrpc/connect";
 import { BadFieldSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { type Connection, connect } from "../../infra/client/connection.js";
+import { retrying } from "../../infra/client/retry.js";
 import { resolveTarget } from "../../infra/client/target.js";
 import { note } from "../output/print.js";
 import { collectList } from "./parsers.js";
@@ -69,4 +71,10 @@ export async function withConnection<T>(
   } finally {
     connection.close();
   }
+}
+
+/** Makes a service's calls that may be repeated, and so wait out an outage. */
+export function askerOf<Service extends DescService>(service: Service) {
+  return <T>(options: ClientOptions, call: (client: Client<Service>) => Promise<T>): Promise<T> =>
+    withConnection(options, (connection) => retrying(connection, () => call(connection.client(service))));
 }

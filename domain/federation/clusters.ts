@@ -43,6 +43,8 @@ export function requireSite({ name, site }: Cluster): Site {
 
 /** A subsystem whose vertices are attached by the ids of the cluster's graph. */
 export interface SubsystemGraph {
+  /** The request's field that it came in. */
+  readonly path: string;
   readonly vertices: readonly {
     readonly fields: Record<string, string>;
     readonly holders: Iterable<string>;
@@ -71,7 +73,7 @@ export function registerSubsystem(
       const index = indexes.get(id);
       if (index !== undefined) return index;
       throw invalid(
-        "nodes",
+        given.path,
         `an edge is dangling: ${quoted(id)} is a vertex of neither the subsystem nor the cluster`,
       );
     });

@@ -143,7 +143,7 @@ export function readSubsystemGraph(text: string, path: string): SubsystemGraph {
     const fields = Object.fromEntries(scalars.map(([key, value]) => [key, String(value)]));
     return own.size > 0 ? { fields, holders: own } : [];
   });
-  if (vertices.length > 0) return { vertices };
+  if (vertices.length > 0) return { path, vertices };
   throw invalid(
     path,
     "no edge leads from the cluster to the subsystem, whose ids must differ from the cluster's",

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
@@ -59,13 +59,33 @@ test("the command line says when no cluster is registered, has nodes or can take
     stderr: expect.stringContaining("No cluster is registered"),
   });
   expect((await muster.cli(["cluster", "register", "bare"])).code).toBe(2);
-  await muster.ok(["cluster", "register", "bare", "--agents"]);
+  expect(await muster.cli(["cluster", "register", "bare", "--agents"])).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("warning: no agent is in cluster bare"),
+  });
   expect((await muster.cli(match)).stdout).toContain("no agent has joined it");
   await register("remote");
   expect(await muster.ok(["run", "--dry-run", "--cluster", "remote", "--", "true"])).toContain(
     'cluster "remote" is a site',
   );
   for (const name of ["bare", "remote"]) await muster.client(ClusterService).deleteCluster({ name });
+});
+
+test("the command line adds and removes a subsystem", async () => {
+  await register("stocked");
+  const [graph, jobspec] = [muster.path("io.json"), muster.path("io.yaml")];
+  writeFileSync(jobspec, "resources: [{ type: node, requires: [{ name: io, field: type, match: shm }] }]");
+  const add = ["cluster", "add-subsystem", "stocked", "io", "--graph", graph];
+  const remove = ["cluster", "remove-subsystem", "stocked", "io"];
+  writeFileSync(graph, subsystemOf({ type: "shm" }, "99"));
+  expect((await muster.cli(add)).stderr).toMatch(/io\.json: an edge is dangling/);
+  writeFileSync(graph, subsystemOf({ type: "shm" }, "2"));
+  expect((await muster.json(add)).subsystems).toEqual(["io"]);
+  expect((await muster.cli(["cluster", "match", jobspec])).code).toBe(0);
+  await muster.ok(remove);
+  expect((await muster.cli(["cluster", "match", jobspec])).code).toBe(1);
+  expect((await muster.cli(remove)).stderr).toContain('has no subsystem "io"');
+  await muster.client(ClusterService).deleteCluster({ name: "stocked" });
 });
 
 test("registering needs the shared secret and a sound graph, and a name is given once", async () => {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { requireCluster } from "../../../domain/federation/clusters.js";
+import { record } from "../../../domain/decision.js";
+import { deleteSubsystem, registerSubsystem, requireCluster } from "../../../domain/federation/clusters.js";
 import { invalid } from "../../../domain/refusal.js";
 import { matchClusters } from "../../../domain/workflows/federation/matching.js";
 import {
@@ -15,7 +16,7 @@ import { listClusters, readCluster } from "../../../projections/queries/clusters
 import type { Core } from "../../cell.js";
 import { MAX_GRAPH_MEBIBYTES } from "../../files/jgf.js";
 import { parseJobspec } from "../../files/jobspec.js";
-import { readResourceGraph } from "../../files/resource-graph.js";
+import { readResourceGraph, readSubsystemGraph } from "../../files/resource-graph.js";
 import { callerOf, type Door, service } from "../door.js";
 
 /** UUIDs, as Rainbow's are. */
@@ -32,6 +33,8 @@ export function clusterDoor({ engine, query }: Core): Door {
       ...{
         registerCluster: "admin",
         updateCluster: "admin",
+        addClusterSubsystem: "admin",
+        removeClusterSubsystem: "admin",
         renewClusterCredentials: "admin",
         deleteCluster: "admin",
       },
@@ -62,6 +65,21 @@ export function clusterDoor({ engine, query }: Core): Door {
       async updateCluster({ name, queue }, context) {
         if (queue !== undefined)
           await engine.execute(callerOf(context), (state) => setClusterQueue(state, name, queue));
+        return query((views) => readCluster(views, name));
+      },
+
+      async addClusterSubsystem({ name, subsystem, graph: text }, context) {
+        const graph = readSubsystemGraph(text, "graph");
+        await engine.execute(callerOf(context), ({ federation }) =>
+          record(registerSubsystem(requireCluster(federation, name), subsystem, graph)),
+        );
+        return query((views) => readCluster(views, name));
+      },
+
+      async removeClusterSubsystem({ name, subsystem }, context) {
+        await engine.execute(callerOf(context), ({ federation }) =>
+          record(deleteSubsystem(requireCluster(federation, name), subsystem)),
+        );
         return query((views) => readCluster(views, name));
       },
 

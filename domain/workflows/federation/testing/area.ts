@@ -45,7 +45,10 @@ export const federationArea: SimulatedArea = {
       case 3:
         return record(
           random.chance(0.5)
-            ? registerSubsystem(cluster, "io", { vertices: [{ fields: { type: "shm" }, holders: ["1"] }] })
+            ? registerSubsystem(cluster, "io", {
+                path: "nodes",
+                vertices: [{ fields: { type: "shm" }, holders: ["1"] }],
+              })
             : deleteSubsystem(cluster, "io"),
         );
       case 4:
