@@ -9,9 +9,9 @@ import {
   TfDataIterationSchema,
   TfDataService,
 } from "../gen/muster/v1/tf_data_service_pb.js";
-import { retrying } from "../infra/client/retry.js";
 import { clockOf } from "./clock.js";
-import { type ClientOptions, clientCommand, withConnection } from "./options/client.js";
+import { Misuse } from "./failure.js";
+import { askerOf, clientCommand, withConnection } from "./options/client.js";
 import { examples } from "./options/help.js";
 import { parseName, wholeNumber } from "./options/parsers.js";
 import { note, show } from "./output/print.js";
@@ -20,14 +20,7 @@ import { datasetTable, iterationDetails, iterationTable, workerTable } from "./t
 const DEFAULT_LIMIT = 50;
 const MAX_LIMIT = 1_000;
 
-function ask<T>(
-  options: ClientOptions,
-  call: (tfData: Client<typeof TfDataService>) => Promise<T>,
-): Promise<T> {
-  return withConnection(options, (connection) =>
-    retrying(connection, () => call(connection.client(TfDataService))),
-  );
-}
+const ask = askerOf(TfDataService);
 
 function listingCommand(name: string) {
   return clientCommand(name).option(
@@ -113,4 +106,11 @@ export const command = new Command("tf-data")
   .addCommand(workers)
   .addCommand(datasets)
   .addCommand(deleteDataset)
+  .hook("preSubcommand", ({ args: [word], commands }, verb) => {
+    // A word that names no verb would be passed to the default one.
+    if (word === undefined || word.startsWith("-") || [verb.name(), ...verb.aliases()].includes(word)) return;
+    throw new Misuse(
+      `unknown command ${quoted(word)}: use ${commands.map((each) => each.name()).join(", ")}`,
+    );
+  })
   .addHelpText("after", examples(["muster tf-data list --running", "muster tf-data workers --all"]));

@@ -8,6 +8,7 @@ describe("durations", () => {
     ["250ms", 250],
     ["90s", 90_000],
     ["1h30m", 5_400_000],
+    ["1y", 31_536_000_000],
     ["1.5d", 129_600_000],
   ])("%s", (text, ms) => expect(parseDuration(text)).toBe(ms));
 

@@ -50,7 +50,6 @@ export function parseNumber(text: string): number {
   return value;
 }
 
-/** An empty name is what an unset shell variable gives, and must not pass for "no filter". */
 /** Turns what a parser throws into a refusal of the option. */
 export function checked<T>(parse: (text: string) => T): (text: string) => T {
   return (text) => {
@@ -62,6 +61,7 @@ export function checked<T>(parse: (text: string) => T): (text: string) => T {
   };
 }
 
+/** An empty name is what an unset shell variable gives, and must not pass for "no filter". */
 export function parseName(text: string): string {
   if (text.trim() === "") refuse("it cannot be empty");
   return text;

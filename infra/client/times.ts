@@ -7,9 +7,10 @@ const UNIT_MS: Readonly<Record<string, number>> = {
   h: 3_600_000,
   d: 86_400_000,
   w: 604_800_000,
+  y: 365 * 86_400_000,
 };
-const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhdw])/g;
-const UNIT_WORD = /(?<=\d) *(sec(?:ond)?|min(?:ute)?|hour|hr|day|week)s?(?![a-z])/g;
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhdwy])/g;
+const UNIT_WORD = /(?<=\d) *(sec(?:ond)?|min(?:ute)?|hour|hr|day|week|year)s?(?![a-z])/g;
 const DATE = String.raw`(?<year>\d{4})-(?<month>\d\d)(?:-(?<day>\d\d))?|(?<word>today|yesterday)`;
 const CLOCK = String.raw`(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d{1,9}))?)?`;
 const ZONE = String.raw`(?<zone>z|utc|[+-](?:[01]\d|2[0-3]):?[0-5]\d)`;

@@ -6,6 +6,9 @@ const muster = useMuster();
 
 test.each([
   [["jbos"], 2, /Did you mean jobs/],
+  [["tf-data", "worker"], 2, /unknown command "worker".*workers/],
+  [["tf-data", "--limit", "0"], 2, /--limit.*whole number/],
+  [["queue", "lst"], 2, /Did you mean list/],
   [["run", "--memory", "512", "--", "true"], 2, /--memory.*unit/],
   [["run", "--time", "30", "--", "true"], 2, /--time.*unit/],
   [["cancel", "--job-set", ""], 2, /cannot be empty/],
@@ -48,6 +51,10 @@ test("a retry that comes before that of its dependency says so", async () => {
     `cancelled again: it depends on job ${first}`,
   );
   expect((await muster.cli(["retry", first, second])).stderr).toBe("Retrying 2 jobs.\n");
+});
+
+test("a token's lifetime can be given in years", async () => {
+  expect(await muster.json(["token", "create", "ada", "--expires", "1y"])).toHaveProperty("token.expireTime");
 });
 
 test("every verb has help with examples", async () => {
