@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { Command, Option } from "@commander-js/extra-typings";
 import { parseAddress } from "../infra/client/address.js";
 import { announceLocalServer } from "../infra/client/local-server.js";
@@ -118,11 +119,15 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
   };
 }
 
+/** Left alone, V8 lets garbage pile up to three times what is live before it collects. */
+const HEAP_GROWING_PERCENT = 40;
+
 /** Starts a server that this user's clients find unaided. */
 export async function startServing(
   flags: ServeFlags,
   logger: Logger = createLogger({ level: flags.logLevel }),
 ): Promise<Server> {
+  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWING_PERCENT}`);
   const server = await startServer(serverOptions(flags, logger));
   const { address, dir, adminToken } = server;
   let withdraw: (() => void) | undefined;

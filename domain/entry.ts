@@ -1,6 +1,6 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { type Event, EventSchema } from "../gen/muster/v1/event_pb.js";
+import { decode } from "./wire/decode.js";
 
 /** An event that is in the log. */
 export interface Entry {
@@ -14,7 +14,7 @@ export class UnknownEvent extends Error {
 
 /** Skipping an event would give a wrong state, so a reader stops at one that it does not know. */
 export function decodeEntry(position: number, bytes: Uint8Array): Entry {
-  const event = fromBinary(EventSchema, bytes);
+  const event = decode(EventSchema, bytes);
   if (event.area.value?.kind.case === undefined) {
     throw new UnknownEvent(
       `The event at position ${position} was written by a newer Muster. Upgrade to read this log`,

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** Lets people and secret scanners tell what they have found. */
 export const SECRET_PREFIX = "muster_";
@@ -10,5 +10,5 @@ export function secretOf(random: Uint8Array): string {
 
 /** A secret is random and long, so a salt or a slow hash would add nothing. */
 export function hashSecret(secret: string): string {
-  return createHash("sha256").update(secret).digest("hex");
+  return hash("sha256", secret);
 }

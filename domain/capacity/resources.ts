@@ -16,15 +16,27 @@ export type Tally = Map<string, bigint>;
 
 const RESOURCE_NAME = /^[A-Za-z0-9][A-Za-z0-9._/-]{0,252}$/;
 
+/** Most jobs ask for the same few amounts. */
+const parsed = new Map<string, bigint>();
+const MAX_PARSED = 1_000;
+
+function parseMillis(text: string, path: string): bigint {
+  const quantity = parseQuantity(text);
+  if (!quantity) throw invalid(path, `${quoted(text)} is not a quantity: ${QUANTITY_HINT}`);
+  if (quantity.nanos < 0n) throw invalid(path, `${quoted(text)} is negative`);
+  if (parsed.size >= MAX_PARSED) parsed.clear();
+  const millis = toMillis(quantity);
+  parsed.set(text, millis);
+  return millis;
+}
+
 /** `path` names the map in the refusal of a bad name or amount. */
 export function parseResources(quantities: Readonly<Record<string, string>>, path: string): Tally {
   const resources: Tally = new Map();
   for (const [name, text] of Object.entries(quantities)) {
     if (!RESOURCE_NAME.test(name)) throw invalid(path, `${quoted(name)} is not a resource name`);
-    const quantity = parseQuantity(text);
-    if (!quantity) throw invalid(`${path}.${name}`, `${quoted(text)} is not a quantity: ${QUANTITY_HINT}`);
-    if (quantity.nanos < 0n) throw invalid(`${path}.${name}`, `${quoted(text)} is negative`);
-    if (quantity.nanos > 0n) resources.set(name, toMillis(quantity));
+    const millis = parsed.get(text) ?? parseMillis(text, `${path}.${name}`);
+    if (millis > 0n) resources.set(name, millis);
   }
   return resources;
 }

@@ -42,6 +42,9 @@ function checkJob({ jobSet, clientId, priority, spec }: NewJob, path: string, pu
 }
 
 function withJobId(spec: JobSpec, id: string): JobSpec {
+  const hasMark = (values: Record<string, string>): boolean =>
+    Object.values(values).some((value) => value.includes("{JobId}"));
+  if (!hasMark(spec.labels) && !hasMark(spec.annotations)) return spec;
   const fill = (values: Record<string, string>): Record<string, string> =>
     Object.fromEntries(Object.entries(values).map(([key, value]) => [key, value.replaceAll("{JobId}", id)]));
   return { ...spec, labels: fill(spec.labels), annotations: fill(spec.annotations) };
@@ -87,8 +90,9 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     if (retryKey) idsByRetryKey.set(retryKey, jobId);
     const { clientId, priority } = job;
     const jobSet = job.jobSet || DEFAULT_JOB_SET;
-    const entrant = { queue, jobSet, owner: context.caller.user, clientId, priority, pulled };
-    admission.admit(jobId, { ...entrant, spec: withJobId(spec, jobId) }, `${path}.spec`, retryKey);
+    const owner = context.caller.user;
+    const entrant = { queue, jobSet, owner, clientId, priority, pulled, spec: withJobId(spec, jobId) };
+    admission.admit(jobId, entrant, `${path}.spec`, retryKey);
     return { jobId, duplicate: false };
   });
   return { events: [...queueEvents, ...admission.events], result };

@@ -1,8 +1,8 @@
-import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Event, EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { SYSTEM } from "../access/caller.js";
 import type { Context, Draft } from "../decision.js";
+import { build } from "../wire/build.js";
 import { REACTIONS } from "./follow-ups.js";
 import { evolve, type State } from "./state.js";
 
@@ -11,7 +11,7 @@ export function applyDrafts(state: State, drafts: readonly Draft[], context: Con
   const events: Event[] = [];
   const time = timestampFromMs(context.nowMs);
   const apply = (draft: Draft, actor: string): void => {
-    const event = create(EventSchema, draft);
+    const event = build(EventSchema, draft);
     event.time = time;
     event.actor = actor;
     event.requestId ||= context.caller.requestId ?? "";

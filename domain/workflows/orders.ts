@@ -27,15 +27,17 @@ export type Order = StartOrder | StopOrder;
 function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
   const { run } = job;
   if (!run || phase === "exited") return [];
-  const base = { agentId: node.agent.id, ref: { jobId: job.id, runId: run.id, pod } };
-  if (run.stopping) return [{ ...base, kind: "stop", reason: run.failure?.message ?? "" }];
+  const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
+  if (run.stopping) return [{ agentId, ref, kind: "stop", reason: run.failure?.message ?? "" }];
   const rank = run.firstRank + pod;
   const { leaderStart } = gangOf(job) ?? run;
   // The other ranks need to be told where rank 0 is.
   if (phase !== "leased" || job.fate || (rank > 0 && !leaderStart)) return [];
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
-  return [{ ...base, kind: "start", node: node.name, attempt: job.attempts, rank, worldSize, rendezvous }];
+  return [
+    { agentId, ref, kind: "start", node: node.name, attempt: job.attempts, rank, worldSize, rendezvous },
+  ];
 }
 
 export function ordersForJobs({ jobs }: State, jobIds: Iterable<string>): Order[] {

@@ -33,7 +33,15 @@ export function assignmentFor(
   const { ref, node, attempt, rank, worldSize, rendezvous } = order;
   const { queue, jobSet, owner, spec } = submitted;
   return {
-    ...{ ref, node, attempt, rank, worldSize, rendezvous, queue, jobSet, owner },
+    ref,
+    node,
+    attempt,
+    rank,
+    worldSize,
+    rendezvous,
+    queue,
+    jobSet,
+    owner,
     pod: spec?.pods[ref.pod],
     coordinator: spec?.jax ? ref.runId : "",
     spec: spec && { ...spec, pods: [], origin: undefined },

@@ -2,7 +2,7 @@ import { type Entry, kindOf } from "../../domain/entry.js";
 import { Refusal } from "../../domain/refusal.js";
 import { type Order, ordersForAgent, ordersForJobs } from "../../domain/workflows/orders.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
-import { findJob, readSubmission } from "../../projections/queries/jobs.js";
+import { submissionsOf } from "../../projections/queries/jobs.js";
 import type { Core } from "../cell.js";
 import type { AgentSession } from "./agent-session.js";
 import { assignmentFor } from "./assignment.js";
@@ -63,16 +63,13 @@ export class Dispatcher {
         },
       ),
     );
-    const submissions = new Map<string, JobSubmitted | undefined>();
-    for (const { order, session } of addressed) {
-      const { jobId } = order.ref;
-      if (order.kind === "start" && !submissions.has(jobId)) {
-        const row =
-          findJob(views, jobId) ?? (await projected.reach(engine.position).then(() => findJob(views, jobId)));
-        submissions.set(jobId, row && readSubmission(views, row));
-      }
-      send(session, order, submissions.get(jobId));
-    }
+    const starting = new Set(
+      addressed.flatMap(({ order }) => (order.kind === "start" ? order.ref.jobId : [])),
+    );
+    const read = (): Map<string, JobSubmitted> => views.snapshot(() => submissionsOf(views, starting));
+    let submissions = read();
+    if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
+    for (const { order, session } of addressed) send(session, order, submissions.get(order.ref.jobId));
   }
 }
 

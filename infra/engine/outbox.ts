@@ -1,4 +1,4 @@
-import { toBinary } from "@bufbuild/protobuf";
+import { encode } from "../../domain/wire/encode.js";
 import { type Event, EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { MAX_BATCH_BYTES } from "../log/log.js";
 
@@ -28,7 +28,7 @@ export class Outbox {
   }
 
   add(events: readonly Event[], settle: Parcel["settle"]): void {
-    const encoded = events.map((event) => toBinary(EventSchema, event));
+    const encoded = events.map((event) => encode(EventSchema, event));
     const bytes = encoded.reduce((sum, { length }) => sum + length + EVENT_OVERHEAD_BYTES, 0);
     this.#parcels.push({ events, encoded, bytes, settle });
     this.#bytes += bytes;

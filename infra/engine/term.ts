@@ -15,7 +15,9 @@ import { MAX_PROJECTION_LAG } from "./replay.js";
 import { Unprojected } from "./unprojected.js";
 
 /** A chore stops for this batch once it has made so many events, so that calls are still answered. */
-const CHORE_EVENTS = 250;
+const CHORE_EVENTS = 100;
+/** Queries wait for the read models, so chores do not leave them further behind than this. */
+const CHORE_LAG = 300;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
 
 /** All that the engine takes from outside, so that a simulator can drive it. */
@@ -56,6 +58,9 @@ export class Term {
   #timeMs: number;
   #flushing = false;
   #choresDue = true;
+  /** The log's end when chores were last done. */
+  #choresDoneAt = 0;
+  #awaitsProjector = false;
   #ended: Refusal | undefined;
 
   constructor(
@@ -143,7 +148,7 @@ export class Term {
     let parcels: Parcel[] = [];
     try {
       await this.world.models.projected.reach(this.head.position - MAX_PROJECTION_LAG);
-      if (this.#choresDue && !this.#ended) this.#doChores();
+      if (this.#mayDoChores()) this.#doChores();
       parcels = this.#outbox.takeBatch();
       if (parcels.length > 0) await this.#commit(parcels);
       for (const { settle } of parcels) settle();
@@ -152,11 +157,29 @@ export class Term {
       for (const { settle } of parcels) settle(refusal);
     }
     this.#flushing = false;
-    if (this.#choresDue || !this.#outbox.isEmpty) this.#flushSoon();
+    if (!this.#outbox.isEmpty || this.#mayDoChores()) this.#flushSoon();
+    else if (this.#choresDue) void this.#flushOnceProjected();
+  }
+
+  /** Commands that keep the read models behind by themselves do not put chores off for ever. */
+  #mayDoChores(): boolean {
+    const { value, isStalled } = this.world.models.projected;
+    const isBehind = this.head.position - value > CHORE_LAG && !isStalled;
+    const isOverdue = this.head.position - this.#choresDoneAt > 2 * CHORE_LAG;
+    return this.#choresDue && !this.#ended && (!isBehind || isOverdue);
+  }
+
+  async #flushOnceProjected(): Promise<void> {
+    if (this.#awaitsProjector || this.#ended) return;
+    this.#awaitsProjector = true;
+    await this.world.models.projected.reach(this.head.position - CHORE_LAG).catch(ignore);
+    this.#awaitsProjector = false;
+    this.#flushSoon();
   }
 
   #doChores(): void {
     this.#choresDue = false;
+    this.#choresDoneAt = this.head.position;
     const context = this.#contextFor(SYSTEM);
     for (const chore of CHORES) {
       let events = 0;

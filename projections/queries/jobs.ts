@@ -56,6 +56,17 @@ export function readJob(views: Views, { job }: Pick<JobRow, "job">, at = NOW): J
   return jobFrom(eventsOfJob(views, job, at));
 }
 
+/** By job id. Jobs that have not been projected are left out. */
+export function submissionsOf(views: Views, ids: Iterable<string>): Map<string, JobSubmitted> {
+  const submissions = new Map<string, JobSubmitted>();
+  for (const id of ids) {
+    const row = views.get<Pick<JobRow, "job">>("SELECT job FROM jobs WHERE id = ?", id);
+    const submitted = row && readSubmission(views, row);
+    if (submitted) submissions.set(id, submitted);
+  }
+  return submissions;
+}
+
 export function readSubmission(views: Views, { job }: Pick<JobRow, "job">): JobSubmitted | undefined {
   const area = eventAt(views, job)?.area;
   return area?.case === "jobs" && area.value.kind.case === "jobSubmitted" ? area.value.kind.value : undefined;

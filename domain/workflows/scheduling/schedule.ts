@@ -153,10 +153,10 @@ class Pass {
       const firstRank = rank;
       rank += shape.demands.length;
       const names = nodes.slice(firstRank, rank).map(({ cluster, name }) => ({ cluster, name }));
-      const run = { runId: this.context.newId(), attempt: attempts + 1 };
+      const runId = this.context.newId();
       return jobEvent(id, {
         case: "runLeased",
-        value: { ...run, nodes: names, firstRank, worldSize: nodes.length },
+        value: { runId, attempt: attempts + 1, nodes: names, firstRank, worldSize: nodes.length },
       });
     });
   }

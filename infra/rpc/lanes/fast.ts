@@ -1,7 +1,10 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import { create, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import type { Message } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { parseTimeout, setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
+import { build } from "../../../domain/wire/build.js";
+import { decode } from "../../../domain/wire/decode.js";
+import { encode } from "../../../domain/wire/encode.js";
 import type { Rpc } from "../door.js";
 import { headerOf, reset } from "../exchange.js";
 import { type Call, CLIENT_LEFT } from "../guards/call.js";
@@ -39,9 +42,9 @@ export function fastLane(rpc: UnaryRpc, maxBytes: number, guards: GuardChain): F
       if (timeout.error) throw timeout.error;
       await guards.admit(call, rpc.access);
       context = new LazyContext(call, rpc.method, "grpc", timeout.timeoutMs);
-      const request = decode(rpc, await readOne(stream, new Intake(guards, call, format)));
-      const reply = create(rpc.method.output, await rpc.impl(request, context));
-      const bytes = encode(rpc, reply, guards.limits.responseBytes);
+      const request = requestOf(rpc, await readOne(stream, new Intake(guards, call, format)));
+      const reply = build(rpc.method.output, await rpc.impl(request, context));
+      const bytes = envelopeOf(rpc, reply, guards.limits.responseBytes);
       if (bytes.length > UNCOUNTED_BYTES && !stream.destroyed)
         guards.backlog.add(call, bytes.length, () => reset(stream));
       respond(stream, call, context, bytes);
@@ -85,19 +88,19 @@ function protocolError(what: string): ConnectError {
   return new ConnectError(`protocol error: ${what} input message for unary method`, Code.Unimplemented);
 }
 
-function decode(rpc: UnaryRpc, bytes: Buffer): Message {
+function requestOf(rpc: UnaryRpc, bytes: Buffer): Message {
   try {
     // A copy, since a `bytes` field that is kept would otherwise hold the socket's whole read buffer.
-    return fromBinary(rpc.method.input, new Uint8Array(bytes));
+    return decode(rpc.method.input, new Uint8Array(bytes));
   } catch (error) {
     throw new ConnectError(`parse binary: ${(error as Error).message}`, Code.Internal);
   }
 }
 
-function encode(rpc: UnaryRpc, reply: Message, maxBytes: number): Buffer {
+function envelopeOf(rpc: UnaryRpc, reply: Message, maxBytes: number): Buffer {
   let bytes: Uint8Array;
   try {
-    bytes = toBinary(rpc.method.output, reply);
+    bytes = encode(rpc.method.output, reply);
   } catch (error) {
     throw new ConnectError(`serialize binary: ${(error as Error).message}`, Code.Internal);
   }

@@ -44,17 +44,14 @@ describeBackEnds("kill -9 of the server in a dynamic epoch", (backEnd) => {
 });
 
 test.skipIf(!kafkaAvailable)("an epoch behind a relay goes through a failover whole", async () => {
-  const replicas = await startReplicas(
-    { kafka: await kafkaBrokers(), args: ["--tf-data", "127.0.0.1:0"] },
-    2,
-  );
+  const replicas = await startReplicas({ kafka: await kafkaBrokers(), args: ["--tf-data", "127.0.0.1:0"] });
   onTestFinished(() => replicas.close());
   const [writer, [follower]] = [await replicas.writer(), await replicas.followers()];
   const relay = follower.spawn([
     "relay",
     "--tf-data",
     "--address",
-    `${writer.address},${follower.address}`,
+    [writer, ...(await replicas.followers())].map(({ address }) => address).join(","),
     "--token",
     replicas.token,
   ]);
