@@ -120,7 +120,7 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
 }
 
 /** Left alone, V8 lets garbage pile up to three times what is live before it collects. */
-const HEAP_GROWING_PERCENT = 40;
+const HEAP_GROWING_PERCENT = 60;
 
 /** Starts a server that this user's clients find unaided. */
 export async function startServing(

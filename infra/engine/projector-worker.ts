@@ -11,6 +11,11 @@ export type Report = number | { readonly stalled: string };
 /** Queries wait for a transaction to end, so one takes in only so many events. */
 const TRANSACTION_EVENTS = 2_000;
 const RETRY_MS = 500;
+/** A batch of this size means that many are calling, so more will come soon, and can share its transaction. */
+const BUSY_EVENTS = { least: 8, most: 100 };
+const LINGER_MS = 4;
+
+const pause = (ms: number): unknown => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
 const port = parentPort as MessagePort;
 const report = (message: Report): void => port.postMessage(message);
@@ -29,7 +34,7 @@ function projectPatiently(deliveries: readonly Delivery[]): void {
       if (!/^SQLITE_(FULL|IOERR)/.test(error.code))
         throw Object.assign(new Error(error.message), { code: error.code });
       report({ stalled: error.message });
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
+      pause(RETRY_MS);
       // A projection may remember rows that were rolled back.
       project = createProjector(db);
     }
@@ -37,6 +42,8 @@ function projectPatiently(deliveries: readonly Delivery[]): void {
 }
 
 port.on("message", (first: Message) => {
+  const size = first === "close" ? 0 : first.lengths.length;
+  if (size >= BUSY_EVENTS.least && size < BUSY_EVENTS.most) pause(LINGER_MS);
   const deliveries: Delivery[] = [];
   let message: Message | undefined = first;
   for (let events = 0; typeof message === "object"; ) {

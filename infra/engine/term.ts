@@ -17,7 +17,7 @@ import { Unprojected } from "./unprojected.js";
 /** A chore stops for this batch once it has made so many events, so that calls are still answered. */
 const CHORE_EVENTS = 100;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
-const CHORE_LAG = 300;
+const CHORE_LAG = 500;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
 
 /** All that the engine takes from outside, so that a simulator can drive it. */
