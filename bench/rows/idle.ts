@@ -21,10 +21,13 @@ export const row: Row = {
       { atMost: 300 },
     );
 
-    await sleep(bench.size(500, 5000));
-    const before = cpuMs(muster.server.pid);
-    const ms = await timed(() => sleep(bench.size(2000, 15_000)));
-    const share = ((cpuMs(muster.server.pid) - before) / ms) * 100;
-    bench.record("An idle server with an agent", share, "% of a core", { atMost: 1 });
+    const share = async (): Promise<number> => {
+      const before = cpuMs(muster.server.pid);
+      const ms = await timed(() => sleep(bench.size(2000, 30_000)));
+      return ((cpuMs(muster.server.pid) - before) / ms) * 100;
+    };
+    // V8 compacts each heap once, some seconds after a burst of work.
+    bench.record("A server with an agent, just after that", await share(), "% of a core");
+    bench.record("The same server, idle", await share(), "% of a core", { atMost: 1 });
   },
 };
