@@ -149,8 +149,8 @@ class KubernetesExecutor implements Executor {
   }
 
   async readOutput(ref: PodRef, cursor: bigint, patience: AbortSignal): Promise<OutputPage> {
-    const run = this.#runs.get(podKey(ref));
-    if (run) return run.readOutput(cursor, patience);
+    const page = await this.#runs.get(podKey(ref))?.readOutput(cursor, patience);
+    if (page) return page;
     for (const dir of [this.#dirOf(ref), this.#archive.pathOf(podKey(ref))]) {
       const record = readRun(dir);
       if (record) return Output.reopen(dir, record.segmentBytes).read(cursor, true);

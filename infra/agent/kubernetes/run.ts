@@ -99,17 +99,19 @@ export class PodRun {
     this.wake();
   }
 
-  async readOutput(cursor: bigint, patience: AbortSignal): Promise<OutputPage> {
+  /** Undefined once the pod has ended, since its directory may then be moved to the archive. */
+  async readOutput(cursor: bigint, patience: AbortSignal): Promise<OutputPage | undefined> {
     const waits = !patience.aborted;
-    for (let fetched = false; ; fetched = true) {
-      const page = this.#output.read(cursor, this.record.exit !== undefined);
-      if (page.chunks.length > 0 || page.complete || (fetched && patience.aborted)) return page;
+    for (let fetched = false; !this.record.exit; fetched = true) {
+      const page = this.#output.read(cursor, false);
+      if (page.chunks.length > 0 || (fetched && patience.aborted)) return page;
       if (fetched) await sleep(LOOK_EVERY_MS, undefined, { signal: patience }).catch(() => {});
       this.settings.api.signal.throwIfAborted();
       await this.#copyLogs().catch((error: unknown) => {
         if (!waits && cursor === 0n) throw new Error(`Kubernetes gave no output: ${messageOf(error)}`);
       });
     }
+    return undefined;
   }
 
   /** The first reason stands, and a pod that has already ended keeps its own result. */
