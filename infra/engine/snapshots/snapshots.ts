@@ -8,6 +8,8 @@ import { readSnapshot } from "./file.js";
 import type { Outcome } from "./take.js";
 
 export const DEFAULT_SNAPSHOT_EVENTS = 50_000;
+/** So many events take seconds to replay after a crash, so the next snapshot follows with no rest. */
+const FAR_BEHIND_EVENTS = 100_000;
 const CHECK_MS = 1_000;
 const REST_AFTER_FAILURE_MS = 30_000;
 
@@ -44,8 +46,10 @@ export class Snapshots {
     const { snapshotEvery = DEFAULT_SNAPSHOT_EVENTS } = this.options;
     if (this.#closed || snapshotEvery === 0) return;
     this.#timer = setTimeout(async () => {
+      const before = this.#position;
       const restMs = position() - this.#position >= snapshotEvery ? await this.#take() : CHECK_MS;
-      this.keepUpWith(position, restMs);
+      const isFarBehind = this.#position > before && position() - this.#position > FAR_BEHIND_EVENTS;
+      this.keepUpWith(position, isFarBehind ? CHECK_MS : restMs);
     }, afterMs).unref();
   }
 
