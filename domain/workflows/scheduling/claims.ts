@@ -65,7 +65,7 @@ export class Claims {
   }
 
   /** What is free on each node and not kept by a claim that `binds`. */
-  room(binds: (claim: Claim, node: Node) => boolean): Room {
+  #room(binds: (claim: Claim, node: Node) => boolean): Room {
     return (node) => {
       const binding = this.#byNode.get(node)?.filter((claim) => binds(claim, node)) ?? NONE;
       if (binding.length === 0) return node.free;
@@ -82,7 +82,7 @@ export class Claims {
   /** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
   roomFor(unit: Unit, job: Place, lane: Lane | undefined): Room {
     const own = lane ? this.of(lane) : NONE;
-    return this.room((claim, node) => {
+    return this.#room((claim, node) => {
       if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
       if (claim.unit.rule.priority > unit.rule.priority) return true;
       const rivals = own.filter(({ needs }) => needs.has(node));

@@ -46,10 +46,8 @@ export class Snapshots {
     const { snapshotEvery = DEFAULT_SNAPSHOT_EVENTS } = this.options;
     if (this.#closed || snapshotEvery === 0) return;
     this.#timer = setTimeout(async () => {
-      const before = this.#position;
-      const restMs = position() - this.#position >= snapshotEvery ? await this.#take() : CHECK_MS;
-      const isFarBehind = this.#position > before && position() - this.#position > FAR_BEHIND_EVENTS;
-      this.keepUpWith(position, isFarBehind ? CHECK_MS : restMs);
+      const restMs = position() - this.#position >= snapshotEvery ? await this.#take(position) : CHECK_MS;
+      this.keepUpWith(position, restMs);
     }, afterMs).unref();
   }
 
@@ -61,7 +59,7 @@ export class Snapshots {
   }
 
   /** Returns how long to rest. */
-  async #take(): Promise<number> {
+  async #take(position: () => number): Promise<number> {
     const { logger } = this.options;
     const startMs = performance.now();
     const outcome = await this.#runChild().catch((error: Error) => ({ error: error.message }));
@@ -73,7 +71,7 @@ export class Snapshots {
     }
     this.#position = outcome.position;
     logger.info({ position: outcome.position, tookMs }, "took a snapshot");
-    return tookMs;
+    return position() - this.#position > FAR_BEHIND_EVENTS ? CHECK_MS : tookMs;
   }
 
   #runChild(): Promise<Outcome> {
