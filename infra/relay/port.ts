@@ -1,6 +1,10 @@
 import { randomBytes } from "node:crypto";
-import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import type { Socket } from "node:net";
 import { Code } from "@connectrpc/connect";
+import type { OnCall } from "../rpc/http2/lean/connection.js";
+import { createLeanSide } from "../rpc/http2/lean/side.js";
+import type { CallStream, HeaderFields } from "../rpc/http2/stream.js";
+import { isBinaryGrpc } from "../rpc/lanes/fast.js";
 import type { HostPort } from "../rpc/port/address.js";
 import { listen } from "../rpc/port/listener.js";
 import { failure, type Upstream } from "./call.js";
@@ -34,21 +38,22 @@ function ignore(): void {}
 /** Gives each call an id and hands it upstream. A call stays open here for as long as its client waits. */
 class Relay {
   readonly #prefix = randomBytes(9).toString("base64url");
-  readonly #peers = new WeakMap<Http2Session, Peer>();
   readonly #heartbeats = new HeartbeatStandIn();
   #ids = 0;
   #heldBytes = 0;
 
   constructor(private readonly options: RelayPortOptions) {}
 
-  take(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
-    stream.on("error", ignore);
-    if (!stream.session) return;
-    if (!/^application\/grpc(\+proto)?$/.test(headers["content-type"] ?? "")) {
-      respond(stream, failure(Code.Unimplemented, "this port is a relay for gRPC"));
-      return;
-    }
-    const peer = this.#peerOf(stream.session);
+  /** What takes the calls of a new connection. */
+  serve(socket: Socket): OnCall {
+    const peer: Peer = { id: this.#newId() };
+    socket.on("close", () => peer.withdrawHeartbeat?.());
+    return (stream, headers) => void this.#take(stream, headers, peer);
+  }
+
+  async #take(stream: CallStream, headers: HeaderFields, peer: Peer): Promise<void> {
+    if (!isBinaryGrpc(headers))
+      return respond(stream, failure(Code.Unimplemented, "this port is a relay for gRPC"));
     let held = 0;
     let withdraw = ignore;
     const hold = (bytes: number): boolean => {
@@ -56,16 +61,16 @@ class Relay {
       this.#heldBytes += bytes;
       return this.#heldBytes <= MAX_HELD_BYTES;
     };
-    stream.on("close", () => {
+    stream.onClose = () => {
       this.#heldBytes -= held;
       withdraw();
-    });
-    readRequest(stream, headers, hold, (request) => {
-      withdraw = this.#forward(stream, headers, peer, request);
-    });
+    };
+    const request = await readRequest(stream.body, headers["grpc-encoding"], hold);
+    if (!Buffer.isBuffer(request)) respond(stream, request);
+    else if (!stream.isOver) withdraw = this.#forward(stream, headers, peer, request);
   }
 
-  #forward(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer, request: Uint8Array) {
+  #forward(stream: CallStream, headers: HeaderFields, peer: Peer, request: Uint8Array) {
     const { upstream, target } = this.options;
     const method = headers[":path"] ?? "";
     let withdraw = upstream.send({ id: this.#newId(), target, method, request, peer: peer.id }, (reply) => {
@@ -84,15 +89,6 @@ class Relay {
     };
   }
 
-  #peerOf(session: Http2Session): Peer {
-    const known = this.#peers.get(session);
-    if (known) return known;
-    const peer: Peer = { id: this.#newId() };
-    this.#peers.set(session, peer);
-    session.once("close", () => peer.withdrawHeartbeat?.());
-    return peer;
-  }
-
   #newId(): string {
     return `${this.#prefix}.${(++this.#ids).toString(36)}`;
   }
@@ -101,8 +97,6 @@ class Relay {
 /** Opens a port that asks for no credentials. Browsers cannot reach it, since it takes only cleartext HTTP/2. */
 export async function openRelayPort(options: RelayPortOptions): Promise<RelayPort> {
   const relay = new Relay(options);
-  const listener = await listen(options.listen, {
-    http2: (stream, headers) => relay.take(stream, headers),
-  });
+  const listener = await listen(options.listen, { http2: createLeanSide((socket) => relay.serve(socket)) });
   return { port: listener.port, close: () => listener.close(CLOSING_GRACE_MS) };
 }

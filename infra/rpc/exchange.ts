@@ -1,12 +1,8 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import {
-  constants,
-  type Http2ServerRequest,
-  type Http2ServerResponse,
-  type ServerHttp2Stream,
-} from "node:http2";
+import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import type { Call } from "./guards/call.js";
 import type { GuardChain } from "./guards/chain.js";
+import { reset } from "./http2/node-stream.js";
 
 /** A request and its response, over either version of HTTP. */
 export interface Exchange {
@@ -34,12 +30,6 @@ export function webHeaders({ head }: Call): Headers {
     if (!name.startsWith(":") && value !== undefined) headers.set(name, value.toString());
   }
   return headers;
-}
-
-/** Frees what waits to be sent. A client that reads nothing could not be sent a status either. */
-export function reset(stream: ServerHttp2Stream): void {
-  stream.close(constants.NGHTTP2_CANCEL);
-  stream.destroy();
 }
 
 /** Counts these bytes of the reply as unread, until the next are written or the call is over. */

@@ -1,18 +1,23 @@
-import { Http2ServerRequest, Http2ServerResponse, type ServerHttp2Stream } from "node:http2";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import {
+  Http2ServerRequest,
+  Http2ServerResponse,
+  type IncomingHttpHeaders,
+  type ServerHttp2Stream,
+} from "node:http2";
 import type { Socket } from "node:net";
-import { Code, ConnectError } from "@connectrpc/connect";
-import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
-import { quoted, Refusal } from "../../domain/refusal.js";
+import type { Refusal } from "../../domain/refusal.js";
 import type { Door } from "./door.js";
-import { type Exchange, headerOf } from "./exchange.js";
+import type { Exchange } from "./exchange.js";
 import { forward } from "./forward/proxy.js";
 import type { Upstream } from "./forward/upstream.js";
 import type { RequestHead } from "./guards/call.js";
 import { type GuardChain, REQUEST_ID_HEADER } from "./guards/chain.js";
-import { PREFLIGHT_HEADERS } from "./guards/site.js";
-import { connectErrorJson, errorResponse, pathOf, type Route, send, serveRoute } from "./http/route.js";
-import { fitsFastLane } from "./lanes/fast.js";
-import type { RequestHandlers } from "./port/listener.js";
+import { pathOf, type Route, serveRoute } from "./http/route.js";
+import { NodeStream } from "./http2/node-stream.js";
+import type { CallStream } from "./http2/stream.js";
+import { fitsFastLane, isBinaryGrpc } from "./lanes/fast.js";
+import { refuse, refuseStream, serveNothing } from "./refusals.js";
 import { createRouting, type Lanes } from "./routing.js";
 
 export interface GatewayOptions {
@@ -24,18 +29,17 @@ export interface GatewayOptions {
   readonly withoutFastLane?: boolean;
 }
 
+export interface Gateway {
+  http1(request: IncomingMessage, response: ServerResponse): void;
+  http2(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+  /** For a stream that can take only the fast lane. */
+  grpc(stream: CallStream, head: RequestHead): void;
+}
+
 type Peer = Pick<RequestHead, "encrypted" | "remoteAddress">;
 
-const METHOD_NOT_ALLOWED = 405;
-const NO_CONTENT = 204;
-const GRPC_TYPE = /^application\/grpc[\w+-]*$/;
-
 /** Hands each request to the RPC or route that it names. */
-export function createGateway(
-  doors: readonly Door[],
-  guards: GuardChain,
-  options: GatewayOptions,
-): RequestHandlers {
+export function createGateway(doors: readonly Door[], guards: GuardChain, options: GatewayOptions): Gateway {
   const { rpcs, routes } = createRouting(doors, guards);
   const upstreamFor = ({ isQuery }: Lanes | Route): Upstream | undefined =>
     isQuery || options.upstream?.isWriter ? undefined : options.upstream;
@@ -53,7 +57,9 @@ export function createGateway(
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
     const serve = (): Promise<void> =>
       lanes?.connect(exchange) ??
-      (route ? serveRoute(route, exchange, guards) : serveNothing(exchange, matching, guards, options));
+      (route
+        ? serveRoute(route, exchange, guards)
+        : serveNothing(exchange, matching, guards, options.otherwise));
     const target = lanes ?? route;
     const upstream = target && upstreamFor(target);
     const served = upstream
@@ -69,7 +75,23 @@ export function createGateway(
     });
   }
 
+  function grpc(stream: CallStream, head: RequestHead): void {
+    const path = head.headers[":path"]?.toString() ?? "";
+    const lanes = isBinaryGrpc(head.headers) ? rpcs.get(path) : undefined;
+    const call = guards.open(lanes?.name ?? "unknown", head);
+    stream.onClose = () => guards.close(call);
+    if (!lanes) {
+      refuseStream(stream, call, guards, options.otherwise);
+      return;
+    }
+    lanes.fast(stream, call).catch((error) => {
+      guards.explain(error, call);
+      stream.reset();
+    });
+  }
+
   return {
+    grpc,
     http1(request, response) {
       dispatch(request, response, { headers: request.headers, isHttp2: false, ...peerOf(request.socket) });
     },
@@ -78,60 +100,13 @@ export function createGateway(
       const { encrypted, remoteAddress } = peerOfStream(stream);
       const head = { headers, isHttp2: true, encrypted, remoteAddress };
       const lanes = rpcs.get(headers[":path"] ?? "");
-      if (lanes?.fast && !options.withoutFastLane && !upstreamFor(lanes) && fitsFastLane(headers)) {
-        const call = guards.open(lanes.name, head);
-        stream.on("close", () => guards.close(call));
-        lanes.fast(stream, call).catch((error) => stream.destroy(guards.explain(error, call)));
+      if (lanes && !options.withoutFastLane && !upstreamFor(lanes) && fitsFastLane(headers)) {
+        grpc(new NodeStream(stream), head);
       } else {
         dispatch(new Http2ServerRequest(stream, headers, {}, []), new Http2ServerResponse(stream), head);
       }
     },
   };
-}
-
-/** Answers a CORS preflight, a wrong method or an unknown path. */
-async function serveNothing(
-  exchange: Exchange,
-  otherMethods: readonly Route[],
-  guards: GuardChain,
-  { otherwise }: GatewayOptions,
-): Promise<void> {
-  const { call, request } = exchange;
-  const isGrpc = GRPC_TYPE.test(headerOf(exchange, "content-type") ?? "");
-  try {
-    guards.site.check(call.head);
-    if (request.method === "OPTIONS")
-      return send(exchange, { status: NO_CONTENT, headers: PREFLIGHT_HEADERS });
-    const allow = otherMethods.map(({ method }) => method).join(", ");
-    const path = quoted(pathOf(request.url ?? ""));
-    if (allow && !isGrpc) {
-      const error = new ConnectError(`${path} takes ${allow}, not ${request.method}`, Code.Unimplemented);
-      const encode = otherMethods[0]?.encodeError ?? connectErrorJson;
-      const headers = { allow, "content-type": "application/json" };
-      return send(exchange, { status: METHOD_NOT_ALLOWED, headers, body: encode(error, METHOD_NOT_ALLOWED) });
-    }
-    const problem = `this server has no ${path}`;
-    throw otherwise ?? new Refusal(isGrpc ? "unimplemented" : "not-found", problem);
-  } catch (thrown) {
-    await refuse(exchange, guards.explain(thrown, call));
-  }
-}
-
-/** Answers with an error, in the caller's protocol, without reading the request. */
-async function refuse(
-  exchange: Exchange,
-  error: ConnectError,
-  encode: Route["encodeError"] = connectErrorJson,
-): Promise<void> {
-  const { request } = exchange;
-  const type = headerOf(exchange, "content-type") ?? "";
-  if (!GRPC_TYPE.test(type)) return send(exchange, errorResponse(error, encode));
-  // gRPC takes a status in the headers only if they end the stream.
-  const headers = { "content-type": type, ...Object.fromEntries(setTrailerStatus(new Headers(), error)) };
-  if (!("stream" in request)) return send(exchange, { headers });
-  request.stream.respond({ ...exchange.response.getHeaders(), ...headers }, { endStream: true });
-  // A client that goes on sending would otherwise keep the stream open.
-  request.stream.close();
 }
 
 function ignore(): void {}

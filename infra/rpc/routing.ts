@@ -11,7 +11,7 @@ export interface Lanes {
   readonly access: Access;
   readonly isQuery: boolean | undefined;
   readonly connect: ConnectLane;
-  readonly fast: FastLane | undefined;
+  readonly fast: FastLane;
 }
 
 export interface Routing {
@@ -31,13 +31,12 @@ export function createRouting(doors: readonly Door[], guards: GuardChain): Routi
       const name = `${rpc.method.parent.typeName}/${rpc.method.name}`;
       if (rpcs.has(`/${name}`)) throw new Error(`two doors serve ${name}`);
       const maxBytes = guards.maxMessageBytes(door, rpc.access);
-      const fast = rpc.kind === "unary" ? fastLane(rpc, maxBytes, guards) : undefined;
       const { access, isQuery } = rpc;
       rpcs.set(`/${name}`, {
         name,
         access,
         isQuery,
-        fast,
+        fast: fastLane(rpc, maxBytes, guards),
         connect: connectLane(rpc, maxBytes, guards, registry),
       });
       if (door.rest) routes.push(...restRoutes(rpc, door.rest, maxBytes, guards));

@@ -14,12 +14,12 @@ import type { Call } from "../guards/call.js";
 import type { GuardChain } from "../guards/chain.js";
 import { Intake } from "../guards/intake.js";
 import { guardStream } from "../guards/stream.js";
+import { closeSoon } from "../http2/node-stream.js";
 import { withImports } from "../standard/reflection.js";
 import { MAX_TIMEOUT_MS, valuesOf } from "./context.js";
 
 const COMPRESS_MIN_BYTES = 4096;
 const MAX_QUERY_MESSAGE_BYTES = 1 << 16;
-const HALF_OPEN_GRACE_MS = 200;
 const ENVELOPED = /^application\/(grpc|connect\+)/i;
 
 /** Bodies are decompressed before Connect sees them, which leaves it only the message of a GET. */
@@ -140,9 +140,8 @@ function headersForConnect(call: Call): Headers {
   return headers;
 }
 
-/** A client that never ends its side would keep the stream, and its handler's read, open for ever. */
 function closeOnceAnswered({ request }: Exchange): void {
   if (!("stream" in request)) return;
   const { stream } = request;
-  stream.once("wantTrailers", () => setTimeout(() => stream.close(), HALF_OPEN_GRACE_MS).unref());
+  stream.once("wantTrailers", () => closeSoon(stream));
 }

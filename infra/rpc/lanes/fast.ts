@@ -1,141 +1,159 @@
-import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import type { Message } from "@bufbuild/protobuf";
+import type { IncomingHttpHeaders } from "node:http2";
+import type { DescMessage, Message } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { parseTimeout, setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
-import { build } from "../../../domain/wire/build.js";
-import { decode } from "../../../domain/wire/decode.js";
-import { encode } from "../../../domain/wire/encode.js";
 import type { Rpc } from "../door.js";
-import { headerOf, reset } from "../exchange.js";
+import { headerOf } from "../exchange.js";
 import { type Call, CLIENT_LEFT } from "../guards/call.js";
 import { type GuardChain, REQUEST_ID_HEADER } from "../guards/chain.js";
-import { ENVELOPE_HEAD_BYTES, Intake } from "../guards/intake.js";
+import { Intake } from "../guards/intake.js";
+import { guardStream } from "../guards/stream.js";
+import { type CallStream, type HeaderFields, type RequestBody, WRITE_AHEAD_BYTES } from "../http2/stream.js";
 import { LazyContext } from "./context.js";
-
-type UnaryRpc = Extract<Rpc, { kind: "unary" }>;
+import { envelopeOf, messageOf } from "./envelopes.js";
 
 /** The limit on open calls is enough to bound replies as small as this. */
 const UNCOUNTED_BYTES = 1024;
+const OK = { "grpc-status": "0" };
 
-export type FastLane = (stream: ServerHttp2Stream, call: Call) => Promise<void>;
+export type FastLane = (stream: CallStream, call: Call) => Promise<void>;
 
-export function fitsFastLane(headers: IncomingHttpHeaders): boolean {
+export function isBinaryGrpc(headers: IncomingHttpHeaders): boolean {
   const type = headers["content-type"];
+  return (type === "application/grpc" || type === "application/grpc+proto") && headers[":method"] === "POST";
+}
+
+/** Connect alone compresses replies and answers web pages. */
+export function fitsFastLane(headers: IncomingHttpHeaders): boolean {
   return (
-    (type === "application/grpc" || type === "application/grpc+proto") &&
-    headers[":method"] === "POST" &&
+    isBinaryGrpc(headers) &&
     (headers["grpc-encoding"] ?? "identity") === "identity" &&
     headers.origin === undefined
   );
 }
 
 /**
- * Serves plain unary gRPC with the same handler and guards as the Connect lane, for a fraction of the
+ * Serves plain gRPC with the same handler and guards as the Connect lane, for a fraction of the
  * processor time, which Connect spends on generators and abort controllers. A test compares the two.
  */
-export function fastLane(rpc: UnaryRpc, maxBytes: number, guards: GuardChain): FastLane {
-  const format = { maxBytes, encoding: undefined, binary: rpc.method.input };
+export function fastLane(rpc: Rpc, maxBytes: number, guards: GuardChain): FastLane {
+  const { input: binary, output } = rpc.method;
+  const { responseBytes } = guards.limits;
+  const takesStream = rpc.kind === "client_streaming" || rpc.kind === "bidi_streaming";
   return async (stream, call) => {
-    let context: LazyContext | undefined;
+    const response = new Response(stream, call, guards);
     try {
       const timeout = parseTimeout(headerOf({ call }, "grpc-timeout") ?? null, Number.POSITIVE_INFINITY);
       if (timeout.error) throw timeout.error;
       await guards.admit(call, rpc.access);
-      context = new LazyContext(call, rpc.method, "grpc", timeout.timeoutMs);
-      const request = requestOf(rpc, await readOne(stream, new Intake(guards, call, format)));
-      const reply = build(rpc.method.output, await rpc.impl(request, context));
-      const bytes = envelopeOf(rpc, reply, guards.limits.responseBytes);
-      if (bytes.length > UNCOUNTED_BYTES && !stream.destroyed)
-        guards.backlog.add(call, bytes.length, () => reset(stream));
-      respond(stream, call, context, bytes);
+      const context = new LazyContext(call, rpc.method, "grpc", timeout.timeoutMs);
+      response.context = context;
+      const intake = new Intake(guards, call, {
+        maxBytes,
+        binary,
+        encoding: headerOf({ call }, "grpc-encoding"),
+      });
+      const input = takesStream
+        ? readAll(stream.body, intake, binary)
+        : messageOf(binary, await readOne(stream.body, intake, rpc));
+      if (rpc.kind === "unary" || rpc.kind === "client_streaming") {
+        return response.end(envelopeOf(output, await rpc.impl(input as never, context), responseBytes));
+      }
+      for await (const reply of guardStream(() => rpc.impl(input as never, context), guards, call, context)) {
+        if (stream.isOver) return;
+        response.write(envelopeOf(output, reply, responseBytes));
+        if (stream.unsentBytes > WRITE_AHEAD_BYTES) await response.drained();
+      }
+      response.end();
     } catch (error) {
-      respond(stream, call, context, guards.explain(error, call));
+      response.end(undefined, guards.explain(error, call));
     }
   };
 }
 
-function readOne(stream: ServerHttp2Stream, intake: Intake): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    let message: Buffer | undefined;
-    const onData = (chunk: Buffer): void => {
-      try {
-        for (const next of intake.push(chunk)) {
-          if (message) throw protocolError("received extra");
-          message = next;
-        }
-      } catch (error) {
-        stream.off("data", onData);
-        reject(error);
+async function readOne(body: RequestBody, intake: Intake, { kind }: Rpc): Promise<Buffer> {
+  const miscounted = (what: string): ConnectError =>
+    new ConnectError(
+      `protocol error: ${what} input message for ${kind.replace("_", "-")} method`,
+      Code.Unimplemented,
+    );
+  let message: Buffer | undefined;
+  for (; ; await body.more()) {
+    for (const chunk of body.take()) {
+      for (const next of intake.push(chunk)) {
+        if (message) throw miscounted("received extra");
+        message = next;
       }
-    };
-    const onEnd = (): void => {
-      try {
-        // A reset also ends the stream, and what came before it is not a request.
-        if (stream.aborted) throw CLIENT_LEFT;
-        intake.end();
-        if (!message) throw protocolError("missing");
-        resolve(message);
-      } catch (error) {
-        reject(error);
+    }
+    if (body.state !== "open") break;
+  }
+  if (body.state === "cut") throw CLIENT_LEFT;
+  intake.end();
+  if (!message) throw miscounted("missing");
+  return message;
+}
+
+async function* readAll(body: RequestBody, intake: Intake, schema: DescMessage): AsyncGenerator<Message> {
+  while (body.state === "open" || body.bytes > 0) {
+    if (body.bytes === 0) await body.more();
+    for (const chunk of body.take()) {
+      for (const message of intake.push(chunk)) {
+        yield messageOf(schema, message);
+        intake.settle();
       }
+    }
+  }
+  if (body.state === "cut") throw CLIENT_LEFT;
+  intake.end();
+}
+
+/** A call's response, whose headers wait for its first message so that the handler can add to them. */
+class Response {
+  context: LazyContext | undefined;
+  #hasBegun = false;
+
+  constructor(
+    private readonly stream: CallStream,
+    private readonly call: Call,
+    private readonly guards: GuardChain,
+  ) {}
+
+  write(envelope: Buffer): void {
+    this.#begin();
+    this.stream.write(envelope);
+  }
+
+  async drained(): Promise<void> {
+    this.#countUnread();
+    await this.stream.drained();
+    this.guards.backlog.remove(this.call);
+  }
+
+  end(envelope?: Buffer, error?: ConnectError): void {
+    const own = this.context?.setTrailers;
+    this.#begin();
+    this.stream.end(withHeaders(OK, error ? setTrailerStatus(own ?? new Headers(), error) : own), envelope);
+    this.#countUnread();
+  }
+
+  #begin(): void {
+    if (this.#hasBegun) return;
+    this.#hasBegun = true;
+    const headers = {
+      ":status": "200",
+      "content-type": "application/grpc+proto",
+      [REQUEST_ID_HEADER]: this.call.requestId,
     };
-    if (stream.readableEnded) onEnd();
-    else stream.on("data", onData).on("end", onEnd);
-  });
-}
+    this.stream.respond(withHeaders(headers, this.context?.setHeaders));
+  }
 
-function protocolError(what: string): ConnectError {
-  return new ConnectError(`protocol error: ${what} input message for unary method`, Code.Unimplemented);
-}
-
-function requestOf(rpc: UnaryRpc, bytes: Buffer): Message {
-  try {
-    // A copy, since a `bytes` field that is kept would otherwise hold the socket's whole read buffer.
-    return decode(rpc.method.input, new Uint8Array(bytes));
-  } catch (error) {
-    throw new ConnectError(`parse binary: ${(error as Error).message}`, Code.Internal);
+  #countUnread(): void {
+    const { stream, call, guards } = this;
+    if (stream.unsentBytes > UNCOUNTED_BYTES && !stream.isOver)
+      guards.backlog.add(call, stream.unsentBytes, () => stream.reset());
   }
 }
 
-function envelopeOf(rpc: UnaryRpc, reply: Message, maxBytes: number): Buffer {
-  let bytes: Uint8Array;
-  try {
-    bytes = encode(rpc.method.output, reply);
-  } catch (error) {
-    throw new ConnectError(`serialize binary: ${(error as Error).message}`, Code.Internal);
-  }
-  if (bytes.length > maxBytes) {
-    const message = `message size ${bytes.length} is larger than configured writeMaxBytes ${maxBytes}`;
-    throw new ConnectError(message, Code.ResourceExhausted);
-  }
-  const envelope = Buffer.allocUnsafe(ENVELOPE_HEAD_BYTES + bytes.length);
-  envelope.writeUInt8(0);
-  envelope.writeUInt32BE(bytes.length, 1);
-  envelope.set(bytes, ENVELOPE_HEAD_BYTES);
-  return envelope;
-}
-
-function respond(
-  stream: ServerHttp2Stream,
-  call: Call,
-  context: LazyContext | undefined,
-  outcome: Buffer | ConnectError,
-): void {
-  if (stream.destroyed || stream.closed) return;
-  const headers = {
-    ":status": 200,
-    "content-type": "application/grpc+proto",
-    [REQUEST_ID_HEADER]: call.requestId,
-  };
-  const failed = outcome instanceof ConnectError;
-  const extra = failed
-    ? setTrailerStatus(context?.setTrailers ?? new Headers(), outcome)
-    : context?.setTrailers;
-  stream.respond(withHeaders(headers, context?.setHeaders), { waitForTrailers: true });
-  stream.on("wantTrailers", () => stream.sendTrailers(withHeaders({ "grpc-status": "0" }, extra)));
-  stream.end(failed ? undefined : outcome);
-}
-
-function withHeaders(base: OutgoingHttpHeaders, extra: Headers | undefined): OutgoingHttpHeaders {
+function withHeaders(base: HeaderFields, extra: Headers | undefined): HeaderFields {
   return extra ? { ...base, ...Object.fromEntries(extra) } : base;
 }

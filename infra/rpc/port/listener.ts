@@ -1,11 +1,10 @@
 import { once } from "node:events";
 import { createServer as createHttp1Server, type IncomingMessage, type ServerResponse } from "node:http";
-import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer, type Server as TlsServer } from "node:tls";
 import { DEFAULT_LIMITS } from "../guards/limits.js";
+import type { Http2Side } from "../http2/side.js";
 import { formatHostPort, type HostPort } from "./address.js";
-import { createHttp2Side } from "./http2-side.js";
 
 export interface TlsIdentity {
   /** PEM, with any intermediate certificates after the server's own. */
@@ -13,13 +12,11 @@ export interface TlsIdentity {
   readonly key: string;
 }
 
-export interface RequestHandlers {
-  http1(request: IncomingMessage, response: ServerResponse): void;
-  http2(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+export interface Protocols {
+  readonly http2: Http2Side;
+  /** Without it, a port takes only cleartext HTTP/2, and accepts connections faster. */
+  http1?(request: IncomingMessage, response: ServerResponse): void;
 }
-
-/** With no handler for HTTP/1.1, a port takes only cleartext HTTP/2, and accepts connections faster. */
-type PortHandlers = Pick<RequestHandlers, "http2"> & Partial<RequestHandlers>;
 
 export interface Listener {
   readonly port: number;
@@ -36,23 +33,22 @@ const BACKLOG = 4096;
 /** One port for HTTP/1.1 and HTTP/2, told apart by a connection's first bytes. */
 export async function listen(
   at: HostPort,
-  handlers: PortHandlers,
+  { http2, http1: onRequest }: Protocols,
   tls?: TlsIdentity,
   maxConnections = DEFAULT_LIMITS.connections,
 ): Promise<Listener> {
-  const http1 = createHttp1Server({ headersTimeout: GREETING_TIMEOUT_MS }, handlers.http1);
+  const http1 = createHttp1Server({ headersTimeout: GREETING_TIMEOUT_MS }, onRequest);
   // Without this, a server that never listens itself does not time its headers out.
   http1.emit("listening");
-  const http2 = createHttp2Side(handlers.http2);
   const accept = (socket: Socket, isHttp2: boolean): void =>
-    void (isHttp2 ? http2.server : http1).emit("connection", socket);
+    isHttp2 ? http2.accept(socket) : void http1.emit("connection", socket);
   const secure = tls && createTlsSide(tls, accept);
 
   const sockets = new Set<Socket>();
   const server = createServer({ noDelay: true, keepAlive: true }, (socket) => {
     sockets.add(socket);
     socket.once("close", () => sockets.delete(socket));
-    if (!handlers.http1) return accept(socket, true);
+    if (!onRequest) return accept(socket, true);
     peek(socket, (greeting) => {
       if (secure && greeting[0] === TLS_HANDSHAKE) secure.emit("connection", socket);
       else accept(socket, greeting.toString("latin1") === HTTP2_PREFACE);

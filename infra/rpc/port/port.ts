@@ -4,6 +4,8 @@ import type { Door } from "../door.js";
 import type { Upstream } from "../forward/upstream.js";
 import { createGateway, type GatewayOptions } from "../gateway.js";
 import { GuardChain, type GuardOptions } from "../guards/chain.js";
+import { createLeanSide } from "../http2/lean/side.js";
+import { createNodeSide } from "../http2/node-side.js";
 import { healthDoor } from "../standard/health.js";
 import { reflectionDoor } from "../standard/reflection.js";
 import { formatHostPort, type HostPort, isEveryInterface } from "./address.js";
@@ -14,6 +16,8 @@ export interface PortOptions
     Pick<GatewayOptions, "withoutFastLane"> {
   readonly listen: HostPort;
   readonly tls?: TlsIdentity;
+  /** Over HTTP/2 the port takes only gRPC, which it serves for less. It has no TLS, and forwards nothing. */
+  readonly lean?: boolean;
 }
 
 export interface Port {
@@ -44,12 +48,16 @@ export async function openPort(options: PortOptions): Promise<Port> {
   const starting = new Refusal("unavailable", "the server is starting");
   let served = [healthDoor([], () => false)];
   let gateway = createGateway(served, guards, { otherwise: starting });
+  const http2 = options.lean
+    ? createLeanSide(
+        ({ remoteAddress = "" }) =>
+          (stream, headers) =>
+            gateway.grpc(stream, { headers, isHttp2: true, encrypted: false, remoteAddress }),
+      )
+    : createNodeSide((stream, headers) => gateway.http2(stream, headers));
   const listener = await listen(
     options.listen,
-    {
-      http1: (request, response) => gateway.http1(request, response),
-      http2: (stream, headers) => gateway.http2(stream, headers),
-    },
+    { http2, http1: (request, response) => gateway.http1(request, response) },
     options.tls,
     guards.limits.connections,
   );

@@ -34,7 +34,14 @@ export class TfDataPorts {
       const listen = listeners[name];
       if (!listen) continue;
       const authenticate = everyoneIs(TENSORFLOW);
-      const port = await openPort({ listen, logger, authenticate, limits: LIMITS, anyHostOverHttp2: true });
+      const port = await openPort({
+        listen,
+        logger,
+        authenticate,
+        limits: LIMITS,
+        anyHostOverHttp2: true,
+        lean: true,
+      });
       this.#ports.set(name, port);
       logger.info({ address: port.address.replace("http:", "grpc:") }, `listening for --${name}`);
       if (!isLoopback(listen.host)) logger.warn(`whoever reaches --${name} can run code on its workers`);

@@ -1,0 +1,119 @@
+import { STREAM_WINDOW_BYTES } from "../side.js";
+import { type CallStream, type HeaderFields, RequestBody } from "../stream.js";
+import { Fault, Flag, Frame, frame, MAX_FRAME_BYTES, uint32, Violation } from "./frames.js";
+import { Allowance, type Output, widened } from "./output.js";
+
+export class LeanStream implements CallStream {
+  readonly body = new RequestBody(this);
+  isOver = false;
+  unsentBytes = 0;
+  onClose: (() => void) | undefined;
+  readonly #allowance: Allowance;
+  #unsent: Buffer[] = [];
+  #trailers: HeaderFields | undefined;
+  #onDrain: (() => void) | undefined;
+  #clientHasEnded = false;
+
+  /** `window` is how many bytes of the reply the client will take. */
+  constructor(
+    private readonly id: number,
+    private window: number,
+    private readonly output: Output,
+    private readonly forget: (id: number) => void,
+  ) {
+    this.#allowance = new Allowance(output, id, STREAM_WINDOW_BYTES);
+  }
+
+  /** A frame of the request, whose `size` includes its padding. */
+  receive(content: Buffer | undefined, size: number, isLast: boolean): void {
+    if (this.#clientHasEnded) throw new Violation(Fault.STREAM_CLOSED, `stream ${this.id} has ended`);
+    this.#allowance.spend(size);
+    this.#clientHasEnded = isLast;
+    const kept = content?.length ?? 0;
+    if (kept < size) this.makeRoom(size - kept);
+    if (content && kept > 0) this.body.add(content);
+    if (isLast) this.body.end();
+  }
+
+  makeRoom(bytes: number): void {
+    this.output.allowance.giveBack(bytes);
+    if (!this.#clientHasEnded && !this.isOver) this.#allowance.giveBack(bytes);
+  }
+
+  /** A change of settings can make `bytes` negative. */
+  widen(bytes: number): void {
+    this.window = widened(this.window, bytes);
+    this.pump();
+  }
+
+  respond(headers: HeaderFields): void {
+    if (!this.isOver && !this.#trailers) this.output.sendHeaders(this.id, 0, headers);
+  }
+
+  write(bytes: Buffer): void {
+    if (!this.isOver && !this.#trailers) this.#queue(bytes);
+  }
+
+  drained(): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.unsentBytes === 0) resolve();
+      else this.#onDrain = resolve;
+    });
+  }
+
+  end(trailers: HeaderFields, lastBytes?: Buffer): void {
+    if (this.isOver || this.#trailers) return;
+    this.#trailers = trailers;
+    this.body.cut();
+    if (lastBytes) this.#queue(lastBytes);
+    else this.pump();
+  }
+
+  #queue(bytes: Buffer): void {
+    this.#unsent.push(bytes);
+    this.unsentBytes += bytes.length;
+    this.pump();
+  }
+
+  reset(fault: number = Fault.CANCEL): void {
+    if (!this.isOver) this.output.send(frame(Frame.RST_STREAM, 0, this.id, uint32(fault)));
+    this.close();
+  }
+
+  /** Sends what there is room for. */
+  pump(): void {
+    const { output, id } = this;
+    if (this.isOver) return;
+    for (let bytes = this.#unsent[0]; bytes; bytes = this.#unsent[0]) {
+      if (this.window <= 0) return;
+      const size = Math.min(bytes.length, MAX_FRAME_BYTES, this.window, output.room);
+      if (size === 0 && bytes.length > 0) {
+        output.waiting.add(this);
+        return;
+      }
+      output.send(frame(Frame.DATA, 0, id, bytes.toString("latin1", 0, size)));
+      output.window -= size;
+      this.window -= size;
+      this.unsentBytes -= size;
+      if (size === bytes.length) this.#unsent.shift();
+      else this.#unsent[0] = bytes.subarray(size);
+    }
+    this.#onDrain?.();
+    if (!this.#trailers) return;
+    output.sendHeaders(id, Flag.END_STREAM, this.#trailers);
+    if (this.#clientHasEnded) this.close();
+    else this.reset(Fault.NONE);
+  }
+
+  close(): void {
+    if (this.isOver) return;
+    this.isOver = true;
+    this.#unsent.length = 0;
+    this.unsentBytes = 0;
+    this.body.cut();
+    this.output.waiting.delete(this);
+    this.forget(this.id);
+    this.onClose?.();
+    this.#onDrain?.();
+  }
+}
