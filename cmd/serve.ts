@@ -128,6 +128,8 @@ export async function startServing(
   logger: Logger = createLogger({ level: flags.logLevel }),
 ): Promise<Server> {
   setFlagsFromString(`--heap-growing-percent=${HEAP_GROWING_PERCENT}`);
+  // After a flood of submits V8 would make every event in its old space, where each keeps its young parts alive.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   const server = await startServer(serverOptions(flags, logger));
   const { address, dir, adminToken } = server;
   let withdraw: (() => void) | undefined;

@@ -39,7 +39,7 @@ export function openDatabase(path: string): Database {
   const db = new Sqlite(path);
   try {
     // They are a cache: what a power cut takes is projected again.
-    db.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 2000");
+    db.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     if (db.prepare("SELECT 1 FROM sqlite_schema").get() === undefined) {
       db.exec(`BEGIN; ${SCHEMA} INSERT INTO progress VALUES ('${SCHEMA_ID}', 0, 0, ''); COMMIT`);
     }

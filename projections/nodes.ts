@@ -1,5 +1,7 @@
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Entry } from "../domain/entry.js";
+import { build } from "../domain/wire/build.js";
+import { decode } from "../domain/wire/decode.js";
+import { encode } from "../domain/wire/encode.js";
 import type { CapacityEvent } from "../gen/muster/v1/capacity_pb.js";
 import { type Node, NodeSchema, NodeState } from "../gen/muster/v1/node_service_pb.js";
 import type { Projection } from "./projection.js";
@@ -35,11 +37,11 @@ export const nodesProjection: Projection = {
       ({ position, event }: Entry): Update =>
       ({ cluster, name, agent }, change) => {
         const row = find.get(cluster, name);
-        const before = row ? fromBinary(NodeSchema, row.node) : create(NodeSchema, { cluster });
+        const before = row ? decode(NodeSchema, row.node) : build(NodeSchema, { cluster });
         const after = { ...before, ...change };
         if (after.state !== before.state) after.changeTime = event.time;
         if (agent !== "" && !after.draining) after.reason = "";
-        const bytes = toBinary(NodeSchema, after);
+        const bytes = encode(NodeSchema, after);
         put.run(cluster, name, agent, bytes);
         keep.run(cluster, name, agent, bytes, position);
       };

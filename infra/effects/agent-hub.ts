@@ -5,9 +5,13 @@ import type { Core } from "../cell.js";
 import { AgentSession, type ToAgent } from "./agent-session.js";
 import { Dispatcher } from "./dispatcher.js";
 import { Presence } from "./presence.js";
+import { Turnstile } from "./turnstile.js";
 
 /** How many of one agent's messages may wait for the log before the server stops reading. */
 const MAX_IN_FLIGHT = 1_000;
+
+/** When a whole cluster connects at once, other calls are answered after every so many of its nodes. */
+const NODES_PER_TURN = 100;
 
 /** Longer than an agent waits between two attempts to connect. */
 const GATHERING_MS = 5_000;
@@ -17,6 +21,7 @@ export class AgentHub {
   readonly #sessions = new Map<string, AgentSession>();
   readonly #dispatcher: Dispatcher;
   readonly #presence: Presence;
+  readonly #turnstile = new Turnstile(NODES_PER_TURN, () => this.core.query(() => undefined));
   #readyMs = Date.now();
 
   constructor(
@@ -57,6 +62,8 @@ export class AgentHub {
     if (first.value?.kind.case !== "hello") throw new Refusal("invalid", "a session starts with a hello");
     const hello = first.value.kind.value;
     const session = new AgentSession(this.core.engine, caller, hello);
+    await this.#turnstile.pass(hello.nodes.length);
+    signal.throwIfAborted();
     await session.admit(hello);
     signal.throwIfAborted();
     const abort = (): void => session.close(signal.reason);

@@ -66,7 +66,7 @@ export class Dispatcher {
     const starting = new Set(
       addressed.flatMap(({ order }) => (order.kind === "start" ? order.ref.jobId : [])),
     );
-    const read = (): Map<string, JobSubmitted> => views.snapshot(() => submissionsOf(views, starting));
+    const read = (): Map<string, JobSubmitted> => submissionsOf(views, starting);
     let submissions = read();
     if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
     for (const { order, session } of addressed) send(session, order, submissions.get(order.ref.jobId));

@@ -1,6 +1,7 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import Sqlite from "better-sqlite3";
 import { createProjector, type Delivery, openDatabase } from "../../projections/database.js";
+import { Checkpointer } from "./checkpointer.js";
 import { type Packed, unpack } from "./packing.js";
 
 type Message = Packed | "close";
@@ -20,6 +21,7 @@ const pause = (ms: number): unknown => Atomics.wait(new Int32Array(new SharedArr
 const port = parentPort as MessagePort;
 const report = (message: Report): void => port.postMessage(message);
 const db = openDatabase(workerData);
+const checkpointer = new Checkpointer(db);
 let project = createProjector(db);
 
 /** Waits out a full disk. */
@@ -54,7 +56,12 @@ port.on("message", (first: Message) => {
   projectPatiently(deliveries);
   const last = deliveries.at(-1);
   if (last) report(last.end.position);
-  if (message !== "close") return;
+  if (message === "close") void close();
+  else checkpointer.keepUp();
+});
+
+async function close(): Promise<void> {
+  await checkpointer.close();
   db.close();
   port.close();
-});
+}

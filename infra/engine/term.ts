@@ -3,7 +3,7 @@ import type { Context, Decision, Draft } from "../../domain/decision.js";
 import type { Entry } from "../../domain/entry.js";
 import { Refusal } from "../../domain/refusal.js";
 import { applyDrafts } from "../../domain/workflows/apply.js";
-import { CHORES } from "../../domain/workflows/follow-ups.js";
+import { CHORES, type Chore } from "../../domain/workflows/follow-ups.js";
 import type { State } from "../../domain/workflows/state.js";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { eventWithRetryKey } from "../../projections/queries/events.js";
@@ -14,10 +14,11 @@ import type { ReadModels } from "./read-models.js";
 import { MAX_PROJECTION_LAG } from "./replay.js";
 import { Unprojected } from "./unprojected.js";
 
-/** A chore stops for this batch once it has made so many events, so that calls are still answered. */
+/** A chore stops for this batch once it has made so many events or run so long, so that calls are still answered. */
 const CHORE_EVENTS = 100;
+const CHORE_MS = 5;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
-const CHORE_LAG = 500;
+const CHORE_LAG = 300;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
 
 /** All that the engine takes from outside, so that a simulator can drive it. */
@@ -182,16 +183,25 @@ export class Term {
     this.#choresDoneAt = this.head.position;
     const context = this.#contextFor(SYSTEM);
     for (const chore of CHORES) {
-      let events = 0;
       try {
-        for (const drafts of chore(this.start.state, context)) {
-          if (drafts.length > 0) events += this.#post(drafts, context, ignore);
-          if (this.#ended) return;
-          if (events >= CHORE_EVENTS) break;
-        }
+        if (!this.#ended) this.#doChore(chore, context);
       } catch (err) {
         this.world.logger.error({ err }, "a scheduling step failed");
       }
+    }
+  }
+
+  #doChore(chore: Chore, context: Context): void {
+    const { now } = this.world;
+    const startMs = now();
+    let [events, untilMs] = [0, Number.POSITIVE_INFINITY];
+    for (const drafts of chore(this.start.state, context)) {
+      if (drafts.length === 0) continue;
+      const nowMs = now();
+      // It starts afresh each time, so one that is slow to find its first step gets at least as long again.
+      if (events === 0) untilMs = nowMs + Math.max(CHORE_MS, nowMs - startMs);
+      events += this.#post(drafts, context, ignore);
+      if (this.#ended || events >= CHORE_EVENTS || nowMs >= untilMs) return;
     }
   }
 

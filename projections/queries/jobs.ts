@@ -1,3 +1,4 @@
+import { decodeEntry } from "../../domain/entry.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
@@ -58,11 +59,16 @@ export function readJob(views: Views, { job }: Pick<JobRow, "job">, at = NOW): J
 
 /** By job id. Jobs that have not been projected are left out. */
 export function submissionsOf(views: Views, ids: Iterable<string>): Map<string, JobSubmitted> {
+  const rows = views.all<{ job: number; data: Uint8Array }>(
+    `SELECT jobs.job, data FROM json_each(?) CROSS JOIN jobs ON jobs.id = value
+     CROSS JOIN events ON position = jobs.job`,
+    JSON.stringify([...ids]),
+  );
   const submissions = new Map<string, JobSubmitted>();
-  for (const id of ids) {
-    const row = views.get<Pick<JobRow, "job">>("SELECT job FROM jobs WHERE id = ?", id);
-    const submitted = row && readSubmission(views, row);
-    if (submitted) submissions.set(id, submitted);
+  for (const { job, data } of rows) {
+    const { area } = decodeEntry(job, data).event;
+    if (area.case === "jobs" && area.value.kind.case === "jobSubmitted")
+      submissions.set(area.value.jobId, area.value.kind.value);
   }
   return submissions;
 }
