@@ -1,5 +1,9 @@
 import { type ProcessTable, processTable } from "./processes.js";
 
+/** While pods keep ending, a refresh is followed by a rest so many times as long. */
+const REST = 20;
+const LONGEST_REST_MS = 30;
+
 interface Entry {
   readonly birth: string;
   tag: string | undefined;
@@ -12,6 +16,7 @@ interface Entry {
 export class Census {
   readonly #groups = new Map<number, string>();
   readonly #waiting: (() => void)[] = [];
+  #restedAtMs = 0;
   #known = new Map<number, Entry>();
   #table: ProcessTable = processTable();
 
@@ -41,10 +46,15 @@ export class Census {
   /** Refreshes, then calls back. Pods that end together share one refresh. */
   afterRefresh(callback: () => void): void {
     if (this.#waiting.push(callback) > 1) return;
-    setImmediate(() => {
+    const refresh = (): void => {
+      const startMs = performance.now();
       this.refresh();
+      this.#restedAtMs = performance.now() + Math.min(REST * (performance.now() - startMs), LONGEST_REST_MS);
       for (const waiting of this.#waiting.splice(0)) waiting();
-    });
+    };
+    const waitMs = this.#restedAtMs - performance.now();
+    if (waitMs > 0) setTimeout(refresh, waitMs);
+    else setImmediate(refresh);
   }
 
   /** Those seen by the last `refresh` that are still the same process. */
