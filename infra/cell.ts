@@ -63,8 +63,7 @@ export function createCore(world: EngineSurroundings, address: string, createEng
   const { views, projected } = models;
   const engine = createEngine?.(world, address) ?? new Engine(world, address);
   const query: Core["query"] = async (read) => {
-    await engine.read(() => undefined);
-    await projected.reach(engine.position);
+    await projected.reach(await engine.horizon());
     return views.snapshot(read);
   };
   return { engine, views, projected, logger, query };

@@ -101,6 +101,14 @@ export class Engine extends EventEmitter<EngineEvents> {
     return this.execute(SYSTEM, (state, { nowMs }) => ({ events: [], result: view(state, nowMs) }));
   }
 
+  /** A position at or past all that any server could have acknowledged or shown before this call. */
+  async horizon(): Promise<number> {
+    const term = this.#term;
+    await this.read(ignore);
+    // The batch that confirmed the term was sent after this call.
+    return term?.beforeLatest ?? this.position;
+  }
+
   /** Catches up with the log. From then on the engine follows it, and writes whenever it is chosen. */
   async start(): Promise<void> {
     const { election, models } = this.world;

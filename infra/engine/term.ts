@@ -18,7 +18,7 @@ import { Unprojected } from "./unprojected.js";
 const CHORE_EVENTS = 100;
 const CHORE_MS = 5;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
-const CHORE_LAG = 300;
+const CHORE_LAG = 200;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
 
 /** All that the engine takes from outside, so that a simulator can drive it. */
@@ -54,6 +54,8 @@ const ignore = (): void => {};
 /** A stretch of writing from one state. It ends when a batch loses or the state is spoilt. */
 export class Term {
   head: Checkpoint;
+  /** Where the log ended before the latest batch, or check of its end. */
+  beforeLatest = 0;
   readonly #outbox = new Outbox();
   readonly #unprojected = new Unprojected();
   #timeMs: number;
@@ -216,6 +218,7 @@ export class Term {
     if (!result.won) throw new Error("another writer has added to the log");
     // The read models are being rebuilt or closed, and get this batch from the log.
     if (this.#ended) return;
+    this.beforeLatest = this.head.position;
     this.head = result.end;
     this.#unprojected.commit(parcels.length, this.head.position);
     this.#unprojected.dropUpTo(models.projected.value);
