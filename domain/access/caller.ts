@@ -6,8 +6,8 @@ export interface Caller {
   readonly groups: readonly string[];
   readonly role: Role;
   /** The only cluster that an agent may act for. */
-  readonly cluster?: string;
-  readonly tokenId?: string;
+  readonly cluster?: string | undefined;
+  readonly tokenId?: string | undefined;
   /** Recorded in the events that the call causes. */
   readonly requestId?: string;
 }
@@ -23,6 +23,11 @@ export const ADMIN: Caller = { user: "admin", groups: [], role: "admin" };
 
 /** Every caller of a server that asks for no token. */
 export const ANONYMOUS: Caller = { user: "anonymous", groups: [], role: "admin" };
+
+/** The caller, in one of its calls. Spelt out, since spreading costs ten times as much. */
+export function inCall({ user, groups, role, cluster, tokenId }: Caller, requestId: string): Caller {
+  return { user, groups, role, cluster, tokenId, requestId } satisfies Record<keyof Caller, unknown>;
+}
 
 /** An agent's events name its machine, whichever token it holds. No user's name has a colon. */
 export function agentAs(caller: Caller, cluster: string, node: string): Caller {

@@ -43,10 +43,11 @@ class Reader {
     return end;
   }
 
-  double(): number {
+  eightBytes(): DataView {
     const { buffer, byteOffset, length } = this.data;
     this.offset += 8;
-    return new DataView(buffer, byteOffset, length).getFloat64(this.offset - 8, true);
+    if (this.offset > length) throw UNUSUAL;
+    return new DataView(buffer, byteOffset + this.offset - 8, 8);
   }
 
   bytes(): Uint8Array {
@@ -77,7 +78,8 @@ const READS: Record<Exclude<Kind, "message">, string> = {
   string: "r.string()",
   bytes: "r.bytes()",
   bool: "r.varint(1) === 1",
-  double: "r.double()",
+  double: "r.eightBytes().getFloat64(0, true)",
+  fixed64: "r.eightBytes().getBigUint64(0, true)",
   int32: "r.varint(0x7fffffff)",
   uint32: "r.varint(0xffffffff)",
   int64: "BigInt(r.varint())",

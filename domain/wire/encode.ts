@@ -35,6 +35,11 @@ class Writer {
     this.end += 8;
   }
 
+  fixed64(value: bigint): void {
+    this.view.setBigUint64(this.end, value, true);
+    this.end += 8;
+  }
+
   bytes(value: Uint8Array): void {
     this.varint(value.length);
     this.slab.set(value, this.end);
@@ -84,6 +89,7 @@ const WRITES: Record<Exclude<Kind, "message">, string> = {
   int32: `if ((v & 0x7fffffff) !== v) ${GIVE_UP} w.varint(v);`,
   uint32: `if (v >>> 0 !== v) ${GIVE_UP} w.varint(v);`,
   int64: `if (typeof v !== "bigint" || v < 0n || v > ${Number.MAX_SAFE_INTEGER}n) ${GIVE_UP} w.varint(Number(v));`,
+  fixed64: `if (typeof v !== "bigint" || BigInt.asUintN(64, v) !== v) ${GIVE_UP} w.fixed64(v);`,
 };
 
 const delimited = (body: string): string => `{ const start = ++w.end; ${body} w.close(start); }`;

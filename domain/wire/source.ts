@@ -14,7 +14,16 @@ export function isPlain({ file, typeName }: DescMessage): boolean {
   return file.edition === Edition.EDITION_PROTO3 && !isMapped;
 }
 
-export type Kind = "message" | "string" | "bytes" | "bool" | "double" | "int32" | "uint32" | "int64";
+export type Kind =
+  | "message"
+  | "string"
+  | "bytes"
+  | "bool"
+  | "double"
+  | "int32"
+  | "uint32"
+  | "int64"
+  | "fixed64";
 
 const KINDS: Partial<Record<ScalarType, Kind>> = {
   [ScalarType.STRING]: "string",
@@ -25,11 +34,12 @@ const KINDS: Partial<Record<ScalarType, Kind>> = {
   [ScalarType.UINT32]: "uint32",
   [ScalarType.INT64]: "int64",
   [ScalarType.UINT64]: "int64",
+  [ScalarType.FIXED64]: "fixed64",
 };
 
 export function wireTypeOf(kind: Kind): number {
   if (kind === "message" || kind === "string" || kind === "bytes") return 2;
-  return kind === "double" ? 1 : 0;
+  return kind === "double" || kind === "fixed64" ? 1 : 0;
 }
 
 /** That of the field's values. Undefined for a field that is left to the library. */

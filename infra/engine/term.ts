@@ -209,7 +209,8 @@ export class Term {
 
   async #commit(parcels: readonly Parcel[]): Promise<void> {
     const { log, models } = this.world;
-    const encoded = parcels.flatMap((parcel) => parcel.encoded);
+    const encoded: Uint8Array[] = [];
+    for (const parcel of parcels) for (const bytes of parcel.encoded) encoded.push(bytes);
     // A reply that appends nothing could come from a writer that has been deposed.
     const result =
       encoded.length > 0
@@ -224,9 +225,10 @@ export class Term {
     this.#unprojected.dropUpTo(models.projected.value);
     if (encoded.length === 0) return;
     models.feed({ events: encoded, end: this.head });
-    const first = this.head.position - encoded.length + 1;
-    this.start.onCommit(
-      parcels.flatMap(({ events }) => events).map((event, index) => ({ position: first + index, event })),
-    );
+    const entries: Entry[] = [];
+    let position = this.head.position - encoded.length;
+    for (const { events } of parcels)
+      for (const event of events) entries.push({ position: ++position, event });
+    this.start.onCommit(entries);
   }
 }

@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { build } from "../../domain/wire/build.js";
+import { encode } from "../../domain/wire/encode.js";
 import {
   type Batch,
   BatchSchema,
@@ -43,8 +45,7 @@ export function* contentsOf(events: readonly Uint8Array[]): Generator<Content> {
   if (size > MAX_APPEND_BYTES) {
     throw new RangeError(`An append of ${size} bytes is over the limit of ${MAX_APPEND_BYTES}`);
   }
-  const list = create(EventListSchema);
-  list.events = [...events];
+  const list = build(EventListSchema, { events: [...events] });
   if (size <= CHUNK_BYTES) return yield { case: "events", value: list };
 
   const encoded = toBinary(EventListSchema, list);
@@ -59,14 +60,15 @@ export function* contentsOf(events: readonly Uint8Array[]): Generator<Content> {
 
 /** Encodes the record that would follow `tip`. */
 export function seal(tip: Checkpoint, content: Content, nonce: number): { bytes: Uint8Array; hash: string } {
-  const message = create(BatchSchema);
-  message.position = BigInt(tip.position + 1);
-  message.previousHash = Buffer.from(tip.hash, "hex");
-  message.nonce = BigInt(nonce);
-  message.content = content;
-  const batch = toBinary(BatchSchema, message);
+  const message = build(BatchSchema, {
+    position: BigInt(tip.position + 1),
+    previousHash: Buffer.from(tip.hash, "hex"),
+    nonce: BigInt(nonce),
+    content,
+  });
+  const batch = encode(BatchSchema, message);
   const hash = sha256(batch);
-  const bytes = toBinary(RecordSchema, create(RecordSchema, { format: FORMAT, hash, batch }));
+  const bytes = encode(RecordSchema, build(RecordSchema, { format: FORMAT, hash, batch }));
   return { bytes, hash: hash.toString("hex") };
 }
 

@@ -1,6 +1,7 @@
-import { type DescMessage, fromBinary, type MessageShape } from "@bufbuild/protobuf";
+import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Refusal } from "../../domain/refusal.js";
+import { decode } from "../../domain/wire/decode.js";
 import type { Logger } from "../logger.js";
 import { errorOfRefusal, fitTrailer } from "../rpc/guards/errors.js";
 import { DEFAULT_LIMITS } from "../rpc/guards/limits.js";
@@ -18,7 +19,7 @@ export function decodeRequest<Schema extends DescMessage>(
   checkBinaryShape(schema, bytes, DEFAULT_LIMITS);
   try {
     // A copy, since a `bytes` field that is kept would otherwise hold all that came with it.
-    return fromBinary(schema, new Uint8Array(bytes));
+    return decode(schema, new Uint8Array(bytes));
   } catch (error) {
     throw new Refusal("invalid", `the request is not a ${schema.typeName}: ${(error as Error).message}`);
   }

@@ -1,6 +1,7 @@
-import { create, toBinary } from "@bufbuild/protobuf";
-import type { Caller } from "../../domain/access/caller.js";
+import { type Caller, inCall } from "../../domain/access/caller.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
+import { build } from "../../domain/wire/build.js";
+import { encode } from "../../domain/wire/encode.js";
 import type { Service } from "../rpc/door.js";
 import { Call, CLIENT_LEFT } from "../rpc/guards/call.js";
 import { LazyContext } from "../rpc/lanes/context.js";
@@ -26,12 +27,12 @@ export function serviceTarget(services: readonly Service[], admit?: (caller: Cal
       if (rpc?.kind !== "unary") throw new Refusal("unimplemented", `this relay has no ${quoted(method)}`);
       if (cancellation.reason) throw CLIENT_LEFT;
       const call = new Call(method.slice(1), id, HEAD);
-      call.caller = { ...caller, requestId: id };
+      call.caller = inCall(caller, id);
       cancellation.listener = () => call.interrupt(CLIENT_LEFT);
       const { input, output } = rpc.method;
       try {
         const context = new LazyContext(call, rpc.method, "grpc");
-        return toBinary(output, create(output, await rpc.impl(decodeRequest(input, request), context)));
+        return encode(output, build(output, await rpc.impl(decodeRequest(input, request), context)));
       } finally {
         call.interrupt(CLIENT_LEFT);
       }

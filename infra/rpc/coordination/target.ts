@@ -1,7 +1,8 @@
-import { create, toBinary } from "@bufbuild/protobuf";
-import type { Caller } from "../../../domain/access/caller.js";
+import { type Caller, inCall } from "../../../domain/access/caller.js";
 import { leaderOf, taskCountOf } from "../../../domain/coordination/config.js";
 import { quoted, Refusal } from "../../../domain/refusal.js";
+import { build } from "../../../domain/wire/build.js";
+import { encode } from "../../../domain/wire/encode.js";
 import type { Incarnations } from "../../../gen/coordination/xla_pb.js";
 import type { CoordinatorCreated } from "../../../gen/muster/v1/coordination_pb.js";
 import { creationOf, findCoordinator } from "../../../projections/queries/coordinators.js";
@@ -30,16 +31,13 @@ function handlerFor(hub: CoordinatorHub, relay: Caller, coordinatorId: string, s
     const request = decodeRequest(input, bytes);
     try {
       const claim = claimOf((request as { incarnations?: Incarnations }).incarnations, setting);
-      const [caller, origin] = [
-        { ...relay, requestId: id },
-        { coordinatorId, peer, claim },
-      ];
+      const [caller, origin] = [inCall(relay, id), { coordinatorId, peer, claim }];
       const call = route.call(request, setting);
       if (isLarge && call.kind === "register") await hub.gather();
       const answer = await hub.call(caller, origin, call, cancellation);
       const { error } = answer;
       if (error) throw wireError(error, answer, { CoordinationServiceError: route.payload(error, setting) });
-      return toBinary(output, create(output, route.reply?.(answer, setting, request)));
+      return encode(output, build(output, route.reply?.(answer, setting, request) ?? {}));
     } catch (thrown) {
       if (!(thrown instanceof CallRefused)) throw thrown;
       throw wireError(thrown.error, {}, { CoordinationServiceError: Uint8Array.of(), ...thrown.payloads });

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Caller } from "../../../domain/access/caller.js";
 import type { Identity } from "./identity.js";
+import type { Holding } from "./limits.js";
 
 /** What is known of a request before its body is read. */
 export interface RequestHead {
@@ -21,6 +22,10 @@ export class Call {
   code: Code | undefined;
   /** Why the call was cut short. */
   interruption: ConnectError | undefined;
+  /** Its place among the open calls, or -1. */
+  slot = -1;
+  /** What the meter counts for it, once it has been admitted. */
+  holding: Holding | undefined;
   #controller: AbortController | undefined;
 
   constructor(

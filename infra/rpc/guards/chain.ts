@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { inCall } from "../../../domain/access/caller.js";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Logger } from "../../logger.js";
 import type { Access, Door } from "../door.js";
@@ -8,6 +9,7 @@ import { Call, CLIENT_LEFT, type RequestHead } from "./call.js";
 import { errorOfRefusal, fitTrailer } from "./errors.js";
 import type { Authenticator } from "./identity.js";
 import { DEFAULT_LIMITS, type Limits, Meter } from "./limits.js";
+import { OpenCalls } from "./open-calls.js";
 import { needsToken, requireAccess } from "./permission.js";
 import { SiteGuard, type SiteOptions } from "./site.js";
 
@@ -40,7 +42,7 @@ export class GuardChain {
   readonly limits: Limits;
   readonly meter: Meter;
   readonly backlog: Backlog<Call>;
-  readonly #calls = new Set<Call>();
+  readonly #calls = new OpenCalls();
   readonly #idPrefix = randomBytes(6).toString("base64url");
   #callCount = 0;
   #recheckTimer: NodeJS.Timeout | undefined;
@@ -71,9 +73,10 @@ export class GuardChain {
     if (this.#stopping) throw STOPPING;
     if (needsToken(access)) {
       const { headers } = call.head;
-      call.identity = await this.options.authenticate(headers.authorization, FORWARDED_HEADER in headers);
+      const identity = this.options.authenticate(headers.authorization, FORWARDED_HEADER in headers);
+      call.identity = identity instanceof Promise ? await identity : identity;
       requireAccess(call.identity.caller, access, call.name);
-      call.caller = { ...call.identity.caller, requestId: call.requestId };
+      call.caller = inCall(call.identity.caller, call.requestId);
       if (call.identity.lapsed) this.#recheckSoon();
     }
     if (call.interruption) throw call.interruption;
@@ -122,13 +125,13 @@ export class GuardChain {
   shutDown(): void {
     this.#stopping = true;
     clearTimeout(this.#recheckTimer);
-    for (const call of this.#calls) call.interrupt(STOPPING);
+    for (const call of this.#calls.all()) call.interrupt(STOPPING);
   }
 
   #recheckSoon(): void {
     this.#recheckTimer ??= setTimeout(() => {
       this.#recheckTimer = undefined;
-      for (const call of this.#calls) this.recheck(call);
+      for (const call of this.#calls.all()) this.recheck(call);
       if (this.#calls.size > 0) this.#recheckSoon();
     }, RECHECK_INTERVAL_MS).unref();
   }

@@ -20,8 +20,8 @@ export interface BodyFormat {
 export class Intake {
   #chunks: Uint8Array[] = [];
   #size = 0;
-  /** The head of the envelope that is being received. */
-  #head: Buffer | undefined;
+  /** How much must have come before the next envelope is worth another look. */
+  #wanted = ENVELOPE_HEAD_BYTES;
 
   constructor(
     private readonly guards: GuardChain,
@@ -37,25 +37,17 @@ export class Intake {
       this.#add(chunk);
     }
     const { encoding = "identity" } = this.format;
-    return this.#unpack(this.#take(this.#size), encoding !== "identity");
+    return this.#unpack(this.#joined(), encoding !== "identity");
   }
 
   /** For a body of gRPC envelopes: takes its next bytes, and yields the messages that they complete. */
   *push(chunk: Uint8Array): Generator<Buffer> {
     this.#add(chunk);
-    while (this.#head || this.#size >= ENVELOPE_HEAD_BYTES) {
-      this.#head ??= this.#take(ENVELOPE_HEAD_BYTES);
-      const length = this.#head.readUInt32BE(1);
-      this.#checkSize(length);
-      if (this.#size < length) return;
-      const compressed = (this.#head.readUInt8() & COMPRESSED_FLAG) !== 0;
-      this.#head = undefined;
-      yield this.#unpack(this.#take(length), compressed);
-    }
+    for (let message = this.#next(); message; message = this.#next()) yield message;
   }
 
   end(): void {
-    if (this.#head || this.#size > 0) throw new Refusal("invalid", "the request ends inside a message");
+    if (this.#size > 0) throw new Refusal("invalid", "the request ends inside a message");
   }
 
   /** For a stream of requests: stops counting the messages that its handler has taken. */
@@ -64,18 +56,32 @@ export class Intake {
     this.guards.meter.hold(this.call, this.#size);
   }
 
+  #next(): Buffer | undefined {
+    if (this.#size < this.#wanted) return undefined;
+    const all = this.#joined();
+    const length = all.readUInt32BE(1);
+    this.#checkSize(length);
+    this.#wanted = ENVELOPE_HEAD_BYTES + length;
+    if (this.#size < this.#wanted) return undefined;
+    const message = all.subarray(ENVELOPE_HEAD_BYTES, this.#wanted);
+    this.#size -= this.#wanted;
+    this.#chunks = this.#size > 0 ? [all.subarray(this.#wanted)] : [];
+    this.#wanted = ENVELOPE_HEAD_BYTES;
+    return this.#unpack(message, (all.readUInt8() & COMPRESSED_FLAG) !== 0);
+  }
+
   #add(chunk: Uint8Array): void {
     this.guards.meter.hold(this.call, chunk.length);
     this.#chunks.push(chunk);
     this.#size += chunk.length;
   }
 
-  #take(length: number): Buffer {
-    const [first] = this.#chunks;
-    const all = this.#chunks.length === 1 && Buffer.isBuffer(first) ? first : Buffer.concat(this.#chunks);
-    this.#size -= length;
-    this.#chunks = this.#size > 0 ? [all.subarray(length)] : [];
-    return all.subarray(0, length);
+  #joined(): Buffer {
+    const first = this.#chunks[0];
+    if (this.#chunks.length === 1 && Buffer.isBuffer(first)) return first;
+    const all = Buffer.concat(this.#chunks);
+    this.#chunks = [all];
+    return all;
   }
 
   #checkSize(bytes: number): void {

@@ -49,10 +49,15 @@ interface Account {
   creditedAtMs: number;
 }
 
+export interface Holding {
+  readonly account: Account | undefined;
+  bytes: number;
+}
+
 /** Counts what open calls hold and how fast each caller makes them, and refuses past the limits. */
 export class Meter {
   readonly #accounts = new Map<string, Account>();
-  readonly #held = new Map<Call, { readonly account: Account | undefined; bytes: number }>();
+  #calls = 0;
   #bytes = 0;
   #sweepAt = MIN_ACCOUNTS_TO_SWEEP;
 
@@ -63,14 +68,15 @@ export class Meter {
 
   admit(call: Call): void {
     const { openCalls } = this.limits;
-    if (this.#held.size >= openCalls) throw overloaded(`${openCalls} open calls`);
+    if (this.#calls >= openCalls) throw overloaded(`${openCalls} open calls`);
     const account = call.caller?.role === "admin" ? undefined : this.#charge(call);
-    this.#held.set(call, { account, bytes: 0 });
+    call.holding = { account, bytes: 0 };
+    this.#calls++;
   }
 
   /** Counts bytes of the call's request until it is closed or they are dropped. */
   hold(call: Call, bytes: number): void {
-    const held = this.#held.get(call);
+    const held = call.holding;
     if (!held) return;
     const { bytesInFlight } = this.limits;
     if (this.#bytes + bytes > bytesInFlight) throw overloaded(`${bytesInFlight} bytes of requests at once`);
@@ -83,15 +89,16 @@ export class Meter {
   }
 
   drop(call: Call): void {
-    const bytes = this.#held.get(call)?.bytes;
+    const bytes = call.holding?.bytes;
     if (bytes) this.hold(call, -bytes);
   }
 
   release(call: Call): void {
+    if (!call.holding) return;
     this.drop(call);
-    const account = this.#held.get(call)?.account;
-    if (account) account.openCalls--;
-    this.#held.delete(call);
+    if (call.holding.account) call.holding.account.openCalls--;
+    call.holding = undefined;
+    this.#calls--;
   }
 
   #charge(call: Call): Account {

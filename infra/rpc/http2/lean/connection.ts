@@ -50,7 +50,9 @@ interface OpenBlock {
 
 /** Reads one client's frames. */
 export class Connection {
-  readonly #streams = new Map<number, LeanStream>();
+  /** Not a Map, for the reason that `OpenCalls` gives. */
+  readonly #streams: Record<number, LeanStream> = {};
+  #streamCount = 0;
   readonly #decoder = new HeaderDecoder();
   readonly #output: Output;
   #phase: "preface" | "open" | "leaving" | "over" = "preface";
@@ -82,7 +84,7 @@ export class Connection {
     if (this.#phase === "over") return;
     this.#output.send(frame(Frame.GOAWAY, 0, 0, uint32(this.#lastId) + uint32(fault) + why));
     this.#phase = "leaving";
-    if (fault !== Fault.NONE || this.#streams.size === 0) this.#end();
+    if (fault !== Fault.NONE || this.#streamCount === 0) this.#end();
   }
 
   #end(): void {
@@ -92,12 +94,14 @@ export class Connection {
 
   #closeStreams(): void {
     this.#phase = "over";
-    for (const stream of this.#streams.values()) stream.close();
+    for (const stream of Object.values(this.#streams)) stream.close();
   }
 
   readonly #forget = (id: number): void => {
-    this.#streams.delete(id);
-    if (this.#phase === "leaving" && this.#streams.size === 0) this.#end();
+    if (!this.#streams[id]) return;
+    delete this.#streams[id];
+    this.#streamCount--;
+    if (this.#phase === "leaving" && this.#streamCount === 0) this.#end();
   };
 
   #take(chunk: Buffer): void {
@@ -150,7 +154,7 @@ export class Connection {
   /** Undefined if it has closed, which its client may not have heard yet. */
   #streamOf(id: number): LeanStream | undefined {
     if (id > this.#lastId) throw new Violation(Fault.PROTOCOL, `stream ${id} has not been opened`);
-    return this.#streams.get(id);
+    return this.#streams[id];
   }
 
   #headers(flags: number, id: number, payload: Buffer): void {
@@ -178,17 +182,18 @@ export class Connection {
     if (id <= this.#lastId) {
       if (!isLast) throw new Violation(Fault.PROTOCOL, `stream ${id} has been opened before`);
       // Trailers, which no gRPC request has a use for.
-      this.#streams.get(id)?.receive(undefined, 0, true);
+      this.#streams[id]?.receive(undefined, 0, true);
       return;
     }
     this.#lastId = id;
     const stream = new LeanStream(id, this.#firstStreamWindow, this.#output, this.#forget);
-    if (this.#phase !== "open" || this.#streams.size >= MAX_STREAMS_PER_CONNECTION) {
+    if (this.#phase !== "open" || this.#streamCount >= MAX_STREAMS_PER_CONNECTION) {
       stream.reset(Fault.REFUSED_STREAM);
     } else if (!headers?.[":path"] || !headers[":method"] || !headers[":scheme"]) {
       stream.reset(Fault.PROTOCOL);
     } else {
-      this.#streams.set(id, stream);
+      this.#streams[id] = stream;
+      this.#streamCount++;
       if (isLast) stream.receive(undefined, 0, true);
       this.onCall(stream, headers);
     }
@@ -226,6 +231,6 @@ export class Connection {
     }
     this.#output.send(frame(Frame.SETTINGS, Flag.ACK, 0));
     const change = this.#firstStreamWindow - before;
-    if (change !== 0) for (const stream of this.#streams.values()) stream.widen(change);
+    if (change !== 0) for (const stream of Object.values(this.#streams)) stream.widen(change);
   }
 }
