@@ -18,6 +18,8 @@ export interface Context {
 export interface Decision<Result> {
   readonly events: readonly Draft[];
   readonly result: Result;
+  /** Nobody is answered until a later event, so these may wait a moment for others to share their batch. */
+  readonly canWait?: boolean;
 }
 
 /** A decision whose caller needs to know only that it was carried out. */

@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Caller, SYSTEM } from "../../domain/access/caller.js";
 import { type Answer, POLL, wakingsOf } from "../../domain/coordination/answers.js";
 import { decideCall, type Origin, type TaskCall } from "../../domain/coordination/calls.js";
 import type { Coordinators } from "../../domain/coordination/state.js";
-import { record } from "../../domain/decision.js";
+import { type Draft, record } from "../../domain/decision.js";
 import type { Entry } from "../../domain/entry.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { Core } from "../cell.js";
@@ -14,14 +13,17 @@ import { type Waiter, Waiters } from "./waiters.js";
 import { Watchdog } from "./watchdog.js";
 
 const RESUME_RETRY_MS = 1000;
-const GATHERING_MS = 8;
+
+function isArrival({ area }: Draft): boolean {
+  const kind = area?.case === "coordination" ? area.value.kind?.case : undefined;
+  return kind === "taskRegistered" || kind === "taskArrived";
+}
 
 /** The writer's side of every coordinator: waiting calls, deadlines and the server's own ports. */
 export class CoordinatorHub {
   readonly ports: CoordinatorPorts;
   readonly #watchdog: Watchdog;
   readonly #waiters = new Map<string, Waiters>();
-  #gathering: Promise<void> | undefined;
   #closed = false;
 
   constructor(
@@ -38,17 +40,6 @@ export class CoordinatorHub {
   /** When this writer last heard each task, by the wall clock. */
   lastHeard(id: string): ReadonlyMap<number, number> | undefined {
     return this.#watchdog.of(id)?.heardAtMs;
-  }
-
-  /**
-   * Resolves together for all who ask within a few milliseconds. Node accepts one connection in each turn of its
-   * event loop, so a large gang would otherwise cost the log a sync for each rank.
-   */
-  gather(): Promise<void> {
-    this.#gathering ??= sleep(GATHERING_MS).then(() => {
-      this.#gathering = undefined;
-    });
-    return this.#gathering;
   }
 
   async call(caller: Caller, origin: Origin, call: TaskCall, cancellation: Cancellation): Promise<Answer> {
@@ -92,7 +83,8 @@ export class CoordinatorHub {
             wake,
           };
           this.#waitersOn(id).add(waiter);
-          return { events, result: undefined };
+          // Otherwise a large gang would cost the log a sync for every few ranks.
+          return { events, result: undefined, canWait: events.length > 0 && events.every(isArrival) };
         })
         .then((answer) => answer && wake(answer), giveUp);
     });

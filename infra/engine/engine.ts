@@ -10,7 +10,7 @@ import type { State } from "../../domain/workflows/state.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { LogDamaged } from "../log/log.js";
 import { VERSION } from "../version.js";
-import { type After, Alarm } from "./alarm.js";
+import { Alarm } from "./alarm.js";
 import type { Election } from "./election.js";
 import { Follower } from "./follower.js";
 import { createReplica, type Replica, type Writer } from "./replica.js";
@@ -23,7 +23,6 @@ const WATCH_MS = 1_000;
 export interface EngineSurroundings extends Surroundings {
   /** Without it, the log has no other server. */
   readonly election?: Election | undefined;
-  readonly after: After;
   /** The latest snapshot, as a new copy. */
   restore(): Promise<Replica | undefined>;
 }

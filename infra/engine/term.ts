@@ -9,6 +9,7 @@ import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { eventWithRetryKey } from "../../projections/queries/events.js";
 import type { Checkpoint, Log } from "../log/log.js";
 import type { Logger } from "../logger.js";
+import type { After } from "./alarm.js";
 import { Outbox, type Parcel } from "./outbox.js";
 import type { ReadModels } from "./read-models.js";
 import { MAX_PROJECTION_LAG } from "./replay.js";
@@ -19,6 +20,8 @@ const CHORE_EVENTS = 100;
 const CHORE_MS = 5;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
 const CHORE_LAG = 200;
+/** For decisions that can wait. */
+const PATIENCE_MS = 20;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
 
 /** All that the engine takes from outside, so that a simulator can drive it. */
@@ -30,6 +33,7 @@ export interface Surroundings {
   newId(nowMs: number): string;
   /** Calls back once the calls that have already arrived have been handled. */
   defer(work: () => void): void;
+  readonly after: After;
 }
 
 export interface CommandContext extends Context {
@@ -60,6 +64,7 @@ export class Term {
   readonly #unprojected = new Unprojected();
   #timeMs: number;
   #flushing = false;
+  #cancelLater: (() => void) | undefined;
   #choresDue = true;
   /** The log's end when chores were last done. */
   #choresDoneAt = 0;
@@ -91,7 +96,8 @@ export class Term {
         this.#post([], context, (error) => reject(error ?? refusal));
         return;
       }
-      this.#post(decision.events, context, (error) => (error ? reject(error) : resolve(decision.result)));
+      const settle: Parcel["settle"] = (error) => (error ? reject(error) : resolve(decision.result));
+      this.#post(decision.events, context, settle, decision.canWait);
     });
   }
 
@@ -114,13 +120,15 @@ export class Term {
   }
 
   /** Returns how many events the drafts became. */
-  #post(drafts: readonly Draft[], context: Context, settle: Parcel["settle"]): number {
+  #post(drafts: readonly Draft[], context: Context, settle: Parcel["settle"], canWait = false): number {
     try {
       const events = drafts.length > 0 ? applyDrafts(this.start.state, drafts, context) : [];
       this.#outbox.add(events, settle);
       this.#unprojected.add(events);
       this.#choresDue ||= events.length > 0;
-      this.#flushSoon();
+      // What they have set off may be what someone waits for.
+      if (canWait && events.length === drafts.length) this.#flushLater();
+      else this.#flushSoon();
       return events.length;
     } catch (error) {
       settle(this.abandon(error));
@@ -142,9 +150,15 @@ export class Term {
   }
 
   #flushSoon(): void {
+    this.#cancelLater?.();
+    this.#cancelLater = undefined;
     if (this.#flushing || this.#ended) return;
     this.#flushing = true;
     this.world.defer(() => void this.#flush());
+  }
+
+  #flushLater(): void {
+    this.#cancelLater ??= this.world.after(PATIENCE_MS, () => this.#flushSoon());
   }
 
   async #flush(): Promise<void> {

@@ -1,5 +1,5 @@
 import { type Caller, inCall } from "../../../domain/access/caller.js";
-import { leaderOf, taskCountOf } from "../../../domain/coordination/config.js";
+import { leaderOf } from "../../../domain/coordination/config.js";
 import { quoted, Refusal } from "../../../domain/refusal.js";
 import { build } from "../../../domain/wire/build.js";
 import { encode } from "../../../domain/wire/encode.js";
@@ -15,7 +15,6 @@ import { TENSORFLOW_ROUTES } from "./tensorflow.js";
 import { claimOf, XLA_ROUTES } from "./xla.js";
 
 const ROUTES = new Map([...TENSORFLOW_ROUTES, ...XLA_ROUTES]);
-const LARGE_GANG = 100;
 
 function mayRelay({ role, user, cluster = "" }: Caller, { owner, run }: CoordinatorCreated): boolean {
   if (role === "agent") return run?.clusters.includes(cluster) ?? false;
@@ -23,7 +22,6 @@ function mayRelay({ role, user, cluster = "" }: Caller, { owner, run }: Coordina
 }
 
 function handlerFor(hub: CoordinatorHub, relay: Caller, coordinatorId: string, setting: Setting): Handler {
-  const isLarge = taskCountOf(setting.config) >= LARGE_GANG;
   return async ({ id, method, request: bytes, peer }, cancellation) => {
     const route = ROUTES.get(method);
     if (!route) throw new Refusal("unimplemented", `a coordinator has no ${quoted(method)}`);
@@ -33,7 +31,6 @@ function handlerFor(hub: CoordinatorHub, relay: Caller, coordinatorId: string, s
       const claim = claimOf((request as { incarnations?: Incarnations }).incarnations, setting);
       const [caller, origin] = [inCall(relay, id), { coordinatorId, peer, claim }];
       const call = route.call(request, setting);
-      if (isLarge && call.kind === "register") await hub.gather();
       const answer = await hub.call(caller, origin, call, cancellation);
       const { error } = answer;
       if (error) throw wireError(error, answer, { CoordinationServiceError: route.payload(error, setting) });
