@@ -3,9 +3,9 @@ import { CoordinationService } from "../../gen/coordination/xla_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
 import { JAX_ENV, jaxPython } from "../../test/support/jax.js";
 import { freePort } from "../../test/support/muster.js";
+import { BareGrpc } from "../harness/bare-grpc.js";
 import type { Row } from "../harness/bench.js";
-import { cpuMs, timed, verify } from "../harness/figures.js";
-import { Grpc } from "../harness/grpc.js";
+import { cpuMs, timed, untilQuiet, verify } from "../harness/figures.js";
 
 const RPC = CoordinationService.method;
 const WARM_UPS = 2;
@@ -22,10 +22,10 @@ os._exit(0)`;
 
 /** Each rank connects, registers and passes a barrier. No call returns until every rank has made it. */
 async function gather(address: string, ranks: number): Promise<number> {
-  const connections: Grpc[] = [];
+  const connections: BareGrpc[] = [];
   let serviceIncarnation = 0n;
   async function rank(taskId: number): Promise<void> {
-    const grpc = new Grpc(`http://${address}`);
+    const grpc = new BareGrpc(address);
     connections.push(grpc);
     const taskIncarnation = BigInt(taskId + 1);
     ({ serviceIncarnation } = await grpc.call(RPC.registerTask, {
@@ -71,27 +71,25 @@ export const row: Row = {
       async muster(): Promise<number> {
         const { id, address } = await coordinators.createCoordinator({ config: jaxConfig(ranks) });
         const ms = await gather(address, ranks);
-        // It answers once the read models have caught up, so that work does not fall in the peer's turn.
         await coordinators.deleteCoordinator({ id });
+        await untilQuiet(muster.server.pid);
         return ms;
       },
       async jax(): Promise<number> {
         const address = `127.0.0.1:${await freePort()}`;
         jax.child.stdin?.write(`${address} ${ranks}\n`);
         await jax.printed(`listening ${address}`);
-        return gather(address, ranks);
+        return gather(address, ranks).finally(() => untilQuiet(jax.pid));
       },
     };
     for (let turn = 0; turn < WARM_UPS; turn++) for (const once of Object.values(sides)) await once();
     const title = `${ranks.toLocaleString("en")} ranks connect, register and pass a barrier`;
-    const [musterBefore, jaxBefore] = [cpuMs(muster.server.pid), cpuMs(jax.pid)];
+    const spenders = Object.entries({ Muster: muster.server.pid, JAX: jax.pid, "The client": process.pid });
+    const before = spenders.map(([, pid]) => cpuMs(pid));
     await bench.compare({ title, unit: "ms", sides, goals: { jax: { atMost: 1 } } });
-    const { rounds } = bench.settings;
-    bench.record(
-      "Muster's processor time for that",
-      (cpuMs(muster.server.pid) - musterBefore) / rounds,
-      "ms",
-    );
-    bench.record("JAX's processor time for that", (cpuMs(jax.pid) - jaxBefore) / rounds, "ms");
+    for (const [index, [name, pid]] of spenders.entries()) {
+      const turns = bench.settings.rounds * (pid === process.pid ? 2 : 1);
+      bench.record(`${name}'s processor time for that`, (cpuMs(pid) - (before[index] ?? 0)) / turns, "ms");
+    }
   },
 };
