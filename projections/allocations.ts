@@ -2,7 +2,10 @@ import { decodeEntry, timeOf } from "../domain/entry.js";
 import type { JobSpec } from "../gen/muster/v1/spec_pb.js";
 import type { Projection } from "./projection.js";
 
-/** What each pod of each run held, where, and from when to when. `requests` is JSON, of quantities. */
+/**
+ * What each pod of each run held, where, and from when to when. `requests` is JSON, of quantities.
+ * `queue_pods` counts those that are held now outside any reservation.
+ */
 export const allocationsProjection: Projection = {
   schema: `
     CREATE TABLE allocations (
@@ -11,14 +14,28 @@ export const allocationsProjection: Projection = {
       reserved INTEGER NOT NULL,
       PRIMARY KEY (job, pod, from_position)
     ) WITHOUT ROWID;
-    CREATE INDEX allocations_by_start ON allocations (from_position);`,
+    CREATE INDEX allocations_by_start ON allocations (from_position);
+    CREATE TABLE queue_pods (
+      queue TEXT NOT NULL, requests TEXT NOT NULL, pods INTEGER NOT NULL, PRIMARY KEY (queue, requests)
+    ) WITHOUT ROWID;`,
 
   prepare(db) {
     const submission = db.prepare<[number], Uint8Array>("SELECT data FROM events WHERE position = ?").pluck();
     const open = db.prepare("INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)");
-    const close = db.prepare(
-      "UPDATE allocations SET to_position = ?, to_ms = ? WHERE job = ? AND pod = ? AND to_position IS NULL",
+    const OPEN_POD = "job = ? AND pod = ? AND to_position IS NULL";
+    const close = db.prepare(`UPDATE allocations SET to_position = ?, to_ms = ? WHERE ${OPEN_POD}`);
+    const charged = db
+      .prepare<[number, number], string>(
+        `SELECT requests FROM allocations WHERE ${OPEN_POD} AND NOT reserved`,
+      )
+      .pluck();
+    const countUp = db.prepare(
+      "INSERT INTO queue_pods VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET pods = pods + 1",
     );
+    const countDown = db.prepare(
+      "UPDATE queue_pods SET pods = pods - 1 WHERE queue = ? AND requests = ? AND pods > 1",
+    );
+    const dropLast = db.prepare("DELETE FROM queue_pods WHERE queue = ? AND requests = ?");
 
     function specOf(job: number): JobSpec | undefined {
       const bytes = submission.get(job);
@@ -27,15 +44,20 @@ export const allocationsProjection: Projection = {
       return area.value.kind.value.spec;
     }
 
-    return ({ position, event }, { job }) => {
+    return ({ position, event }, { job, queue }) => {
       if (event.area.case !== "jobs" || job === null) return;
       const { kind } = event.area.value;
-      if (kind.case === "podExited") close.run(position, timeOf(event), job, kind.value.pod);
+      if (kind.case === "podExited") {
+        const requests = charged.get(job, kind.value.pod);
+        if (requests && countDown.run(queue, requests).changes === 0) dropLast.run(queue, requests);
+        close.run(position, timeOf(event), job, kind.value.pod);
+      }
       if (kind.case !== "runLeased") return;
       const spec = specOf(job);
       for (const [pod, { cluster, name }] of kind.value.nodes.entries()) {
         const requests = JSON.stringify(spec?.pods[pod]?.requests ?? {});
         open.run(job, pod, cluster, name, requests, position, timeOf(event), spec?.reservation ? 1 : 0);
+        if (!spec?.reservation) countUp.run(queue, requests);
       }
     };
   },

@@ -68,6 +68,12 @@ export function subtract(tally: Tally, resources: Resources): void {
   }
 }
 
+export function times(resources: Resources, count: number): Resources {
+  return count === 1
+    ? resources
+    : new Map([...resources].map(([name, each]) => [name, each * BigInt(count)]));
+}
+
 export function fitsIn(wanted: Resources, offered: Resources): boolean {
   for (const [name, millis] of wanted) if (millis > amountOf(offered, name)) return false;
   return true;

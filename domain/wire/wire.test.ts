@@ -2,6 +2,7 @@ import { create, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { ServerMessageSchema } from "../../gen/muster/v1/agent_service_pb.js";
+import { BatchSchema } from "../../gen/muster/v1/batch_pb.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { SubmitJobsRequestSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { Random } from "../workflows/testing/area.js";
@@ -68,7 +69,7 @@ function outcome(work) {
   }
 }
 
-describe.each([EventSchema, SubmitJobsRequestSchema, ServerMessageSchema])("$name", (schema) => {
+describe.each([EventSchema, BatchSchema, SubmitJobsRequestSchema, ServerMessageSchema])("$name", (schema) => {
   const forAll = (check) =>
     fc.assert(
       fc.property(fc.noShrink(fc.noBias(fc.nat())), (seed) => {

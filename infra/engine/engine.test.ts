@@ -1,11 +1,13 @@
 import { create, toBinary } from "@bufbuild/protobuf";
-import { afterEach, expect, test, vi } from "vitest";
+import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { record } from "../../domain/decision.js";
 import { kindOf } from "../../domain/entry.js";
 import { jobEvent } from "../../domain/jobs/events.js";
+import { createQueue } from "../../domain/jobs/queues.js";
 import { cancel } from "../../domain/jobs/steer.js";
 import { ADMIN, newJob } from "../../domain/workflows/testing/world.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
+import { QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import { listJobs } from "../../projections/queries/jobs.js";
 import { type Cell, openCell } from "../cell.js";
 import { type Log, START } from "../log/log.js";
@@ -83,6 +85,48 @@ test("commands that arrive while a batch is in flight form the next batch", asyn
   release();
   await Promise.all([first, ...rest]);
   expect(vi.mocked(log.append).mock.calls.map(([, events]) => events.length)).toEqual([1, 10]);
+});
+
+test("a decision that can wait is written with the next that cannot, or by itself a moment later", async () => {
+  const log = createMemoryLog();
+  const cell = await open(log);
+  await storedIds(cell);
+  const append = vi.spyOn(log, "append");
+  const patient = (name: string) =>
+    cell.engine.execute(ADMIN, ({ jobs }) => ({
+      ...createQueue(jobs, ADMIN, create(QueueSchema, { name, priorityFactor: 1 })),
+      canWait: true,
+    }));
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const first = patient("a");
+  await turns();
+  expect(append).not.toHaveBeenCalled();
+  await Promise.all([first, submitOne(cell)]);
+  await turns();
+  const second = patient("b");
+  await turns();
+  expect(append).toHaveBeenCalledOnce();
+  vi.advanceTimersByTime(20);
+  await second;
+  expect(append.mock.calls.map(([, events]) => events.length)).toEqual([2, 1]);
+});
+
+test("a query waits for the read models to hold the batch that is in flight, and not for later ones", async () => {
+  const [log, models] = [createMemoryLog(), createMemoryReadModels()];
+  const cell = await open(log, models);
+  await storedIds(cell);
+  const { feed } = models;
+  const fed = vi.spyOn(models, "feed").mockImplementation(() => {});
+  const release = holdAppend(log);
+  const earlier = submitOne(cell);
+  await turns();
+  const [read, later] = [storedIds(cell), submitOne(cell)];
+  release();
+  await later;
+  expect(await Promise.race([read, turns()])).toBeUndefined();
+  feed(fed.mock.calls[0][0]);
+  expect(await read).toEqual([(await earlier).jobId]);
 });
 
 test.each([true, false])(

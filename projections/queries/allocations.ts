@@ -1,4 +1,5 @@
 import { add, parseResources, type Resources, type Tally } from "../../domain/capacity/resources.js";
+import { nodeKey } from "../../domain/capacity/state.js";
 import { ACTIVE_STATES } from "../job-counts.js";
 import { COVERS, levelsWithin } from "../spans.js";
 import type { Views } from "../views.js";
@@ -28,22 +29,23 @@ const PAGE_JOBS = 1_000;
 
 const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests, reserved,
   held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
-const OPEN_THEN = "held.from_position <= :at AND coalesce(held.to_position > :at, true)";
+const OPEN_THEN =
+  "held.from_position <= :at AND coalesce(held.to_position > :at, true) AND :node IN (node, '')";
 
-/** Those that were open at the position, oldest job first. */
-export function allocationsAt(views: Views, at = NOW): Allocation[] {
+/** Those that were open at the position, oldest job first. With a `node`, only on nodes of that name. */
+export function allocationsAt(views: Views, at = NOW, node = ""): Allocation[] {
   const levels = at === NOW ? [] : levelsWithin(views.position());
   const rows = ACTIVE_STATES.flatMap((state) => [
     ...views.all<Allocation>(
       `${COLUMNS} FROM jobs CROSS JOIN allocations AS held USING (job)
        WHERE state = :state AND since <= :at AND ${OPEN_THEN}`,
-      { state, at },
+      { state, at, node },
     ),
     ...levels.flatMap((level) =>
       views.all<Allocation>(
         `${COLUMNS} FROM spans CROSS JOIN jobs USING (job) CROSS JOIN allocations AS held USING (job)
          WHERE ${COVERS} AND ${OPEN_THEN}`,
-        { ...level, state, at },
+        { ...level, state, at, node },
       ),
     ),
   ]);
@@ -94,15 +96,12 @@ export interface Holding {
   readonly jobIds: Set<string>;
 }
 
-/** Sums allocations by node, say, or by queue. */
-export function holdingsBy(
-  allocations: readonly Allocation[],
-  keyOf: (allocation: Allocation) => string,
-): Map<string, Holding> {
+/** By the node's key. */
+export function holdingsByNode(allocations: readonly Allocation[]): Map<string, Holding> {
   const read = requestsReader();
   const holdings = new Map<string, Holding>();
   for (const allocation of allocations) {
-    const key = keyOf(allocation);
+    const key = nodeKey({ cluster: allocation.cluster, name: allocation.node });
     const holding = holdings.get(key) ?? { resources: new Map(), jobIds: new Set() };
     add(holding.resources, read(allocation.requests));
     holding.jobIds.add(allocation.id);

@@ -1,7 +1,9 @@
 // What queues are charged for: their reservations, and the pods that run outside any.
+import { add, type Resources, type Tally, times } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import type { Views } from "../views.js";
-import { type Allocation, allocationsAt, allocationsDuring } from "./allocations.js";
+import { type Allocation, allocationsAt, allocationsDuring, requestsReader } from "./allocations.js";
+import { NOW } from "./events.js";
 
 /** A grant, as if it were one pod on no node. */
 interface Hold extends Allocation {
@@ -22,8 +24,20 @@ function holdsDuring(views: Views, start: number, end: number): Hold[] {
 
 const isCharged = ({ reserved }: Allocation): boolean => !reserved;
 
-export function chargesAt(views: Views, at: number): Allocation[] {
-  return [...allocationsAt(views, at).filter(isCharged), ...holdsDuring(views, at, at)];
+/** By queue. */
+export function chargesAt(views: Views, at: number): Map<string, Resources> {
+  type Charge = Pick<Allocation, "queue" | "requests"> & { readonly pods?: number };
+  const running: Charge[] =
+    at === NOW ? views.all("SELECT * FROM queue_pods") : allocationsAt(views, at).filter(isCharged);
+  const charges: Charge[] = [...running, ...holdsDuring(views, at, at)];
+  const read = requestsReader();
+  const totals = new Map<string, Tally>();
+  for (const { queue, requests, pods = 1 } of charges) {
+    const total = totals.get(queue) ?? new Map();
+    add(total, times(read(requests), pods));
+    totals.set(queue, total);
+  }
+  return totals;
 }
 
 export function* chargesDuring(views: Views, start: number, end: number): Generator<Allocation[]> {

@@ -1,10 +1,10 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import { formatResources } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
+import { decode } from "../../domain/wire/decode.js";
 import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
-import { allocationsAt, holdingsBy } from "./allocations.js";
+import { allocationsAt, holdingsByNode } from "./allocations.js";
 import { reservedNodes } from "./charges.js";
 import { NOW } from "./events.js";
 
@@ -17,14 +17,12 @@ export interface NodeRow {
 }
 
 function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node[] {
-  const holdings = holdingsBy(allocationsAt(views, at), ({ cluster, node }) =>
-    nodeKey({ cluster, name: node }),
-  );
+  const holdings = holdingsByNode(allocationsAt(views, at, rows.length === 1 ? rows[0]?.name : ""));
   const reserved = reservedNodes(views, at);
   return rows.map((row) => {
     const { resources = new Map(), jobIds = [] } = holdings.get(nodeKey(row)) ?? {};
     return {
-      ...fromBinary(NodeSchema, row.node),
+      ...decode(NodeSchema, row.node),
       allocated: formatResources(resources),
       jobIds: [...jobIds],
       reservation: reserved.get(nodeKey(row)) ?? "",

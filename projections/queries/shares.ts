@@ -1,19 +1,19 @@
-import { create, fromBinary } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import {
   add,
   formatResources,
-  parseResources,
   type Resources,
   subtract,
   type Tally,
 } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
+import { decode } from "../../domain/wire/decode.js";
 import { dominantShare } from "../../domain/workflows/scheduling/shares.js";
 import { NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import { type QueueStatus, QueueStatusSchema } from "../../gen/muster/v1/queue_service_pb.js";
 import type { Views } from "../views.js";
-import { holdingsBy } from "./allocations.js";
+import { requestsReader } from "./allocations.js";
 import { chargesAt } from "./charges.js";
 import { NOW } from "./events.js";
 import { countJobs } from "./jobs.js";
@@ -24,6 +24,7 @@ import { listQueues } from "./queues.js";
 export class CapacityReader {
   readonly #nodes = new Map<string, Resources>();
   readonly #total: Tally = new Map();
+  readonly #read = requestsReader();
   #position: number | undefined;
 
   constructor(private readonly views: Views) {}
@@ -39,8 +40,8 @@ export class CapacityReader {
           );
     this.#position = position;
     for (const row of changes) {
-      const offered = row.agent === "" ? undefined : fromBinary(NodeSchema, row.node).spec?.resources;
-      const resources = parseResources(offered ?? {}, "resources");
+      const offered = row.agent === "" ? undefined : decode(NodeSchema, row.node).spec?.resources;
+      const resources = this.#read(JSON.stringify(offered ?? {}));
       add(this.#total, resources);
       subtract(this.#total, this.#nodes.get(nodeKey(row)) ?? new Map());
       this.#nodes.set(nodeKey(row), resources);
@@ -59,11 +60,11 @@ export function fairShares(working: readonly Pick<Queue, "name" | "priorityFacto
 export function listQueueStatuses(views: Views, at = NOW): QueueStatus[] {
   const queues = listQueues(views, at);
   const counts = countJobs(views, at);
-  const holdings = holdingsBy(chargesAt(views, at), ({ queue }) => queue);
+  const holdings = chargesAt(views, at);
   const capacity = new CapacityReader(views).at(at);
   const entitled = fairShares(queues.filter(({ name }) => counts.has(name)));
   return queues.map((queue) => {
-    const held = holdings.get(queue.name)?.resources ?? new Map();
+    const held = holdings.get(queue.name) ?? new Map();
     return create(QueueStatusSchema, {
       queue,
       queuedJobs: counts.get(queue.name)?.queued,

@@ -1,7 +1,7 @@
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { rejectingFilter } from "../../capacity/filters.js";
 import { place } from "../../capacity/placer.js";
-import { add, fitsIn } from "../../capacity/resources.js";
+import { add, fitsIn, times } from "../../capacity/resources.js";
 import { type Node, nodeKey } from "../../capacity/state.js";
 import type { Context, Draft } from "../../decision.js";
 import { jobEvent } from "../../jobs/events.js";
@@ -64,9 +64,7 @@ class Pass {
   #mayStart(unit: Unit, job: Job, count: number): boolean {
     const array = arrayOf(job);
     if (array && array.running + count > array.maxRunning) return false;
-    const total =
-      count === 1 ? unit.total : new Map([...unit.total].map(([name, each]) => [name, each * BigInt(count)]));
-    return !limitOn({ ...unit, total }, this.state.capacity.total);
+    return !limitOn({ ...unit, total: times(unit.total, count) }, this.state.capacity.total);
   }
 
   #stands(claim: Claim): boolean {

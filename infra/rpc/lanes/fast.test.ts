@@ -8,22 +8,23 @@ const LIMITS = { messageBytes: 2000, responseBytes: 1000, nesting: 5, fields: 50
 const note = (fields) => envelope(toBinary(Note, create(Note, fields)));
 const nested = (depth) => (depth === 0 ? {} : { inner: nested(depth - 1) });
 
-/** Sends a call down both lanes, checks that the answers are the same, and returns its status. */
-async function bothLanes(tighter = {}) {
+/** Sends a call down Connect's lane, and the fast one on both servers. Checks that the answers are the same, and returns its status. */
+async function everyLane(tighter = {}) {
   const limits = { ...LIMITS, ...tighter };
-  const ports = [await echoPort({ limits }), await echoPort({ limits, withoutFastLane: true })];
+  const kinds = [{ withoutFastLane: true }, {}, { lean: true }];
+  const ports = await Promise.all(kinds.map((kind) => echoPort({ limits, ...kind })));
   const lanes = ports.map(({ address }) => rawGrpc(address));
   return async (chunks, headers = {}, method = "Say") => {
-    const all = { ...as("ada").headers, "x-request-id": "same", ...headers };
-    const [fast, connect] = await Promise.all(lanes.map((send) => send(`/test.Echo/${method}`, chunks, all)));
-    const comparable = ({ headers: { date, ...headers }, trailers, body }) => [
+    const all = { ...as(method === "Chat" ? "node" : "ada").headers, "x-request-id": "same", ...headers };
+    const answers = await Promise.all(lanes.map((send) => send(`/test.Echo/${method}`, chunks, all)));
+    const [connect, ...fast] = answers.map(({ headers: { date, ...headers }, trailers, body }, lane) => [
       Object.entries(headers).sort(),
       Object.entries(trailers).sort(),
-      body,
-    ];
-    expect(comparable(fast)).toEqual(comparable(connect));
-    expect(ports[0].logged.length).toBe(ports[1].logged.length);
-    return Number(fast.trailers["grpc-status"]);
+      body.toString("hex"),
+      ports[lane].logged.length,
+    ]);
+    expect(fast).toEqual([connect, connect]);
+    return Number(answers[0].trailers["grpc-status"]);
   };
 }
 
@@ -53,8 +54,21 @@ test.each([
   ["too large a reply", 8, [note({ data: Buffer.alloc(1500) })]],
   ["too deep a request", 3, [note(nested(5))]],
   ["too many fields", 8, [note({ items: Array(51).fill({}) })]],
-])("both lanes answer alike: %s", async (_name, status, chunks, headers, method) => {
-  expect(await (await bothLanes())(chunks, headers, method)).toBe(status);
+  ["a stream", 0, [note({ count: 500, data: Buffer.alloc(900) })], {}, "Repeat"],
+  ["an empty stream", 0, [note({})], {}, "Repeat"],
+  ["a stream that ends in a refusal", 3, [note({ count: 2, text: "refuse" })], {}, "Repeat"],
+  ["a stream that crashes", 13, [note({ count: 2, text: "crash" })], {}, "Repeat"],
+  ["a stream past its deadline", 4, [note({ count: 1, text: "deaf" })], { "grpc-timeout": "500m" }, "Repeat"],
+  ["a stream with no request", 12, [], {}, "Repeat"],
+  ["a stream with two requests", 12, [note({}), note({})], {}, "Repeat"],
+  ["too large a message in a stream", 8, [note({ count: 1, data: Buffer.alloc(1500) })], {}, "Repeat"],
+  ["a conversation", 0, [note({ text: "headers" }), note({ text: "who" })], {}, "Chat"],
+  ["a long conversation", 0, [Buffer.concat(Array(600).fill(note({ data: Buffer.alloc(900) })))], {}, "Chat"],
+  ["a conversation that is refused", 3, [note({}), note({ text: "refuse" }), note({})], {}, "Chat"],
+  ["a conversation that is cut short", 3, [note({}), note({ text: "hello" }).subarray(0, 8)], {}, "Chat"],
+  ["a conversation with bad text", 13, [note({}), envelope(Buffer.from([10, 1, 0xff]))], {}, "Chat"],
+])("the lanes answer alike: %s", async (_name, status, chunks, headers, method) => {
+  expect(await (await everyLane())(chunks, headers, method)).toBe(status);
 });
 
 test.each([
@@ -62,19 +76,23 @@ test.each([
   ["a caller's open calls", { openCallsPerCaller: 0 }],
   ["all open calls", { openCalls: 0 }],
   ["the bytes in flight", { bytesInFlight: 100 }],
-])("both lanes answer alike past the limit on %s", async (_name, tighter) => {
-  expect(await (await bothLanes(tighter))([note({ data: Buffer.alloc(200) })])).toBe(14);
+])("the lanes answer alike past the limit on %s", async (_name, tighter) => {
+  expect(await (await everyLane(tighter))([note({ data: Buffer.alloc(200) })])).toBe(14);
 });
 
-test("both lanes answer alike to any bytes", async () => {
-  const send = await bothLanes();
+test("the lanes answer alike to any bytes", async () => {
+  const send = await everyLane();
   const bytes = fc.uint8Array({ maxLength: 24 });
   const notes = fc.record({ text: fc.string(), count: fc.nat(), data: bytes }).map(note);
   const chunk = fc.oneof(bytes, bytes.map(envelope), notes);
   await fc.assert(
-    fc.asyncProperty(fc.array(chunk, { maxLength: 3 }), async (chunks) => {
-      await send(chunks);
-    }),
+    fc.asyncProperty(
+      fc.array(chunk, { maxLength: 3 }),
+      fc.constantFrom("Say", "Chat"),
+      async (chunks, method) => {
+        await send(chunks, {}, method);
+      },
+    ),
     { numRuns: 200 },
   );
 });

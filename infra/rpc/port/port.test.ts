@@ -19,13 +19,16 @@ const gzip = { sendCompression: compressionGzip, compressMinBytes: 0 };
 describe.each([
   ["gRPC", createGrpcTransport, {}],
   ["gRPC with gzip", createGrpcTransport, gzip],
+  ["gRPC on a lean port", createGrpcTransport, { lean: true }],
+  ["gRPC with gzip on a lean port", createGrpcTransport, { lean: true, ...gzip }],
+  ["Connect over HTTP/1.1 on a lean port", createConnectTransport, { lean: true, httpVersion: "1.1" }],
   ["gRPC-web over HTTP/1.1", createGrpcWebTransport, { httpVersion: "1.1" }],
   ["gRPC-web over HTTP/2", createGrpcWebTransport, { httpVersion: "2" }],
   ["Connect over HTTP/1.1", createConnectTransport, { httpVersion: "1.1" }],
   ["Connect in gzipped JSON", createConnectTransport, { httpVersion: "2", useBinaryFormat: false, ...gzip }],
-])("%s", (_name, createTransport, options) => {
+])("%s", (_name, createTransport, { lean, ...options }) => {
   async function start() {
-    const port = await echoPort();
+    const port = await echoPort({ lean });
     return { port, echo: createClient(Echo, createTransport({ baseUrl: port.address, ...options })) };
   }
 
