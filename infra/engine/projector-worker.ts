@@ -14,7 +14,8 @@ const TRANSACTION_EVENTS = 2_000;
 const RETRY_MS = 500;
 /** A batch of this size means that many are calling, so more will come soon, and can share its transaction. */
 const BUSY_EVENTS = { least: 8, most: 100 };
-const LINGER_MS = 4;
+/** While they do, transactions start at least this far apart. */
+const SPACING_MS = 5;
 
 const pause = (ms: number): unknown => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
@@ -23,6 +24,7 @@ const report = (message: Report): void => port.postMessage(message);
 const db = openDatabase(workerData);
 const checkpointer = new Checkpointer(db);
 let project = createProjector(db);
+let lastStartMs = 0;
 
 /** Waits out a full disk. */
 function projectPatiently(deliveries: readonly Delivery[]): void {
@@ -45,7 +47,9 @@ function projectPatiently(deliveries: readonly Delivery[]): void {
 
 port.on("message", (first: Message) => {
   const size = first === "close" ? 0 : first.lengths.length;
-  if (size >= BUSY_EVENTS.least && size < BUSY_EVENTS.most) pause(LINGER_MS);
+  const earlyMs = lastStartMs + SPACING_MS - performance.now();
+  if (size >= BUSY_EVENTS.least && size < BUSY_EVENTS.most && earlyMs > 0) pause(earlyMs);
+  lastStartMs = performance.now();
   const deliveries: Delivery[] = [];
   let message: Message | undefined = first;
   for (let events = 0; typeof message === "object"; ) {

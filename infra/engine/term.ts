@@ -19,7 +19,7 @@ import { Unprojected } from "./unprojected.js";
 const CHORE_EVENTS = 100;
 const CHORE_MS = 5;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
-const CHORE_LAG = 200;
+const CHORE_LAG = 300;
 /** For decisions that can wait. */
 const PATIENCE_MS = 20;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;

@@ -9,6 +9,10 @@ interface Contender {
   /** The lanes still in play, the next to go last. */
   readonly lanes: Lane[];
   turn: number;
+  /** Of its next job's class. */
+  rank: number;
+  /** Of its next job. */
+  sequence: number;
 }
 
 /** Inserts into a list that is sorted with the least last. */
@@ -34,14 +38,18 @@ export function compareInQueue({ jobs }: State, a: Job, b: Job): number {
  */
 export function* inFairOrder(state: State): Generator<[Lane, Job]> {
   const head = (lane: Lane | undefined): Job => lane?.heap[0] as Job;
-  const rank = ({ lanes }: Contender): number =>
-    classRule(state.jobs.classes, head(lanes.at(-1)).shape.priorityClass).priority;
   const byHead = (a: Lane, b: Lane): number => compareInQueue(state, head(a), head(b));
   const byDesert = (a: Contender, b: Contender): number =>
-    rank(b) - rank(a) || a.turn - b.turn || head(a.lanes.at(-1)).sequence - head(b.lanes.at(-1)).sequence;
+    b.rank - a.rank || a.turn - b.turn || a.sequence - b.sequence;
   const waiting = [...state.jobs.queues.values()]
     .filter(({ config, lanes }) => !config.cordoned && lanes.size > 0)
-    .map((queue) => ({ queue, lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)), turn: 0 }));
+    .map((queue) => ({
+      queue,
+      lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)),
+      turn: 0,
+      rank: 0,
+      sequence: 0,
+    }));
   // The smallest of the next jobs, so that a large one is not put back for its size.
   const grain = waiting.reduce(
     (least, { lanes }) =>
@@ -51,6 +59,9 @@ export function* inFairOrder(state: State): Generator<[Lane, Job]> {
   const contenders: Contender[] = [];
   const enter = (contender: Contender): void => {
     if (contender.lanes.length === 0) return;
+    const { shape, sequence } = head(contender.lanes.at(-1));
+    contender.rank = classRule(state.jobs.classes, shape.priorityClass).priority;
+    contender.sequence = sequence;
     contender.turn = turnOf(contender.queue, contender.queue.held, state.capacity.total, grain);
     insert(contenders, contender, byDesert);
   };
