@@ -3,6 +3,7 @@ import type { JobSpec, Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
 import type { Demand } from "../capacity/filters.js";
 import { add, parseResources, type Resources, type Tally } from "../capacity/resources.js";
 import { DEFAULT_CLASS } from "./classes.js";
+import { rememberingLast } from "./keys.js";
 
 /** All that decisions need from a job's spec. Jobs that are alike share one. */
 export interface Shape {
@@ -29,19 +30,18 @@ function imageUse({ containers, initContainers }: Pod): Pick<Demand, "namesImage
   };
 }
 
-function podKey(pod: Pod): string {
+function podTraits(pod: Pod): unknown[] {
   const { requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds } = pod;
   const { namesImage, lacksImage } = imageUse(pod);
-  return JSON.stringify([
-    requests,
-    nodeSelector,
-    nodeAffinity,
-    tolerations,
-    deadlineSeconds,
-    namesImage,
-    lacksImage,
-  ]);
+  return [requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds, namesImage, lacksImage];
 }
+
+const keyOf = rememberingLast(([rules, pods]: [rules: unknown[], pods: unknown[]]) => {
+  const podKeys = pods.map((traits) => JSON.stringify(traits));
+  return (
+    JSON.stringify(rules) + podKeys.map((each, index) => (each === podKeys[index - 1] ? "=" : each)).join("")
+  );
+});
 
 function demandOf(pod: Pod, { cluster, reservation }: JobSpec): Demand {
   return {
@@ -66,27 +66,17 @@ export function shapeOf(
   const priorityClass = spec.priorityClass || DEFAULT_CLASS;
   const { heartbeatMs = 0, registerMs = 0, shutdownMs = 0 } = spec.jaxTimeouts ?? {};
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
-  const podKeys = spec.pods.map(podKey);
-  const rules = JSON.stringify([
-    owner,
-    pulled,
-    cluster,
-    reservation,
-    priorityClass,
-    spread,
-    retries,
-    requeue,
-    jax,
-  ]);
-  const key = rules + podKeys.map((each, index) => (each === podKeys[index - 1] ? "=" : each)).join("");
+  const rules = [owner, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
+  const key = keyOf([rules, spec.pods.map(podTraits)]);
   const existing = known.get(key);
   if (existing) return existing;
 
   const total: Tally = new Map();
-  const byKey = new Map<string | undefined, Demand>();
-  const demands = spec.pods.map((pod, index) => {
-    const demand = byKey.get(podKeys[index]) ?? demandOf(pod, spec);
-    byKey.set(podKeys[index], demand);
+  const byKey = new Map<string, Demand>();
+  const demands = spec.pods.map((pod) => {
+    const podKey = JSON.stringify(podTraits(pod));
+    const demand = byKey.get(podKey) ?? demandOf(pod, spec);
+    byKey.set(podKey, demand);
     add(total, demand.requests);
     return demand;
   });

@@ -5,11 +5,13 @@ import type { KafkaOptions } from "../../log/kafka/options.js";
 import type { Logger } from "../../logger.js";
 import type { Replica } from "../replica.js";
 import { readSnapshot } from "./file.js";
-import type { Outcome } from "./take.js";
+import type { Order, Outcome } from "./take.js";
 
 export const DEFAULT_SNAPSHOT_EVENTS = 50_000;
 /** So many events take seconds to replay after a crash, so the next snapshot follows with no rest. */
 const FAR_BEHIND_EVENTS = 100_000;
+/** How long a snapshot may take on idle processors alone: so long, or so many times what the last one took. */
+const PATIENCE = { ms: 30_000, times: 4 };
 const CHECK_MS = 1_000;
 const REST_AFTER_FAILURE_MS = 30_000;
 
@@ -29,6 +31,7 @@ export class Snapshots {
   #position = 0;
   #timer: NodeJS.Timeout | undefined;
   #child: ChildProcess | undefined;
+  #tookMs = 0;
   #closed = false;
 
   constructor(private readonly options: SnapshotOptions) {}
@@ -61,8 +64,15 @@ export class Snapshots {
   /** Returns how long to rest. */
   async #take(position: () => number): Promise<number> {
     const { logger } = this.options;
-    const startMs = performance.now();
-    const outcome = await this.#runChild().catch((error: Error) => ({ error: error.message }));
+    const patience = AbortSignal.timeout(Math.max(PATIENCE.ms, PATIENCE.times * this.#tookMs));
+    let startMs = performance.now();
+    const outcome = await this.#runChild(patience)
+      .catch((error: Error) => {
+        if (!patience.aborted || this.#closed) throw error;
+        startMs = performance.now();
+        return this.#runChild();
+      })
+      .catch((error: Error) => ({ error: error.message }));
     const tookMs = Math.round(performance.now() - startMs);
     this.#child = undefined;
     if ("error" in outcome) {
@@ -70,22 +80,26 @@ export class Snapshots {
       return REST_AFTER_FAILURE_MS;
     }
     this.#position = outcome.position;
+    this.#tookMs = tookMs;
     logger.info({ position: outcome.position, tookMs }, "took a snapshot");
     return position() - this.#position > FAR_BEHIND_EVENTS ? CHECK_MS : tookMs;
   }
 
-  #runChild(): Promise<Outcome> {
+  /** With `patience`, it uses only idle processors, and is killed when that runs out. */
+  #runChild(patience?: AbortSignal): Promise<Outcome> {
     const { dir, kafka } = this.options;
     return new Promise((resolve, reject) => {
       const child = fork(new URL("./take.js", import.meta.url), {
         execArgv: [],
+        signal: patience,
+        killSignal: "SIGKILL",
         serialization: "advanced",
         stdio: ["ignore", "ignore", "ignore", "ipc"],
       });
       this.#child = child;
       child.on("error", reject).once("message", (outcome) => resolve(outcome as Outcome));
       child.once("close", (code, signal) => reject(new Error(`its process ended with ${signal ?? code}`)));
-      child.send({ dir, kafka });
+      child.send({ dir, kafka, onlyIdle: patience !== undefined } satisfies Order);
       if (child.pid) setPriority(child.pid, constants.priority.PRIORITY_BELOW_NORMAL);
     });
   }

@@ -1,12 +1,17 @@
 // The process that takes a snapshot: it brings the last one up to the log's end, and replaces it.
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { type OpenLogOptions, openLog } from "../../log/open.js";
 import { absorb, createReplica } from "../replica.js";
 import { readSnapshot, writeSnapshot } from "./file.js";
 
+export type Order = OpenLogOptions & { readonly onlyIdle: boolean };
+
 export type Outcome = { readonly position: number } | { readonly error: string };
 
-async function take({ dir, kafka }: OpenLogOptions): Promise<Outcome> {
+async function take({ dir, kafka, onlyIdle }: Order): Promise<Outcome> {
+  // Beside a process that is merely nice, the server's threads crowd onto the other processors. `chrt` may be missing.
+  if (onlyIdle) spawnSync("chrt", ["--idle", "--all-tasks", "--pid", "0", String(process.pid)]);
   const log = await openLog({ dir, kafka, readOnly: true });
   const replica = (await readSnapshot(dir, () => {})) ?? createReplica();
   for await (const commit of log.read(replica.head)) absorb(replica, commit);
