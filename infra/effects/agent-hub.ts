@@ -11,7 +11,7 @@ import { Turnstile } from "./turnstile.js";
 const MAX_IN_FLIGHT = 1_000;
 
 /** When a whole cluster connects at once, other calls are answered after every so many of its nodes. */
-const NODES_PER_TURN = 100;
+const NODES_PER_TURN = 50;
 
 /** Longer than an agent waits between two attempts to connect. */
 const GATHERING_MS = 5_000;

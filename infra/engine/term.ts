@@ -17,9 +17,9 @@ import { Unprojected } from "./unprojected.js";
 
 /** A chore stops for this batch once it has made so many events or run so long, so that calls are still answered. */
 const CHORE_EVENTS = 100;
-const CHORE_MS = 5;
+const CHORE_MS = 4;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
-const CHORE_LAG = 300;
+const CHORE_LAG = 250;
 /** For decisions that can wait. */
 const PATIENCE_MS = 20;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;

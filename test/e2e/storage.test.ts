@@ -3,7 +3,7 @@ import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:
 import { join } from "node:path";
 import { Code } from "@connectrpc/connect";
 import Database from "better-sqlite3";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { freshTopic, kafkaAvailable, kafkaBrokers } from "../support/kafka.js";
 import {
@@ -178,4 +178,19 @@ test.skipIf(!kafkaAvailable)(
     const behind = await muster.cli(["move-log", "--dir", muster.path("late"), ...to]);
     expect(behind.stderr).toContain("holds another log");
   },
+);
+
+test.runIf(process.platform === "linux")(
+  "a snapshot that gets no processor time is given up for one at the usual low priority",
+  async () => {
+    const muster = await start({ args: ["--snapshot-every", "200"] });
+    const { pid } = muster.server;
+    await submitMany(muster, 300);
+    const child = () => Number(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"));
+    const starved = await vi.waitUntil(child, { interval: 2, timeout: 30_000 });
+    process.kill(starved, "SIGSTOP");
+    await eventually(() => muster.server.stderr.includes("took a snapshot"), 90_000);
+    expect(existsSync(`/proc/${starved}`)).toBe(false);
+  },
+  120_000,
 );

@@ -24,9 +24,10 @@ export class Finder {
     if (this.#roster === this.capacity.roster) return this.#nodes;
     this.#roster = this.capacity.roster;
     this.#shortlists = new WeakMap();
-    this.#nodes = [...this.capacity.nodes.values()].sort((a, b) =>
-      Number(amountOf(a.total, GPU) - amountOf(b.total, GPU)),
-    );
+    this.#nodes = [...this.capacity.nodes.values()]
+      .map((node) => ({ node, gpus: Number(amountOf(node.total, GPU)) }))
+      .sort((a, b) => a.gpus - b.gpus)
+      .map(({ node }) => node);
     return this.#nodes;
   }
 
