@@ -129,6 +129,17 @@ test("a query waits for the read models to hold the batch that is in flight, and
   expect(await read).toEqual([(await earlier).jobId]);
 });
 
+test("a query that is confirmed as its writer steps down still waits for what was acknowledged", async () => {
+  const log = createMemoryLog();
+  const cell = await open(log);
+  await submitOne(cell);
+  const [acknowledged, endsAt] = [cell.engine.position, log.endsAt.bind(log)];
+  vi.spyOn(log, "endsAt").mockImplementationOnce((head) =>
+    endsAt(head).finally(() => cell.engine.stepDown("another was chosen")),
+  );
+  expect(await cell.engine.horizon()).toBeGreaterThanOrEqual(acknowledged);
+});
+
 test.each([true, false])(
   "after an append of unknown outcome (landed: %s), a retry has one effect",
   async (landed) => {

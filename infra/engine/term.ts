@@ -231,9 +231,9 @@ export class Term {
         ? await log.append(this.head, encoded)
         : { won: await log.endsAt(this.head), end: this.head };
     if (!result.won) throw new Error("another writer has added to the log");
+    this.beforeLatest = this.head.position;
     // The read models are being rebuilt or closed, and get this batch from the log.
     if (this.#ended) return;
-    this.beforeLatest = this.head.position;
     this.head = result.end;
     this.#unprojected.commit(parcels.length, this.head.position);
     this.#unprojected.dropUpTo(models.projected.value);
