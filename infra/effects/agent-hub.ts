@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Caller } from "../../domain/access/caller.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { AgentMessage, Hello } from "../../gen/muster/v1/agent_service_pb.js";
@@ -12,6 +13,8 @@ const MAX_IN_FLIGHT = 1_000;
 
 /** When a whole cluster connects at once, other calls are answered after every so many of its nodes. */
 const NODES_PER_TURN = 50;
+/** A turn waits for the read models for no longer than this, since the leases of those in line run on. */
+const MAX_REST_MS = 25;
 
 /** Longer than an agent waits between two attempts to connect. */
 const GATHERING_MS = 5_000;
@@ -21,7 +24,9 @@ export class AgentHub {
   readonly #sessions = new Map<string, AgentSession>();
   readonly #dispatcher: Dispatcher;
   readonly #presence: Presence;
-  readonly #turnstile = new Turnstile(NODES_PER_TURN, () => this.core.query(() => undefined));
+  readonly #turnstile = new Turnstile(NODES_PER_TURN, () =>
+    Promise.race([this.core.query(() => undefined), sleep(MAX_REST_MS)]),
+  );
   #readyMs = Date.now();
 
   constructor(
