@@ -9,19 +9,18 @@ import {
   type Http2Side,
   MAX_STREAMS_PER_CONNECTION,
   MAX_UNANSWERED_PINGS,
+  MAX_UNSENT_BYTES,
   PING_INTERVAL_MS,
   STREAM_WINDOW_BYTES,
 } from "./side.js";
-
-/** Node's default of 10 MB lets a few stalled watches get new calls on their connection refused. */
-const MAX_SESSION_MEMORY_MB = 256;
 
 export function createNodeSide(
   onStream: (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => void,
 ): Http2Side {
   const sessions = new Set<ServerHttp2Session>();
   const server = createServer({
-    maxSessionMemory: MAX_SESSION_MEMORY_MB,
+    // Node's default of 10 MB lets a few stalled watches get new calls on their connection refused.
+    maxSessionMemory: MAX_UNSENT_BYTES / 2 ** 20,
     settings: { maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION, initialWindowSize: STREAM_WINDOW_BYTES },
   });
   server.on("stream", onStream);

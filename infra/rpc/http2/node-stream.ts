@@ -25,8 +25,9 @@ export class NodeStream implements CallStream {
       this.body.add(chunk);
       if (this.body.bytes > READ_AHEAD_BYTES) stream.pause();
     });
-    // A reset also ends the stream.
-    stream.on("end", () => (stream.aborted ? this.body.cut() : this.body.end()));
+    // A paused stream that is reset with no error does not close until it has been read.
+    stream.on("aborted", () => this.body.cut());
+    stream.on("end", () => this.body.end());
     stream.on("close", () => {
       this.body.cut();
       this.onClose?.();

@@ -3,6 +3,8 @@ import type { Socket } from "node:net";
 export const MAX_STREAMS_PER_CONNECTION = 4096;
 export const CONNECTION_WINDOW_BYTES = 4 << 20;
 export const STREAM_WINDOW_BYTES = 1 << 18;
+/** How much a connection may hold for a client that does not take it. */
+export const MAX_UNSENT_BYTES = 256 * 2 ** 20;
 
 /** A client that vanishes sends no reset, so its streams would stay open for ever. */
 export const PING_INTERVAL_MS = 30_000;

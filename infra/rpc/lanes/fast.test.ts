@@ -1,7 +1,9 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
-import { expect, test } from "vitest";
-import { Note } from "../testing/echo.js";
+import { expect, test, vi } from "vitest";
+import { Fault, Flag, Frame, frame, uint32 } from "../http2/lean/frames.js";
+import { Note, waiting } from "../testing/echo.js";
+import { HELLO, opening, REQUEST, rawClient } from "../testing/frames.js";
 import { as, echoPort, envelope, rawGrpc } from "../testing/port.js";
 
 const LIMITS = { messageBytes: 2000, responseBytes: 1000, nesting: 5, fields: 50, callsPerSecond: 0 };
@@ -96,3 +98,23 @@ test("the lanes answer alike to any bytes", async () => {
     { numRuns: 200 },
   );
 });
+
+test.each([Fault.NONE, Fault.CANCEL])(
+  "a reset with code %i ends a call whose request lies unread",
+  async (code) => {
+    const { port } = new URL((await echoPort()).address);
+    const call = {
+      ":path": "/test.Echo/Chat",
+      ":authority": "localhost",
+      "content-type": "application/grpc",
+    };
+    const client = rawClient({ port }, HELLO + opening(1, 0, { ...REQUEST, ...call, ...as("node").headers }));
+    client.send(frame(Frame.DATA, 0, 1, note({ text: "wait" }).toString("latin1")));
+    await vi.waitUntil(() => waiting.count === 1, 30_000);
+    client.send(frame(Frame.SETTINGS, Flag.ACK, 0) + frame(Frame.DATA, 0, 1, "\0".repeat(16_000)).repeat(8));
+    await client.settled();
+    expect(waiting.count).toBe(1);
+    client.send(frame(Frame.RST_STREAM, 0, 1, uint32(code)));
+    await vi.waitUntil(() => waiting.count === 0, 4_000);
+  },
+);

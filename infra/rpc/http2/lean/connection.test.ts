@@ -5,6 +5,7 @@ import { HELLO, leanServer, opening, REQUEST, rawClient } from "../../testing/fr
 import {
   CONNECTION_WINDOW_BYTES,
   MAX_STREAMS_PER_CONNECTION,
+  MAX_UNSENT_BYTES,
   PING_INTERVAL_MS,
   STREAM_WINDOW_BYTES,
 } from "../side.js";
@@ -208,6 +209,16 @@ test("a client that reads nothing is not read either, until it does", async () =
   client.socket.removeAllListeners("data").resume();
   client.send(opening(1));
   await vi.waitUntil(() => server.calls.length === 1, SLOW);
+});
+
+test("a client that takes no replies is refused more of them, until it gives some up", async () => {
+  const reply = Buffer.alloc(MAX_UNSENT_BYTES / 4);
+  const server = await leanServer((stream) => stream.end({ "grpc-status": "0" }, reply));
+  const noRoom = settingsFrame([[Setting.INITIAL_WINDOW_SIZE, 0]]);
+  const calls = ids(5).map((id) => opening(id));
+  const client = rawClient(server, HELLO + noRoom + calls.join("") + cancel(1) + opening(11) + opening(13));
+  await client.settled();
+  expect(resets(client)).toEqual([9, 13].map((id) => [id, Fault.ENHANCE_YOUR_CALM]));
 });
 
 test("a client that answers no ping is dropped", async () => {

@@ -14,9 +14,9 @@ import {
 import { encodeHeaders, NO_TABLE } from "./hpack.js";
 
 /** Past this much that the socket has not taken, replies wait in their streams. */
-const WRITE_AHEAD_BYTES = 256 * 1024;
+const SOCKET_AHEAD_BYTES = 256 * 1024;
 /** A client that asks for more, such as answers to pings, and reads none of it, is not read either. */
-const MAX_UNREAD_BYTES = 2 * WRITE_AHEAD_BYTES;
+const MAX_UNREAD_BYTES = 2 * SOCKET_AHEAD_BYTES;
 /** Room is given back in pieces of at least this size. */
 const GRANT_BYTES = 64 * 1024;
 
@@ -60,6 +60,8 @@ export class Output {
   readonly waiting = new Set<Sender>();
   /** How many bytes of replies the client will take. */
   window = FIRST_WINDOW_BYTES;
+  /** What waits in all the streams. */
+  unsentBytes = 0;
   #text = "";
   #isDue = false;
   #blockPrefix = NO_TABLE;
@@ -78,7 +80,7 @@ export class Output {
 
   /** For replies, now. */
   get room(): number {
-    return this.#text.length + this.socket.writableLength > WRITE_AHEAD_BYTES ? 0 : this.window;
+    return this.#text.length + this.socket.writableLength > SOCKET_AHEAD_BYTES ? 0 : this.window;
   }
 
   send(frames: string): void {

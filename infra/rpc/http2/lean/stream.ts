@@ -1,4 +1,4 @@
-import { STREAM_WINDOW_BYTES } from "../side.js";
+import { MAX_UNSENT_BYTES, STREAM_WINDOW_BYTES } from "../side.js";
 import { type CallStream, type HeaderFields, RequestBody } from "../stream.js";
 import { Fault, Flag, Frame, frame, MAX_FRAME_BYTES, uint32, Violation } from "./frames.js";
 import { Allowance, type Output, widened } from "./output.js";
@@ -70,9 +70,18 @@ export class LeanStream implements CallStream {
   }
 
   #queue(bytes: Buffer): void {
+    if (this.output.unsentBytes >= MAX_UNSENT_BYTES) {
+      this.reset(Fault.ENHANCE_YOUR_CALM);
+      return;
+    }
     this.#unsent.push(bytes);
-    this.unsentBytes += bytes.length;
+    this.#countUnsent(bytes.length);
     this.pump();
+  }
+
+  #countUnsent(bytes: number): void {
+    this.unsentBytes += bytes;
+    this.output.unsentBytes += bytes;
   }
 
   reset(fault: number = Fault.CANCEL): void {
@@ -94,7 +103,7 @@ export class LeanStream implements CallStream {
       output.send(frame(Frame.DATA, 0, id, bytes.toString("latin1", 0, size)));
       output.window -= size;
       this.window -= size;
-      this.unsentBytes -= size;
+      this.#countUnsent(-size);
       if (size === bytes.length) this.#unsent.shift();
       else this.#unsent[0] = bytes.subarray(size);
     }
@@ -109,7 +118,7 @@ export class LeanStream implements CallStream {
     if (this.isOver) return;
     this.isOver = true;
     this.#unsent.length = 0;
-    this.unsentBytes = 0;
+    this.#countUnsent(-this.unsentBytes);
     this.body.cut();
     this.output.waiting.delete(this);
     this.forget(this.id);
