@@ -188,6 +188,8 @@ test.runIf(process.platform === "linux")(
     await submitMany(muster, 300);
     const child = () => Number(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"));
     const starved = await vi.waitUntil(child, { interval: 2, timeout: 30_000 });
+    // Stopped between fork and exec, it would hold up the server too.
+    await vi.waitUntil(() => readFileSync(`/proc/${starved}/cmdline`).includes("take.js"), { interval: 1 });
     process.kill(starved, "SIGSTOP");
     await eventually(() => muster.server.stderr.includes("took a snapshot"), 90_000);
     expect(existsSync(`/proc/${starved}`)).toBe(false);

@@ -10,7 +10,7 @@ import type { Order, Outcome } from "./take.js";
 export const DEFAULT_SNAPSHOT_EVENTS = 50_000;
 /** So many events take seconds to replay after a crash, so the next snapshot follows with no rest. */
 const FAR_BEHIND_EVENTS = 100_000;
-/** How long a snapshot may take on idle processors alone: so long, or so many times what the last one took. */
+/** How long a snapshot may take on idle processors alone: so long, or so many times the last one's processor time. */
 const PATIENCE = { ms: 30_000, times: 4 };
 const CHECK_MS = 1_000;
 const REST_AFTER_FAILURE_MS = 30_000;
@@ -31,7 +31,7 @@ export class Snapshots {
   #position = 0;
   #timer: NodeJS.Timeout | undefined;
   #child: ChildProcess | undefined;
-  #tookMs = 0;
+  #processorMs = 0;
   #closed = false;
 
   constructor(private readonly options: SnapshotOptions) {}
@@ -64,7 +64,7 @@ export class Snapshots {
   /** Returns how long to rest. */
   async #take(position: () => number): Promise<number> {
     const { logger } = this.options;
-    const patience = AbortSignal.timeout(Math.max(PATIENCE.ms, PATIENCE.times * this.#tookMs));
+    const patience = AbortSignal.timeout(Math.max(PATIENCE.ms, PATIENCE.times * this.#processorMs));
     let startMs = performance.now();
     const outcome = await this.#runChild(patience)
       .catch((error: Error) => {
@@ -80,7 +80,7 @@ export class Snapshots {
       return REST_AFTER_FAILURE_MS;
     }
     this.#position = outcome.position;
-    this.#tookMs = tookMs;
+    this.#processorMs = outcome.processorMs;
     logger.info({ position: outcome.position, tookMs }, "took a snapshot");
     return position() - this.#position > FAR_BEHIND_EVENTS ? CHECK_MS : tookMs;
   }

@@ -7,7 +7,9 @@ import { readSnapshot, writeSnapshot } from "./file.js";
 
 export type Order = OpenLogOptions & { readonly onlyIdle: boolean };
 
-export type Outcome = { readonly position: number } | { readonly error: string };
+export type Outcome =
+  | { readonly position: number; readonly processorMs: number }
+  | { readonly error: string };
 
 async function take({ dir, kafka, onlyIdle }: Order): Promise<Outcome> {
   // Beside a process that is merely nice, the server's threads crowd onto the other processors. `chrt` may be missing.
@@ -17,7 +19,8 @@ async function take({ dir, kafka, onlyIdle }: Order): Promise<Outcome> {
   for await (const commit of log.read(replica.head)) absorb(replica, commit);
   await log.close();
   writeSnapshot(dir, replica);
-  return { position: replica.head.position };
+  const { user, system } = process.cpuUsage();
+  return { position: replica.head.position, processorMs: Math.round((user + system) / 1000) };
 }
 
 // The server has gone, and another may soon have its directory.
