@@ -1,3 +1,4 @@
+import { chmodSync, existsSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { LogDamaged, LogUnavailable } from "./log.js";
@@ -64,8 +65,11 @@ interface Statements {
 }
 
 function prepare(path: string, readonly: boolean): Statements {
+  const isNew = !existsSync(path);
   const db = new Database(path, { readonly });
   try {
+    // The directory may be open to others. SQLite gives its side files the same mode.
+    if (isNew && !db.memory) chmodSync(path, 0o600);
     if (!readonly) {
       db.pragma("journal_mode = WAL");
       // A WAL database opens with NORMAL, which can lose the last commits in a power cut.

@@ -80,6 +80,13 @@ describe("a server", () => {
     expect(await muster.ok(["queue", "list"])).toContain("default");
   });
 
+  test("keeps its log from other users, whatever the directory's mode", () => {
+    const modes = ["log.db", "log.db-wal"].map(
+      (name) => statSync(`${muster.serverDir}/${name}`).mode & 0o777,
+    );
+    expect(modes).toEqual([0o600, 0o600]);
+  });
+
   test("ends a watch with UNAVAILABLE when it stops, and keeps its private admin token", async () => {
     const { token, server } = muster;
     const path = `${muster.serverDir}/admin-token`;
