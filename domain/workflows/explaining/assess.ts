@@ -71,7 +71,11 @@ function noNodeMessage(
     unit.uniformityLabel && `with one value of ${unit.uniformityLabel}`,
   ];
   const how = ["in one cluster", ...rules.filter(Boolean)].join(", ");
-  return `its ${unit.demands.length} pods would not fit together (${how}) even on ${counted(suitable, "empty node")}`;
+  const asked = [...unit.total].map(([name, millis]) => `${formatAmount(name, millis)} ${name}`).join(", ");
+  return (
+    `its ${unit.demands.length} pods would not fit together (${how}) even on ${counted(suitable, "empty node")}` +
+    (asked && `; in all they ask for ${asked}`)
+  );
 }
 
 function shareHolds({ jobs, capacity }: State, queue: QueueState, { share, fairShare }: Explanation): Hold[] {
@@ -103,8 +107,10 @@ function noRoomMessage(unit: Unit, own: readonly Claim[], rejections: readonly N
         (node) => [...node.allocations].filter((pod) => claim.leaving.has(pod)).length,
       ),
     );
-    const what = claim.evicts ? "that are being stopped have exited" : "that were there first have ended";
-    return `room is kept for it on ${counted(claim.needs.size, "node")}, until ${counted(left, "pod")} ${what}`;
+    const until = claim.evicts
+      ? `${counted(left, "pod")} that are being stopped have exited`
+      : `enough of the pods that were there first have ended (${left} left)`;
+    return `room is kept for it on ${counted(claim.needs.size, "node")}, until ${until}`;
   }
   if (unit.demands.length > 1) return `there is no room for all its ${unit.demands.length} pods at once`;
   const full = rejections.find(({ filter }) => filter === "room");

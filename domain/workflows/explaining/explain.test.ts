@@ -30,6 +30,13 @@ test("it counts the nodes that each filter rejects, with the amount asked for an
   ]);
 });
 
+test("it says what a gang that is too large asks for", () => {
+  world.addNode("a", 2);
+  expect(explain(world.submit({ ranks: 3 })).summary).toMatch(
+    /even on 1 empty node; in all they ask for 3 cpu/,
+  );
+});
+
 test("it gives the place in the queue, and the share that holds the job", () => {
   world.putQueue("other");
   world.addNode("a", 2);

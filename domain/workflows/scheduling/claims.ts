@@ -3,6 +3,7 @@ import { add, amountOf, type Resources, subtract, type Tally } from "../../capac
 import type { Allocation, Node } from "../../capacity/state.js";
 import { compareInClass, type Place } from "../../jobs/lanes.js";
 import type { Lane } from "../../jobs/state.js";
+import { dominantShare } from "./shares.js";
 import type { Unit } from "./unit.js";
 
 /**
@@ -26,6 +27,21 @@ export function needsOf({ demands }: Pick<Unit, "demands">, nodes: readonly Node
     needs.set(node, need);
   }
   return needs;
+}
+
+/**
+ * Adds the room of the pods that are being stopped. Of those that are only waited for, it adds no more than the
+ * claims lack, the smallest first: lending out the room of the others would make the claims wait for them too.
+ */
+function addLeaving(spare: Tally, { allocations, total }: Node, claims: readonly Claim[]): void {
+  const awaited: Resources[] = [];
+  for (const pod of allocations) {
+    const own = claims.filter(({ leaving }) => leaving.has(pod));
+    if (own.some(({ evicts }) => evicts)) add(spare, pod.requests);
+    else if (own.length > 0) awaited.push(pod.requests);
+  }
+  for (const requests of awaited.sort((a, b) => dominantShare(a, total) - dominantShare(b, total)))
+    if ([...requests.keys()].some((name) => amountOf(spare, name) < 0n)) add(spare, requests);
 }
 
 const NONE: readonly Claim[] = [];
@@ -70,9 +86,8 @@ export class Claims {
       const binding = this.#byNode.get(node)?.filter((claim) => binds(claim, node)) ?? NONE;
       if (binding.length === 0) return node.free;
       const spare = new Map(node.free);
-      for (const pod of node.allocations)
-        if (binding.some(({ leaving }) => leaving.has(pod))) add(spare, pod.requests);
       for (const { needs } of binding) subtract(spare, needs.get(node) ?? new Map());
+      addLeaving(spare, node, binding);
       for (const [name, millis] of spare)
         if (millis > amountOf(node.free, name)) spare.set(name, amountOf(node.free, name));
       return spare;

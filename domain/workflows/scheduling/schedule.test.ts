@@ -99,6 +99,17 @@ describe("room that is kept", () => {
     expect(world.placed()).toEqual([running, first, second]);
   });
 
+  test("the waiting job starts as soon as enough pods have ended, whichever they are", () => {
+    world.addNode("a", 8);
+    const running = world.submitMany(4, { queue: "red", cpu: 2 });
+    const large = world.submit({ queue: "blue", cpu: 4 });
+    world.submitMany(3, { queue: "red", cpu: 2 });
+    world.finish(running[3]);
+    expect(world.placed()).toEqual(running.slice(0, 3));
+    world.finish(running[1]);
+    expect(world.placed()).toEqual([running[0], running[2], large]);
+  });
+
   test("a job that may preempt does not take it", () => {
     world.addNode("a", 4);
     world.addNode("b", 1);
