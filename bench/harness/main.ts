@@ -1,4 +1,5 @@
-import { readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { Command, Option } from "commander";
 import { wholeNumber } from "../../cmd/options/parsers.js";
 import { Bench, type Result, type Row, type Settings } from "./bench.js";
@@ -7,13 +8,14 @@ import { hardware, resultTable } from "./report.js";
 
 const ROWS = new URL("../rows/", import.meta.url);
 const NAMES = readdirSync(ROWS).map((file) => file.replace(/\.ts$/, ""));
+const PEERS = ["etcd", "jax", "nomad", "slurm", "tensorflow"];
 
 const program = new Command("npm run bench --")
   .description("Run Muster and its peers on the same work, and print how they compare.")
   .argument("[row...]", `which to run (default: all): ${NAMES.join(", ")}`)
   .option("--quick", "small sizes and one round: shows that a row works, not how fast Muster is")
   .option("--rounds <n>", "how often the sides take turns (default: 5)", wholeNumber(1, 99))
-  .option("--without <side...>", "leave these peers out, such as nomad")
+  .addOption(new Option("--without <peer...>", "leave these peers out").choices(PEERS))
   .option("--profile <dir>", "have each Muster server write a CPU profile there when it stops")
   .option("--json <file>", "also write the results there")
   .addOption(new Option("--isolated").hideHelp())
@@ -23,6 +25,7 @@ const settings: Settings = { quick, rounds, without, profile };
 
 const unknown = program.args.find((name) => !NAMES.includes(name));
 if (unknown) program.error(`there is no row "${unknown}"; the rows are ${NAMES.join(", ")}`);
+if (json && !existsSync(dirname(json))) program.error(`--json: there is no directory ${dirname(json)}`);
 const rows = new Map<string, Row>();
 for (const name of program.args.length > 0 ? program.args : NAMES) {
   rows.set(name, (await import(new URL(`${name}.ts`, ROWS).href)).row);
