@@ -7,7 +7,7 @@ import { startReplicas } from "../support/replicas.js";
 
 test("a gang that waits in a barrier outlives the loss of the writer", async () => {
   const python = await jaxPython();
-  const replicas = await startReplicas({ kafka: await kafkaBrokers() }, 2);
+  const replicas = await startReplicas({ kafka: await kafkaBrokers() });
   onTestFinished(() => replicas.close());
   const writer = await replicas.writer();
   const [follower] = await replicas.followers();

@@ -4,7 +4,8 @@ export const BUGS = {
   "reply-before-commit": {
     file: "infra/engine/term",
     from: "this.#outbox.add(events, settle);",
-    to: "this.#outbox.add(events, settle); if (events.length > 0) settle();",
+    // Only for jobs: the other doors' set-up reads its own writes, and would fail before the checker runs.
+    to: 'this.#outbox.add(events, settle); if (events[0]?.area.case === "jobs") settle();',
   },
   "skipped-gap-check": {
     file: "infra/log/chain",
