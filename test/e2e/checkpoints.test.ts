@@ -1,12 +1,13 @@
 import { copyFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startMuster } from "../support/muster.js";
 
 const job = { spec: { pods: [{ containers: [{ name: "main", command: ["echo", "x".repeat(4000)] }] }] } };
 
 test("the read models' file keeps up with their WAL, and survives a kill", async () => {
   const muster = await startMuster();
+  onTestFinished(() => muster.close());
   for (let count = 0; count < 8; count++) await muster.jobs.submitJobs({ jobs: Array(500).fill(job) });
   const jobsInFileAlone = () => {
     copyFileSync(`${muster.serverDir}/views/views.db`, muster.path("copy.db"));
