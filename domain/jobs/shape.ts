@@ -67,14 +67,15 @@ export function shapeOf(
   const { heartbeatMs = 0, registerMs = 0, shutdownMs = 0 } = spec.jaxTimeouts ?? {};
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
   const rules = [owner, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
-  const key = keyOf([rules, spec.pods.map(podTraits)]);
+  const traits = spec.pods.map(podTraits);
+  const key = keyOf([rules, traits]);
   const existing = known.get(key);
   if (existing) return existing;
 
   const total: Tally = new Map();
   const byKey = new Map<string, Demand>();
-  const demands = spec.pods.map((pod) => {
-    const podKey = JSON.stringify(podTraits(pod));
+  const demands = spec.pods.map((pod, index) => {
+    const podKey = JSON.stringify(traits[index]);
     const demand = byKey.get(podKey) ?? demandOf(pod, spec);
     byKey.set(podKey, demand);
     add(total, demand.requests);
