@@ -1,7 +1,7 @@
 #!/usr/bin/env -S node --
-// Without the "--", Node takes `run --env-file` for its own option, and reads the file here.
-import { reportFailure } from "./failure.js";
 import { createProgram } from "./program.js";
+// Without the "--", Node takes `run --env-file` for its own option, and reads the file here.
+import { reportFailure } from "./support/failure.js";
 
 // `muster jobs | head` closes the pipe early, which is no mistake.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

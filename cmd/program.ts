@@ -1,7 +1,7 @@
 import { Command, type CommandUnknownOpts } from "@commander-js/extra-typings";
-import { VERSION } from "../infra/version.js";
-import { examples } from "./options/help.js";
-import { oneLine } from "./output/text.js";
+import { VERSION } from "../infra/support/version.js";
+import { oneLine } from "../infra/support/words.js";
+import { examples } from "./support/options/help.js";
 import { VERBS } from "./verbs.js";
 
 function reportMistakesAlike(command: CommandUnknownOpts): void {
@@ -9,6 +9,14 @@ function reportMistakesAlike(command: CommandUnknownOpts): void {
     outputError: (text, write) => write(`muster: ${oneLine(text.replace(/^error: /, "").trim())}\n`),
   });
   command.commands.forEach(reportMistakesAlike);
+}
+
+/** `completion --words -- VERB …` reads the options of the verb that is being typed. */
+function verbsNamedBy([first = "", ...rest]: readonly string[]): string[] {
+  if (first === "help") return rest.slice(0, 1);
+  return first === "completion"
+    ? [first, ...rest.filter((word) => !word.startsWith("-")).slice(0, 2)]
+    : [first];
 }
 
 /** Loads only the verb that the arguments name, so that each starts quickly; or every verb, given "all". */
@@ -25,11 +33,11 @@ export async function createProgram(args: readonly string[] | "all"): Promise<Co
         ["muster run --help", "see a command's options"],
       ]),
     );
-  const wanted = args[0] === "help" ? args[1] : args[0];
+  const wanted = args === "all" ? undefined : verbsNamedBy(args);
   for (const [group, verbs] of Object.entries(VERBS)) {
     for (const [name, summary, load] of verbs) {
       const command: CommandUnknownOpts =
-        args === "all" || name === wanted ? (await load()).command : new Command(name);
+        !wanted || wanted.includes(name) ? (await load()).command : new Command(name);
       program.addCommand(command.summary(summary).helpGroup(`${group}:`));
     }
   }

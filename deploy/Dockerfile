@@ -1,11 +1,11 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile -t muster .
-# The project's own checks have no container engine, so they do not build this file.
-FROM node:20-bookworm AS build
+# The project's own checks do not build this file.
+FROM node:24-bookworm AS build
 WORKDIR /opt/muster
 COPY . .
-RUN npm ci && npm prune --omit=dev --ignore-scripts
+RUN npm run setup && npm prune --omit=dev --ignore-scripts
 
-FROM node:20-bookworm-slim
+FROM node:24-bookworm-slim
 COPY --from=build /opt/muster/package.json /opt/muster/
 COPY --from=build /opt/muster/node_modules /opt/muster/node_modules
 COPY --from=build /opt/muster/dist /opt/muster/dist

@@ -17,12 +17,17 @@ export function checkName(text: string, path: string, maxLength = 253): void {
   checkLine(text, path, maxLength);
 }
 
+export function checkClusterName(name: string, path: string): void {
+  checkName(name, path);
+  if (name.includes("/")) throw invalid(path, `${quoted(name)} has a slash`);
+}
+
 /** Such as "failed: exited with code 3". A cause such as "cancelled by ada" says it all by itself. */
 export function withCause(outcome: string, cause = ""): string {
   if (cause.startsWith(`${outcome} by `)) return cause;
   return cause ? `${outcome}: ${cause}` : outcome;
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+export function plural(count: number | bigint, noun: string): string {
+  return `${count} ${noun}${Number(count) === 1 ? "" : "s"}`;
 }

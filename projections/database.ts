@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import Sqlite, { type Database } from "better-sqlite3";
+import type { Database } from "better-sqlite3";
 import { decodeEntry, kindOf, timeOf } from "../domain/entry.js";
 import { PROJECTIONS } from "./all.js";
 import type { Tags } from "./projection.js";
+import { Sqlite } from "./sqlite.js";
 
 /** Raise it when the same events would now give other rows. */
 const REVISION = 1;

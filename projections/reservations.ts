@@ -1,6 +1,6 @@
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Database } from "better-sqlite3";
-import { type Reserved, tell } from "../domain/reservations/story.js";
+import { type Reserved, reservationAfter } from "../domain/reservations/reservation.js";
 import {
   type ReservationEvent,
   ReservationSchema,
@@ -48,7 +48,7 @@ export const reservationsProjection: Projection = {
     return ({ position, event: { area, time } }, tags) => {
       if (area.case !== "reservations") return;
       const before = latest.get(area.value.reservationId);
-      const reservation = tell(before && fromBinary(ReservationSchema, before), area.value, time);
+      const reservation = reservationAfter(before && fromBinary(ReservationSchema, before), area.value, time);
       const { id, fullName, spec, owner, state } = reservation;
       const { kind } = area.value;
       tags.queue = spec.queue;

@@ -7,10 +7,11 @@ import { reportNodes } from "../domain/workflows/agent-reports.js";
 import { setDraining } from "../domain/workflows/drain.js";
 import { ADMIN } from "../domain/workflows/testing/world.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
-import { NOW } from "./queries/events.js";
-import { listJobs, readJob, readSubmission } from "./queries/jobs.js";
+import { listJobs } from "./queries/job-list.js";
+import { readJob, readSubmission } from "./queries/jobs.js";
 import { positionAtTime } from "./queries/moments.js";
 import { listNodes } from "./queries/nodes.js";
+import { NOW } from "./queries/now.js";
 import { listQueueStatuses } from "./queries/shares.js";
 import { History } from "./testing/history.js";
 

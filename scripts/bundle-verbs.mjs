@@ -1,10 +1,14 @@
 // Node spends half of a short command's time finding and linking modules, so each client verb becomes one file.
-import { existsSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { root } from "./tools.mjs";
 
-const VERBS =
-  "run submit jobs logs watch wait cancel reprioritize retry explain queue reservation node audit usage";
+const VERBS = {
+  jobs: "run submit jobs logs watch wait cancel reprioritize retry explain",
+  queues: "queue",
+  reservations: "reservation",
+  nodes: "node",
+  log: "audit usage",
+};
 const INLINED = /^@(bufbuild|connectrpc)\//;
 const NOTICE = "// Includes protobuf-es (Apache-2.0 and BSD-3-Clause) and connect-es (Apache-2.0).";
 const outdir = join(root, "dist/cmd");
@@ -17,7 +21,7 @@ const boundaries = {
       if (kind === "entry-point" || INLINED.test(path)) return undefined;
       if (!path.startsWith(".")) return { path, external: true };
       if (kind !== "dynamic-import") return undefined;
-      return { path: `./${relative(outdir, resolve(resolveDir, path))}`, external: true };
+      return { path: `../${relative(outdir, resolve(resolveDir, path))}`, external: true };
     });
   },
 };
@@ -25,9 +29,10 @@ const boundaries = {
 export async function bundleVerbs() {
   const { build } = await import("esbuild");
   await build({
-    entryPoints: VERBS.split(" ")
-      .map((verb) => join(outdir, `${verb}.js`))
-      .filter(existsSync),
+    entryPoints: Object.entries(VERBS).flatMap(([noun, verbs]) =>
+      verbs.split(" ").map((verb) => join(outdir, noun, `${verb}.js`)),
+    ),
+    outbase: outdir,
     outdir,
     allowOverwrite: true,
     bundle: true,

@@ -19,7 +19,7 @@ export function run(program, ...args) {
   process.exit(status ?? 1);
 }
 
-function filesUnder(path) {
+export function filesUnder(path) {
   if (!existsSync(path)) return [];
   if (!statSync(path).isDirectory()) return [path];
   return readdirSync(path)

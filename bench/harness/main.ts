@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { Command, Option } from "commander";
-import { wholeNumber } from "../../cmd/options/parsers.js";
+import { wholeNumber } from "../../cmd/support/options/parsers.js";
 import { Bench, type Result, type Row, type Settings } from "./bench.js";
 import { rerunOnLoopback } from "./loopback.js";
 import { hardware, resultTable } from "./report.js";

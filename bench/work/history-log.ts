@@ -53,7 +53,7 @@ function* end(job: number): Generator<Area> {
 }
 
 /** `RUNNING` jobs run at once and as many wait, until the last fifth of them all are submitted together. */
-function* story(jobs: number): Generator<Area> {
+function* eventsFor(jobs: number): Generator<Area> {
   for (let queue = 0; queue < QUEUES; queue++) {
     const value = { name: `queue-${queue}`, priorityFactor: 1 };
     yield { case: "queues", value: { kind: { case: "queueCreated", value } } };
@@ -82,7 +82,7 @@ export async function writeHistory(dir: string, jobs: number): Promise<number> {
     if (!result.won) throw new Error("something else is writing the log");
     [head, batch] = [result.end, []];
   };
-  for (const area of story(jobs)) {
+  for (const area of eventsFor(jobs)) {
     if (batch.length === EVENTS_PER_BATCH) await flush();
     if (batch.length === 0)
       time = timestampFromMs(Math.floor(startMs + (YEAR_MS * head.position) / (jobs * 6.1 + 200)));

@@ -2,7 +2,7 @@ import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { NodeService } from "../../gen/muster/v1/node_service_pb.js";
 import { QueueService } from "../../gen/muster/v1/queue_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
-import { withConnection } from "../options/client.js";
+import { withConnection } from "../support/options/client.js";
 import type { Noun } from "./candidates.js";
 
 /** Nobody waits longer for a key press. */

@@ -5,9 +5,9 @@ import {
   type CoordinatorTask,
   TaskState,
 } from "../../gen/muster/v1/coordinator_service_pb.js";
-import { details, table } from "../output/table.js";
-import { enumText } from "../output/text.js";
-import { durationText, spanText, timeText } from "../output/time.js";
+import { durationText, spanText, timeText } from "../../infra/support/time.js";
+import { enumText } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 /** Every task, with neighbours of one job as a range: "rank 0-3, 7". */
 function tasksText({ tasks }: Coordinator, indexes: readonly number[]): string {

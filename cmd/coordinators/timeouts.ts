@@ -1,5 +1,5 @@
 import { Option } from "@commander-js/extra-typings";
-import { parseDuration, refuse } from "../options/parsers.js";
+import { parseDuration, refuse } from "../support/options/parsers.js";
 
 const MAX_TIMEOUT_MS = 30 * 86_400_000;
 

@@ -5,7 +5,7 @@ import { type Dependency, DependencySchema } from "../../gen/muster/v1/spec_pb.j
 import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
 import { retrying } from "../../infra/client/retry.js";
-import { collectList } from "../options/parsers.js";
+import { collectList } from "../support/options/parsers.js";
 
 const WHOLE_ID = /^[0-9a-z]{26}$/i;
 

@@ -1,4 +1,4 @@
-import { refuse } from "../options/parsers.js";
+import { refuse } from "../support/options/parsers.js";
 
 /** An array is submitted whole, and one request holds at most this many jobs. */
 const MAX_MEMBERS = 10_000;

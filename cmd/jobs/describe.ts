@@ -2,9 +2,9 @@ import { withCause } from "../../domain/text.js";
 import type { Job, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Dependency, Pod } from "../../gen/muster/v1/spec_pb.js";
-import { details, table } from "../output/table.js";
-import { bytesText, enumText, pairsText, shellWord } from "../output/text.js";
-import { spanText, timeText } from "../output/time.js";
+import { spanText, timeText } from "../../infra/support/time.js";
+import { bytesText, enumText, pairsText, shellWord } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 const MAX_NODES_NAMED = 3;
 

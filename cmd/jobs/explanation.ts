@@ -1,3 +1,4 @@
+import { plural } from "../../domain/text.js";
 import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
 import {
   JobService,
@@ -6,9 +7,9 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
-import { note, show } from "../output/print.js";
-import { details } from "../output/table.js";
-import { percentText, plural } from "../output/text.js";
+import { percentText } from "../../infra/support/words.js";
+import { note, show } from "../support/output/print.js";
+import { details } from "../support/output/table.js";
 
 /** All that follows the summary, indented. */
 export function explanationLines(explanation: Explanation): string[] {

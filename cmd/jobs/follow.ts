@@ -1,12 +1,12 @@
 import { isSuccess } from "../../domain/jobs/dependencies.js";
+import { plural } from "../../domain/text.js";
 import type { Job, JobSelector, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { hasEnded, readOutput, watchJobs } from "../../infra/client/jobs.js";
-import { messageOf } from "../failure.js";
-import { printOutput } from "../output/job-output.js";
-import { note } from "../output/print.js";
-import { plural } from "../output/text.js";
+import { messageOf } from "../support/failure.js";
+import { printOutput } from "../support/output/job-output.js";
+import { note } from "../support/output/print.js";
 import { jobTitle, runNotes, stateText, statusText } from "./describe.js";
 import { WaitTeller } from "./waits.js";
 

@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { plural } from "../../domain/text.js";
 import {
   type ChangedJobs,
   ChangedJobsSchema,
@@ -10,11 +11,10 @@ import {
 import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
 import { retrying } from "../../infra/client/retry.js";
-import { Misuse } from "../failure.js";
-import { clientCommand } from "../options/client.js";
-import { collect, parseName } from "../options/parsers.js";
-import { note, show } from "../output/print.js";
-import { plural } from "../output/text.js";
+import { Misuse } from "../support/failure.js";
+import { clientCommand } from "../support/options/client.js";
+import { collect, parseName } from "../support/options/parsers.js";
+import { note, show } from "../support/output/print.js";
 
 /** A command that acts on jobs named by id, or on a job set. */
 export function selectingCommand(

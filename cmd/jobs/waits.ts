@@ -2,7 +2,7 @@ import { type Hold, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import { type Job, JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
-import { note } from "../output/print.js";
+import { note } from "../support/output/print.js";
 import { jobTitle } from "./describe.js";
 
 const FIRST_PAUSE_MS = 1000;

@@ -1,9 +1,9 @@
 import { parseQuantity } from "../../domain/capacity/quantity.js";
 import { CPU, GPU, isInBytes, MEMORY } from "../../domain/capacity/resources.js";
 import { type Node, NodeState } from "../../gen/muster/v1/node_service_pb.js";
-import { details, table } from "../output/table.js";
-import { bytesText, enumText, pairsText } from "../output/text.js";
-import { timeText } from "../output/time.js";
+import { timeText } from "../../infra/support/time.js";
+import { bytesText, enumText, pairsText } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 function amountText(resource: string, quantity = "0"): string {
   const amount = Number(parseQuantity(quantity)?.nanos ?? 0n) / 1e9;

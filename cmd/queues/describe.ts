@@ -1,7 +1,7 @@
 import type { QueuePermission } from "../../gen/muster/v1/queue_pb.js";
 import type { QueueStatus } from "../../gen/muster/v1/queue_service_pb.js";
-import { details, table } from "../output/table.js";
-import { pairsText, percentText } from "../output/text.js";
+import { pairsText, percentText } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 function limitsText(limits: Readonly<Record<string, number>> = {}): string {
   return Object.entries(limits)

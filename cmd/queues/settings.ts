@@ -1,7 +1,14 @@
 import { create } from "@bufbuild/protobuf";
 import { type Queue, type QueuePermission, QueuePermissionSchema } from "../../gen/muster/v1/queue_pb.js";
-import { clientCommand } from "../options/client.js";
-import { collectList, collectPairs, pairsOf, parseName, parseNumber, refuse } from "../options/parsers.js";
+import { clientCommand } from "../support/options/client.js";
+import {
+  collectList,
+  collectPairs,
+  pairsOf,
+  parseName,
+  parseNumber,
+  refuse,
+} from "../support/options/parsers.js";
 
 export const CLEARABLE = ["owners", "group-owners", "limits", "grants", "labels"] as const;
 

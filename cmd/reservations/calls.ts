@@ -10,8 +10,8 @@ import {
 } from "../../gen/muster/v1/reservation_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
-import type { ClientOptions } from "../options/client.js";
-import { note, show } from "../output/print.js";
+import type { ClientOptions } from "../support/options/client.js";
+import { note, show } from "../support/output/print.js";
 import { explanationLines, stateText } from "./describe.js";
 
 const FIRST_POLL_MS = 100;

@@ -3,11 +3,11 @@ import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
 import { ReservationSchema } from "../../gen/muster/v1/reservation_pb.js";
 import { ReservationService } from "../../gen/muster/v1/reservation_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
-import { readText } from "../../infra/files/text.js";
-import { locatedBy } from "../jobs/submit-work.js";
-import { clientCommand, withConnection } from "../options/client.js";
-import { collectPairs, parseDuration, parseName, wholeNumber } from "../options/parsers.js";
-import { note, printJson } from "../output/print.js";
+import { readText } from "../../infra/formats/text.js";
+import { clientCommand, withConnection } from "../support/options/client.js";
+import { collectPairs, parseDuration, parseName, wholeNumber } from "../support/options/parsers.js";
+import { note, printJson } from "../support/output/print.js";
+import { locatedBy } from "../support/submit-work.js";
 import { explain, untilActive } from "./calls.js";
 import { stateText } from "./describe.js";
 

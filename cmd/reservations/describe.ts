@@ -1,13 +1,14 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
+import { plural } from "../../domain/text.js";
 import {
   type Reservation,
   ReservationState,
   type ReservedSlice,
 } from "../../gen/muster/v1/reservation_pb.js";
 import type { ExplainReservationResponse } from "../../gen/muster/v1/reservation_service_pb.js";
-import { details, table } from "../output/table.js";
-import { enumText, pairsText, plural } from "../output/text.js";
-import { durationText, timeText } from "../output/time.js";
+import { durationText, timeText } from "../../infra/support/time.js";
+import { enumText, pairsText } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 export function stateText({ state }: Reservation): string {
   return enumText(ReservationState[state]);

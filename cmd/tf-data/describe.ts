@@ -1,4 +1,4 @@
-import { counted } from "../../domain/text.js";
+import { plural } from "../../domain/text.js";
 import { lossText } from "../../domain/tf-data/losses.js";
 import { TfDataCompression, TfDataSharding } from "../../gen/muster/v1/tf_data_pb.js";
 import {
@@ -9,9 +9,9 @@ import {
   TfDataTaskState,
   type TfDataWorker,
 } from "../../gen/muster/v1/tf_data_service_pb.js";
-import { details, table } from "../output/table.js";
-import { bytesText, enumText } from "../output/text.js";
-import { spanText, timeText } from "../output/time.js";
+import { spanText, timeText } from "../../infra/support/time.js";
+import { bytesText, enumText } from "../../infra/support/words.js";
+import { details, table } from "../support/output/table.js";
 
 const SOURCES_IN_A_ROW = 3;
 const SHORT_HASH_LENGTH = 12;
@@ -57,7 +57,7 @@ export function iterationDetails(iteration: TfDataIteration): string[] {
     Dataset: job?.datasetId ?? "",
     Protocol: protocolOf(iteration),
     Sharding: shardingOf(iteration),
-    Reads: job?.consumers ? `coordinated between ${counted(job.consumers, "consumer")}` : "",
+    Reads: job?.consumers ? `coordinated between ${plural(job.consumers, "consumer")}` : "",
     Cache: job?.crossTrainerCache ? "shared between trainers" : "",
     State: `${enumText(TfDataIterationState[iteration.state])}${reason && `: ${reason}`}`,
     Trainers: iteration.clientCount,

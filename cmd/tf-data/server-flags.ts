@@ -1,9 +1,9 @@
 import { Option } from "@commander-js/extra-typings";
 import { checkWorkerList } from "../../domain/tf-data/worker-list.js";
+import { DEFAULT_TF_DATA_SETTINGS as DEFAULTS } from "../../infra/effects/tf-data/settings.js";
 import { parseHostPort } from "../../infra/rpc/port/address.js";
-import { DEFAULT_TF_DATA_SETTINGS as DEFAULTS } from "../../infra/tf-data/settings.js";
-import { checked, collectList, parseCount, parseDuration } from "../options/parsers.js";
-import { durationText } from "../output/time.js";
+import { durationText } from "../../infra/support/time.js";
+import { checked, collectList, parseCount, parseDuration } from "../support/options/parsers.js";
 
 const GROUP = "tf.data dispatcher:";
 

@@ -1,7 +1,7 @@
 import { roleOf } from "../../domain/access/tokens.js";
 import type { Token } from "../../gen/muster/v1/access_pb.js";
-import { details, table } from "../output/table.js";
-import { msOf, timeText } from "../output/time.js";
+import { msOf, timeText } from "../../infra/support/time.js";
+import { details, table } from "../support/output/table.js";
 
 function stateOf({ revokeTime, expireTime }: Token): string {
   if (revokeTime) return "revoked";

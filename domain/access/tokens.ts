@@ -6,10 +6,9 @@ import type {
   RevokeTokensRequest,
   UpdateTokenRequest,
 } from "../../gen/muster/v1/token_service_pb.js";
-import { checkClusterName } from "../capacity/decide.js";
 import type { Context, Decision, Draft } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
-import { checkLine, checkName } from "../text.js";
+import { checkClusterName, checkLine, checkName } from "../text.js";
 import { ADMIN, ANONYMOUS, type Caller, SYSTEM } from "./caller.js";
 import { requireAdmin } from "./permissions.js";
 import type { Access } from "./state.js";

@@ -13,11 +13,6 @@ export function capacityEvent(kind: CapacityKind): Draft {
   return { area: { case: "capacity", value: { kind } } } as Draft;
 }
 
-export function checkClusterName(name: string, path: string): void {
-  checkName(name, path);
-  if (name.includes("/")) throw invalid(path, `${quoted(name)} has a slash`);
-}
-
 export function checkNodes(nodes: readonly NodeSpec[]): void {
   const names = new Set<string>();
   for (const [index, node] of nodes.entries()) {

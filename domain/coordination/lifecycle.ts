@@ -51,7 +51,7 @@ function ended({ id }: Coordinator, state: CoordinatorState, error?: TaskError):
   return coordinationEvent(id, { case: "coordinatorEnded", value: { state, error } }, keyOf.end(id));
 }
 
-/** Ends it in the state that it has earned. `stop` is why it is cut short, if it is. */
+/** Ends a coordinator as its tasks left it. `stop` is the reason when it is ended early. */
 export function endCoordinator(coordinator: Coordinator, stop?: string): Draft[] {
   const { failure, tally, tasks } = coordinator;
   const wasStopped = failure ? failure.blame.trouble === Trouble.STOPPED : stop !== undefined;

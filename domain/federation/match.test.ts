@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { ResourceGraphSchema, SubsystemSchema } from "../../gen/muster/v1/federation_pb.js";
-import { readResourceGraph } from "../../infra/files/resource-graph.js";
+import { readResourceGraph } from "../../infra/formats/resource-graph.js";
 import { fold } from "./fold.js";
 import type { Request, Requirement } from "./jobspec.js";
 import { shortageOf } from "./match.js";

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { Cause, type Failure, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Dependency } from "../../gen/muster/v1/spec_pb.js";
-import { joinLaneIfReady, leaveLane } from "./lanes.js";
+import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import type { Fate, Gang, Job, JobSet, Jobs } from "./state.js";
 
 /** An empty `owner` stands for everyone. */
@@ -49,12 +49,12 @@ export function dependencyFailure(jobId: string, state: JobState): Failure {
 function doom(jobs: Jobs, job: Job, fate: Fate): void {
   if (job.fate || jobs.byId.get(job.id) !== job) return;
   job.fate = fate;
-  leaveLane(job);
+  leaveHeap(job);
   if (!job.run?.stopping) jobs.doomed.add(job);
 }
 
 function satisfy(job: Job): void {
-  if (--job.waitingFor === 0) joinLaneIfReady(job);
+  if (--job.waitingFor === 0) joinHeapIfReady(job);
 }
 
 export function isSuccess(state: JobState): boolean {

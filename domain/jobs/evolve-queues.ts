@@ -7,7 +7,7 @@ export function newQueue(config: Queue): QueueState {
     config,
     sets: new Map(),
     gangs: new Map(),
-    lanes: new Map(),
+    heaps: new Map(),
     held: new Map(),
     heldByClass: new Map(),
     stopping: new Map(),

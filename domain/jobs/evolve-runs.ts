@@ -4,7 +4,7 @@ import { Cause, type Failure, FailureSchema } from "../../gen/muster/v1/run_pb.j
 import { add, type Resources, subtract, type Tally } from "../capacity/resources.js";
 import { allocate, type Capacity, nodeKey, release } from "../capacity/state.js";
 import { breakGang } from "./dependencies.js";
-import { joinLaneIfReady, leaveLane } from "./lanes.js";
+import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { isLoss } from "./settle.js";
 import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod } from "./state.js";
 
@@ -67,7 +67,7 @@ function lease(
   job: Job,
   { runId, attempt, nodes, firstRank, worldSize }: RunLeased,
 ): void {
-  leaveLane(job);
+  leaveHeap(job);
   const pods = job.shape.demands.map(({ requests }, pod): RunPod => {
     const name = nodes[pod];
     const node = name && capacity.nodes.get(nodeKey(name));
@@ -118,5 +118,5 @@ function endRun(job: Job, { failure, requeued }: RunEnded): void {
   if (!requeued || !failure) return;
   if (isLoss(failure.cause)) job.losses++;
   else if (failure.cause !== Cause.PREEMPTED) job.failures++;
-  joinLaneIfReady(job);
+  joinHeapIfReady(job);
 }

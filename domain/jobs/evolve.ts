@@ -5,7 +5,7 @@ import type { JobSpec } from "../../gen/muster/v1/spec_pb.js";
 import type { Capacity } from "../capacity/state.js";
 import { breakGang, isSuccess, tellDependents, waitForDependencies } from "./dependencies.js";
 import { evolveRun } from "./evolve-runs.js";
-import { joinLaneIfReady, leaveLane } from "./lanes.js";
+import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { shapeOf } from "./shape.js";
 import { arrayOf, type Gang, gangOf, type Job, type JobArray, type JobSet, type Jobs } from "./state.js";
 
@@ -19,9 +19,9 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
   if (!job) throw new Error(`${kind.case} for job ${jobId}, which is not live`);
   switch (kind.case) {
     case "jobReprioritized":
-      leaveLane(job);
+      leaveHeap(job);
       job.priority = kind.value.priority;
-      joinLaneIfReady(job);
+      joinHeapIfReady(job);
       break;
     case "jobCancelRequested": {
       const message = `cancelled by ${actor}${kind.value.reason && `: ${kind.value.reason}`}`;
@@ -29,7 +29,7 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
         state: JobState.CANCELLED,
         failure: create(FailureSchema, { cause: Cause.CANCELLED, message }),
       };
-      leaveLane(job);
+      leaveHeap(job);
       break;
     }
     case "jobEnded":
@@ -90,14 +90,14 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted): void {
   set.jobs.add(job);
   gangOf(job)?.members.push(job);
   waitForDependencies(jobs, job, spec.after, job.sequence - 1 - submitted.siblingsBefore);
-  joinLaneIfReady(job);
+  joinHeapIfReady(job);
 }
 
 function remove(jobs: Jobs, job: Job, { state, failure }: JobEnded): void {
   const { set, shape } = job;
-  // What it waited for may still point to it, and must not put it back in a lane.
+  // What it waited for may still point to it, and must not put it back in a heap.
   job.waitingFor = -1;
-  leaveLane(job);
+  leaveHeap(job);
   jobs.byId.delete(job.id);
   jobs.doomed.delete(job);
   set.jobs.delete(job);

@@ -4,7 +4,7 @@ import { type Caller, EVERYONE } from "../access/caller.js";
 import { requireAdmin, VERBS } from "../access/permissions.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
-import { checkName, counted } from "../text.js";
+import { checkName, plural } from "../text.js";
 import { queueEvent } from "./events.js";
 import type { Jobs, QueueState } from "./state.js";
 
@@ -91,7 +91,7 @@ export function deleteQueue(jobs: Jobs, caller: Caller, name: string): Decision<
   if (!queue) return { events: [], result: false };
   const unfinished = [...queue.sets.values()].reduce((sum, set) => sum + set.jobs.size, 0);
   if (unfinished > 0) {
-    throw new Refusal("wrong-state", `queue ${quoted(name)} has ${counted(unfinished, "unfinished job")}`);
+    throw new Refusal("wrong-state", `queue ${quoted(name)} has ${plural(unfinished, "unfinished job")}`);
   }
   if (queue.held.size > 0) throw new Refusal("wrong-state", `queue ${quoted(name)} still holds capacity`);
   return { events: [queueEvent({ case: "queueDeleted", value: { name } })], result: true };

@@ -22,7 +22,7 @@ export interface QueueState {
   config: Queue;
   readonly sets: Map<string, JobSet>;
   readonly gangs: Map<string, Gang>;
-  readonly lanes: Map<LaneKey, Lane>;
+  readonly heaps: Map<HeapKey, ReadyHeap>;
   /** What counts against the queue's share and limits. */
   readonly held: Tally;
   readonly heldByClass: Map<string, Tally>;
@@ -30,12 +30,12 @@ export interface QueueState {
   readonly stopping: Tally;
 }
 
-export type LaneKey = Shape | Gang | string;
+export type HeapKey = Shape | Gang | string;
 
 /** Jobs that are ready and alike, as a heap: if the first cannot start, none can. */
-export interface Lane {
+export interface ReadyHeap {
   readonly queue: QueueState;
-  readonly heap: Job[];
+  readonly jobs: Job[];
 }
 
 export interface JobSet {
@@ -56,7 +56,7 @@ export interface JobArray {
   members: number;
 }
 
-/** Several jobs that are placed as one. Its first member stands for it in a lane. */
+/** Several jobs that are placed as one. Its first member stands for it in a heap. */
 export interface Gang {
   readonly id: string;
   readonly size: number;
@@ -81,7 +81,7 @@ export interface Job {
   readonly shape: Shape;
   readonly group: JobArray | Gang | undefined;
   priority: number;
-  /** Its index in its lane's heap, or -1. */
+  /** Its index in its heap, or -1. */
   heapIndex: number;
   attempts: number;
   /** Runs that used up a retry. */

@@ -1,8 +1,7 @@
 import { type Duration, durationMs, type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ReservationSpec } from "../../gen/muster/v1/reservation_pb.js";
-import { checkClusterName } from "../capacity/decide.js";
 import { invalid, quoted } from "../refusal.js";
-import { checkLine, checkName } from "../text.js";
+import { checkClusterName, checkLine, checkName } from "../text.js";
 import { hostsPerSlice } from "./accelerators.js";
 
 const MAX_ID_LENGTH = 128;

@@ -8,13 +8,13 @@ import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkedMs, checkReservationSpec } from "./check-spec.js";
 import { fullNameOf, type QueueNamed } from "./names.js";
 import type { Opening } from "./operation.js";
+import { isEnding, isLive, sliceNames } from "./reservation.js";
 import type { Reservations } from "./state.js";
-import { isEnding, isLive, sliceNames } from "./story.js";
 
 const MAX_RESERVATIONS = 10_000;
 
 /** All that a command on reservations looks at. */
-export interface Books {
+export interface Scope {
   readonly reservations: Reservations;
   readonly capacity: Capacity;
   readonly queueNamed: QueueNamed;
@@ -38,7 +38,7 @@ function onlyClusterWith({ nodes }: Capacity, accelerator: string): string {
 }
 
 function withDefaults(
-  books: Books,
+  scope: Scope,
   context: Context,
   { spec, startAfter, startWithin }: Creation,
 ): ReservationSpec {
@@ -48,13 +48,13 @@ function withDefaults(
     return from ? timestampFromMs(context.nowMs + checkedMs(from, path)) : time;
   };
   const name = spec.name || context.newId();
-  const queue = spec.queue || (books.queueNamed(spec.project)?.name ?? books.defaultQueue);
+  const queue = spec.queue || (scope.queueNamed(spec.project)?.name ?? scope.defaultQueue);
   return {
     ...spec,
     name,
     queue,
     project: spec.project || queue,
-    cluster: spec.cluster || onlyClusterWith(books.capacity, spec.accelerator),
+    cluster: spec.cluster || onlyClusterWith(scope.capacity, spec.accelerator),
     sliceCount: spec.sliceCount || 1,
     sliceName: spec.sliceName || name,
     startAfterTime: timeOf(spec.startAfterTime, startAfter, "startAfter"),
@@ -83,13 +83,13 @@ function checkUnused({ byName }: Reservations, spec: ReservationSpec): void {
   }
 }
 
-export function createReservation(books: Books, context: Context, creation: Creation): Opening {
-  const spec = withDefaults(books, context, creation);
+export function createReservation(scope: Scope, context: Context, creation: Creation): Opening {
+  const spec = withDefaults(scope, context, creation);
   checkReservationSpec(spec);
-  const queue = books.queueNamed(spec.queue);
+  const queue = scope.queueNamed(spec.queue);
   if (!queue) throw new Refusal("not-found", `queue ${quoted(spec.queue)} does not exist`, "spec.queue");
   requireVerb(context.caller, queue, "submit");
-  checkUnused(books.reservations, spec);
+  checkUnused(scope.reservations, spec);
   return {
     reservation: { id: context.newId(), fullName: fullNameOf(spec) },
     verb: ReservationVerb.CREATE,

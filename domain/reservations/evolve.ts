@@ -2,8 +2,8 @@ import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { type ReservationEvent, ReservationState } from "../../gen/muster/v1/reservation_pb.js";
 import { add, parseResources, subtract, type Tally } from "../capacity/resources.js";
 import { type Capacity, markOpened, type Node, nodeKey } from "../capacity/state.js";
+import { hostsOf, type Reserved, reservationAfter } from "./reservation.js";
 import { type Booking, CLOSED, heldNodes, type Reservations } from "./state.js";
-import { hostsOf, type Reserved, tell } from "./story.js";
 
 /** What each queue is charged for. */
 type Accounts = ReadonlyMap<string, { readonly held: Tally }>;
@@ -23,20 +23,26 @@ function mark(capacity: Capacity, nodes: readonly Node[], holder: string): void 
   }
 }
 
-/** Takes a reservation's hosts, jobs and charge out of the books, and returns the hosts. */
-function takeOut(books: Reservations, capacity: Capacity, held: Tally, reservation: Reserved): Node[] {
+/** Takes a reservation's hosts, jobs and charge out of the state, and returns the hosts. */
+function takeOut(reservations: Reservations, capacity: Capacity, held: Tally, reservation: Reserved): Node[] {
   const nodes = heldNodes(capacity, reservation);
   mark(capacity, nodes, "");
   subtract(held, parseResources(reservation.resources, "resources"));
-  for (const { jobId } of hostsOf(reservation)) books.byHostJob.delete(jobId);
+  for (const { jobId } of hostsOf(reservation)) reservations.byHostJob.delete(jobId);
   return nodes;
 }
 
-function putIn(books: Reservations, capacity: Capacity, held: Tally, booking: Booking, nodes: Node[]): void {
+function putIn(
+  reservations: Reservations,
+  capacity: Capacity,
+  held: Tally,
+  booking: Booking,
+  nodes: Node[],
+): void {
   const { reservation } = booking;
   mark(capacity, nodes, reservation.fullName + (reservation.state === ReservationState.ACTIVE ? "" : CLOSED));
   add(held, parseResources(reservation.resources, "resources"));
-  for (const { jobId } of hostsOf(reservation)) if (jobId !== "") books.byHostJob.set(jobId, booking);
+  for (const { jobId } of hostsOf(reservation)) if (jobId !== "") reservations.byHostJob.set(jobId, booking);
 }
 
 export function evolveReservations(
@@ -50,7 +56,7 @@ export function evolveReservations(
   if (kind.case === "reservationOperationCancelled" || kind.case === "reservationOperationDeleted") return;
   const booking = reservations.byName.get(fullName);
   if (kind.case === "reservationRequested" && !booking) {
-    const told = tell(undefined, event, time);
+    const told = reservationAfter(undefined, event, time);
     const reservation = { ...told, spec: { ...told.spec, labels: {}, origin: undefined } };
     reservations.byName.set(fullName, { reservation, due: !told.spec.startAfterTime, started: false });
     return;
@@ -60,7 +66,7 @@ export function evolveReservations(
 
   const held = queues.get(booking.reservation.spec.queue)?.held ?? new Map();
   let nodes = takeOut(reservations, capacity, held, booking.reservation);
-  booking.reservation = tell(booking.reservation, event, time);
+  booking.reservation = reservationAfter(booking.reservation, event, time);
   if (kind.case === "reservationDue") booking.due = true;
   if (kind.case === "reservationGranted") nodes = grantedNodes(capacity, booking.reservation);
   if (kind.case === "reservationHostsStarted") booking.started = true;

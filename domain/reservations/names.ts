@@ -3,7 +3,7 @@ import type { ReservationSpec } from "../../gen/muster/v1/reservation_pb.js";
 import type { Caller } from "../access/caller.js";
 import { isAllowed, requireVerb, type Verb } from "../access/permissions.js";
 import { quoted, Refusal } from "../refusal.js";
-import type { Reserved } from "./story.js";
+import type { Reserved } from "./reservation.js";
 
 /** A queue's settings, if it exists. */
 export type QueueNamed = (name: string) => Queue | undefined;

@@ -1,5 +1,5 @@
 import { type Capacity, type Node, nodeKey } from "../capacity/state.js";
-import { hostsOf, type Reserved } from "./story.js";
+import { hostsOf, type Reserved } from "./reservation.js";
 
 /** A reservation, and what only the writer needs to know of it. */
 export interface Booking {

@@ -2,19 +2,19 @@ import { ReservationCause, ReservationState, ReservationVerb } from "../../gen/m
 import type { Caller } from "../access/caller.js";
 import type { Verb } from "../access/permissions.js";
 import { quoted, Refusal } from "../refusal.js";
-import type { Books } from "./create.js";
+import type { Scope } from "./create.js";
 import { ending } from "./events.js";
 import { chooseReservation } from "./names.js";
 import type { Opening } from "./operation.js";
-import { isLive, type Reserved, stateName } from "./story.js";
+import { isLive, type Reserved, stateName } from "./reservation.js";
 
 const { ACTIVE, RESETTING, SUSPENDING, DELETING } = ReservationState;
 
-export function findReservation(books: Books, caller: Caller, name: string, verb: Verb): Reserved {
-  const { byName } = books.reservations;
+export function findReservation(scope: Scope, caller: Caller, name: string, verb: Verb): Reserved {
+  const { byName } = scope.reservations;
   const exact = byName.get(name);
   const all = (exact ? [exact] : [...byName.values()]).map(({ reservation }) => reservation);
-  return chooseReservation(all, name, caller, books.queueNamed, verb);
+  return chooseReservation(all, name, caller, scope.queueNamed, verb);
 }
 
 /** Such as `reservation "train" is suspended (node a was lost)`. */
@@ -24,15 +24,15 @@ export function standing(reservation: Reserved): string {
 }
 
 /** A reset during a reset starts it again, and both end together. */
-export function resetReservation(books: Books, caller: Caller, name: string): Opening {
-  const reservation = findReservation(books, caller, name, "cancel");
+export function resetReservation(scope: Scope, caller: Caller, name: string): Opening {
+  const reservation = findReservation(scope, caller, name, "cancel");
   if (reservation.state !== ACTIVE && reservation.state !== RESETTING)
     throw new Refusal("wrong-state", `${standing(reservation)}; only an active one can be reset`);
   return { reservation, verb: ReservationVerb.RESET, kind: { case: "reservationResetRequested", value: {} } };
 }
 
-export function deleteReservation(books: Books, caller: Caller, name: string, force: boolean): Opening {
-  const reservation = findReservation(books, caller, name, "cancel");
+export function deleteReservation(scope: Scope, caller: Caller, name: string, force: boolean): Opening {
+  const reservation = findReservation(scope, caller, name, "cancel");
   if (!force && isLive(reservation) && reservation.slices.length > 0) {
     const advice = "deleting it stops all that runs on its hosts, so that needs force (--force)";
     throw new Refusal("wrong-state", `${standing(reservation)}; ${advice}`);
@@ -42,8 +42,8 @@ export function deleteReservation(books: Books, caller: Caller, name: string, fo
 }
 
 /** Slices are held together, so giving up one suspends the reservation. */
-export function releaseSlice(books: Books, caller: Caller, name: string, sliceName: string): Opening {
-  const reservation = findReservation(books, caller, name, "cancel");
+export function releaseSlice(scope: Scope, caller: Caller, name: string, sliceName: string): Opening {
+  const reservation = findReservation(scope, caller, name, "cancel");
   if (!reservation.slices.some((slice) => slice.name === sliceName))
     throw new Refusal("not-found", `there is no slice ${quoted(sliceName)}: ${standing(reservation)}`);
   const { state, end } = reservation;

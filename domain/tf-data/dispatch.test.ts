@@ -6,7 +6,7 @@ import {
   TfDataSharding,
   TfDataWorkerSpecSchema,
 } from "../../gen/muster/v1/tf_data_pb.js";
-import { summarize } from "../../projections/summaries/summarize.js";
+import { summarize } from "../../infra/operations/wording/summarize.js";
 import { Refusal } from "../refusal.js";
 import { createState, evolve } from "../workflows/state.js";
 import { Random } from "../workflows/testing/area.js";

@@ -1,7 +1,7 @@
 import type { TfDataSource } from "../../gen/muster/v1/tf_data_pb.js";
 import type { Context, Decision } from "../decision.js";
 import { invalid, Refusal } from "../refusal.js";
-import { counted } from "../text.js";
+import { plural } from "../text.js";
 import { tfDataEvent } from "./events.js";
 import type { Pool } from "./state.js";
 
@@ -37,7 +37,7 @@ export function nextSplit(pool: Pool, context: Context, request: SplitRequest): 
   if (!state) {
     throw invalid(
       "split_provider_index",
-      `is ${provider}, but the dataset has ${counted(providers.length, "source")}`,
+      `is ${provider}, but the dataset has ${plural(providers.length, "source")}`,
     );
   }
   const earlier = retryKey ? context.earlier(retryKey)?.area.value?.kind : undefined;

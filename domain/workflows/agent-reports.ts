@@ -3,13 +3,13 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Hello, PodRef, PodReport } from "../../gen/muster/v1/agent_service_pb.js";
 import { type NodeSpec, NodeSpecSchema } from "../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit } from "../../gen/muster/v1/run_pb.js";
-import { capacityEvent, checkClusterName, checkNodes, recordHearings } from "../capacity/decide.js";
+import { capacityEvent, checkNodes, recordHearings } from "../capacity/decide.js";
 import { type Node, nodeKey } from "../capacity/state.js";
 import { type Context, type Decision, type Draft, record } from "../decision.js";
 import { jobEvent } from "../jobs/events.js";
 import type { RunPod } from "../jobs/state.js";
 import { quoted, Refusal } from "../refusal.js";
-import { checkName } from "../text.js";
+import { checkClusterName, checkName } from "../text.js";
 import type { State } from "./state.js";
 
 export type AgentIdentity = Pick<Hello, "cluster" | "agentId" | "incarnation">;

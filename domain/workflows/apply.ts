@@ -6,7 +6,7 @@ import { build } from "../wire/build.js";
 import { REACTIONS } from "./follow-ups.js";
 import { evolve, type State } from "./state.js";
 
-/** Evolves the state by a decision's events and all that they set off. After a throw, the state is spoilt. */
+/** Evolves the state by a decision's events and the reactions to them. After a throw, the state is spoilt. */
 export function applyDrafts(state: State, drafts: readonly Draft[], context: Context): Event[] {
   const events: Event[] = [];
   const time = timestampFromMs(context.nowMs);

@@ -3,8 +3,9 @@ import { Code, ConnectError, createRouterTransport } from "@connectrpc/connect";
 import { expect, onTestFinished, test } from "vitest";
 import { AgentService } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
+import { eventually } from "../../test/support/process.js";
 import { startAgent } from "./agent.js";
-import { assignmentOf, logger, tempDir, until } from "./testing/bench.js";
+import { assignmentOf, logger, tempDir } from "./testing/bench.js";
 
 /** An agent, and a server that says what the test tells it to. */
 async function converse({ dir = tempDir(), refusal = undefined } = {}) {
@@ -16,7 +17,7 @@ async function converse({ dir = tempDir(), refusal = undefined } = {}) {
       const heard = [];
       const all = (kind) => heard.filter((message) => message.case === kind).map(({ value }) => value);
       const say = (kind, value) => outbox.write({ kind: { case: kind, value } });
-      const hear = (kind, wanted = () => true) => until(() => all(kind).find(wanted));
+      const hear = (kind, wanted = () => true) => eventually(() => all(kind).find(wanted));
       sessions.push({ all, say, hear, drop: () => outbox.end() });
       say("welcome", { heartbeatIntervalMs: 100 });
       void (async () => {
@@ -29,7 +30,7 @@ async function converse({ dir = tempDir(), refusal = undefined } = {}) {
   );
   const agent = await startAgent({ dir, logger, connection: { transport }, node: "n" });
   onTestFinished(() => agent.close());
-  return { agent, dir, session: (index = 0) => until(() => sessions[index]) };
+  return { agent, dir, session: (index = 0) => eventually(() => sessions[index]) };
 }
 
 test("a repeated assignment runs once, and each hello lists the pods not yet forgotten", async () => {
@@ -37,7 +38,7 @@ test("a repeated assignment runs once, and each hello lists the pods not yet for
   const first = await session();
   const [kept, forgotten] = [assignmentOf(`echo ran >>${dir}/runs; cat ${dir}/runs`), assignmentOf("true")];
   for (const assignment of [kept, kept, forgotten]) first.say("assign", assignment);
-  await until(() => first.all("report").filter(({ exit }) => exit).length === 2);
+  await eventually(() => first.all("report").filter(({ exit }) => exit).length === 2);
   first.say("assign", kept);
   first.say("forget", forgotten.ref);
   first.say("readOutput", { requestId: 5, ref: kept.ref });

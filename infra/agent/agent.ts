@@ -7,13 +7,13 @@ import { createClient, type Transport } from "@connectrpc/connect";
 import { AgentService } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
 import { lockDirectory } from "../log/lock.js";
-import type { Logger } from "../logger.js";
-import { relayHook } from "../relay/pod-hook.js";
+import type { Logger } from "../support/logger.js";
 import { untilDue } from "./departure.js";
 import type { Executor, OpenExecutor } from "./executor.js";
 import { readIfThere } from "./files.js";
 import { Ledger } from "./ledger.js";
 import { openProcessExecutor, type ProcessOptions } from "./process/executor.js";
+import { relayHook } from "./relay-hook.js";
 import { Session } from "./session.js";
 
 export const DEFAULT_CLUSTER = "local";

@@ -7,7 +7,7 @@ import {
   PodReportSchema,
 } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause, type PodExit, type PodStart } from "../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { type Executor, type ExecutorEvents, podKey, type Stop, stoppedBeforeStart } from "./executor.js";
 
 /** The pods that the server has not yet told the agent to forget, and what has happened to each. */

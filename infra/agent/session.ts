@@ -11,7 +11,7 @@ import type {
   ServerMessage,
 } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { type Executor, messageOf } from "./executor.js";
 import type { Ledger } from "./ledger.js";
 

@@ -1,6 +1,7 @@
 import type { ClientHttp2Stream } from "node:http2";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { ignore } from "../support/async.js";
 import { type Trust, tlsOptionsOf } from "./trust.js";
 
 const PATIENT = { connectTimeoutMs: 10_000, pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
@@ -25,8 +26,6 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
     "the connection was lost",
   ],
 ];
-
-function ignore(): void {}
 
 /** The library stops listening to a session that has failed before Node reports it, which would end the process. */
 class Session extends Http2SessionManager {

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { stateDir } from "../paths.js";
+import { stateDir } from "../support/paths.js";
 import { parseAddress } from "./address.js";
 
 /** A server that this user is running on this machine. */

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { writeDurably } from "../log/durable-file.js";
-import { configDir } from "../paths.js";
+import { writeDurably } from "../support/durable-file.js";
+import { configDir } from "../support/paths.js";
 import { parseAddress } from "./address.js";
 
 /** What `muster login` saved. The token and the certificates are for these addresses alone. */

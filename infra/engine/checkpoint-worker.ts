@@ -1,5 +1,5 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import Sqlite from "better-sqlite3";
+import { Sqlite } from "../../projections/sqlite.js";
 
 const { path, isBusy } = workerData as { path: string; isBusy: Int32Array };
 const port = parentPort as MessagePort;

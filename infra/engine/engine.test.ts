@@ -8,14 +8,15 @@ import { cancel } from "../../domain/jobs/steer.js";
 import { ADMIN, newJob } from "../../domain/workflows/testing/world.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { QueueSchema } from "../../gen/muster/v1/queue_pb.js";
-import { listJobs } from "../../projections/queries/jobs.js";
-import { type Cell, openCell } from "../cell.js";
+import { listJobs } from "../../projections/queries/job-list.js";
+import type { Cell } from "../effects/cell.js";
 import { type Log, START } from "../log/log.js";
 import { createMemoryLog } from "../log/memory.js";
-import { createLogger } from "../logger.js";
 import { steerJobs } from "../operations/steer.js";
 import { submit } from "../operations/submit.js";
 import { tail } from "../operations/tail.js";
+import { openCell } from "../server/open-cell.js";
+import { createLogger } from "../support/logger.js";
 import { createMemoryReadModels } from "./read-models.js";
 
 const cells: Cell[] = [];

@@ -8,10 +8,11 @@ import { foundingEvents } from "../../domain/jobs/queues.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { State } from "../../domain/workflows/state.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
+import type { Election } from "../log/election.js";
 import { LogDamaged } from "../log/log.js";
-import { VERSION } from "../version.js";
+import { ignore } from "../support/async.js";
+import { VERSION } from "../support/version.js";
 import { Alarm } from "./alarm.js";
-import type { Election } from "./election.js";
 import { Follower } from "./follower.js";
 import { createReplica, type Replica, type Writer } from "./replica.js";
 import { type Decide, type Surroundings, Term } from "./term.js";
@@ -39,8 +40,6 @@ export interface EngineEvents {
 }
 
 class Deposed extends Error {}
-
-const ignore = (): void => {};
 
 /** Follows the log, and while it is the writer, decides commands against its state and makes their events durable. */
 export class Engine extends EventEmitter<EngineEvents> {

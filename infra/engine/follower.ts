@@ -1,9 +1,8 @@
 import type { Log } from "../log/log.js";
+import { ignore } from "../support/async.js";
 import { type ReadModels, requireInLog } from "./read-models.js";
 import { feedInStep } from "./replay.js";
 import { absorb, type Replica } from "./replica.js";
-
-const ignore = (): void => {};
 
 /** Keeps a replica and the read models up with what others write. */
 export class Follower {

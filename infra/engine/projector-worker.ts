@@ -1,6 +1,6 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import Sqlite from "better-sqlite3";
 import { createProjector, type Delivery, openDatabase } from "../../projections/database.js";
+import { Sqlite } from "../../projections/sqlite.js";
 import { Checkpointer } from "./checkpointer.js";
 import { type Packed, unpack } from "./packing.js";
 

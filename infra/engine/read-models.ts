@@ -6,7 +6,7 @@ import { Refusal } from "../../domain/refusal.js";
 import { createProjector, openDatabase, progressOf } from "../../projections/database.js";
 import { Views } from "../../projections/views.js";
 import { type Checkpoint, type Commit, type Log, LogDamaged } from "../log/log.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { pack } from "./packing.js";
 import type { Report } from "./projector-worker.js";
 import { Watermark } from "./watermark.js";

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { type Commit, type Log, START } from "../log/log.js";
-import { createLogger } from "../logger.js";
+import { createLogger } from "../support/logger.js";
 import { openReadModels, type ReadModels, viewsDirectory } from "./read-models.js";
 import { snapshotPath } from "./snapshots/file.js";
 

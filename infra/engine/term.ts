@@ -8,7 +8,8 @@ import type { State } from "../../domain/workflows/state.js";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { eventWithRetryKey } from "../../projections/queries/events.js";
 import type { Checkpoint, Log } from "../log/log.js";
-import type { Logger } from "../logger.js";
+import { ignore } from "../support/async.js";
+import type { Logger } from "../support/logger.js";
 import type { After } from "./alarm.js";
 import { Outbox, type Parcel } from "./outbox.js";
 import type { ReadModels } from "./read-models.js";
@@ -52,8 +53,6 @@ export interface TermStart {
   /** The state is no longer that of the log. */
   onEnd(cause: unknown): void;
 }
-
-const ignore = (): void => {};
 
 /** A stretch of writing from one state. It ends when a batch loses or the state is spoilt. */
 export class Term {
@@ -126,7 +125,7 @@ export class Term {
       this.#outbox.add(events, settle);
       this.#unprojected.add(events);
       this.#choresDue ||= events.length > 0;
-      // What they have set off may be what someone waits for.
+      // A reaction that `applyDrafts` added may be the answer to a waiting call, so it is flushed at once.
       if (canWait && events.length === drafts.length) this.#flushLater();
       else this.#flushSoon();
       return events.length;

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { writeDurably } from "./durable-file.js";
+import { writeDurably } from "../support/durable-file.js";
 import { LogMisconfigured } from "./log.js";
 
 /** Which log a directory belongs to. Its read models would be wrong for any other. */

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
+import { syncPath } from "../support/durable-file.js";
 import { readBinding, writeBinding } from "./binding.js";
 import { Cursor } from "./cursor.js";
-import { syncPath } from "./durable-file.js";
 import { DEFAULT_TOPIC, type KafkaOptions } from "./kafka/options.js";
 import { type Checkpoint, LogDamaged, LogMisconfigured, START } from "./log.js";
 import { embeddedLogPath, openLog } from "./open.js";

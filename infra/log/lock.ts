@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import Database from "better-sqlite3";
+import type { Database } from "better-sqlite3";
+import { Sqlite } from "../../projections/sqlite.js";
 
 /** Long enough for the kernel to finish with a holder that was just killed. */
 const WAIT_MS = 500;
@@ -15,7 +16,7 @@ export interface DirectoryLock {
 }
 
 // A connection that is garbage collected closes, and would let go of its lock.
-const held = new Set<Database.Database>();
+const held = new Set<Database>();
 
 /**
  * Creates the directory if need be, and holds it until `release` or the end of the process, however it ends.
@@ -24,13 +25,13 @@ const held = new Set<Database.Database>();
 export function lockDirectory(dir: string, advice = "Stop that one, or choose another --dir"): DirectoryLock {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   const ownerFile = join(dir, "lock.owner");
-  const db = new Database(join(dir, "lock"), { timeout: WAIT_MS });
+  const db = new Sqlite(join(dir, "lock"), { timeout: WAIT_MS });
   try {
     db.pragma("journal_mode = MEMORY");
     db.exec("BEGIN EXCLUSIVE");
   } catch (error) {
     db.close();
-    if (!(error instanceof Database.SqliteError && error.code === "SQLITE_BUSY")) throw error;
+    if (!(error instanceof Sqlite.SqliteError && error.code === "SQLITE_BUSY")) throw error;
     const owner = attempt(() => ` (${readFileSync(ownerFile, "utf8").trim()})`) ?? "";
     throw new DirectoryInUse(`${dir} is in use by another Muster process${owner}. ${advice}`);
   }

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
 import { expect, test } from "vitest";
+import { Sqlite } from "../../projections/sqlite.js";
 import { Chain } from "./chain.js";
 import { LogDamaged } from "./log.js";
 import { openSqliteStore } from "./sqlite.js";
@@ -19,7 +19,7 @@ test("a deleted row is named by its position", async () => {
   const path = newPath();
   const log = closeAfterTest(new Chain(openSqliteStore(path)));
   await putEach(log, "a", "b", "c");
-  closeAfterTest(new Database(path)).exec("DELETE FROM records WHERE offset = 1");
+  closeAfterTest(new Sqlite(path)).exec("DELETE FROM records WHERE offset = 1");
   await expect(readAll(log)).rejects.toThrow(/position 2 .*lost/);
 });
 

@@ -1,6 +1,7 @@
 import { chmodSync, existsSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import Database from "better-sqlite3";
+import type { Database, Statement } from "better-sqlite3";
+import { Sqlite } from "../../projections/sqlite.js";
 import { LogDamaged, LogUnavailable } from "./log.js";
 import { FETCH_BYTES, type RecordStore, type StoredRecord } from "./store.js";
 
@@ -14,7 +15,7 @@ export function openSqliteStore(path: string, { readOnly = false } = {}): Record
     try {
       return work();
     } catch (cause) {
-      if (!(cause instanceof Database.SqliteError)) throw cause;
+      if (!(cause instanceof Sqlite.SqliteError)) throw cause;
       const Failure = /^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(cause.code) ? LogDamaged : LogUnavailable;
       throw new Failure(`The log in ${path} cannot be ${where}: ${cause.message}`, { cause });
     }
@@ -58,15 +59,15 @@ export function openSqliteStore(path: string, { readOnly = false } = {}): Record
 }
 
 interface Statements {
-  readonly db: Database.Database;
-  readonly insert: Database.Statement<[Uint8Array]>;
-  readonly end: Database.Statement<[], number>;
-  readonly select: Database.Statement<[number], StoredRecord>;
+  readonly db: Database;
+  readonly insert: Statement<[Uint8Array]>;
+  readonly end: Statement<[], number>;
+  readonly select: Statement<[number], StoredRecord>;
 }
 
 function prepare(path: string, readonly: boolean): Statements {
   const isNew = !existsSync(path);
-  const db = new Database(path, { readonly });
+  const db = new Sqlite(path, { readonly });
   try {
     // The directory may be open to others. SQLite gives its side files the same mode.
     if (isNew && !db.memory) chmodSync(path, 0o600);

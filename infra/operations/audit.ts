@@ -2,6 +2,7 @@ import { setImmediate as yieldToCalls } from "node:timers/promises";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Caller } from "../../domain/access/caller.js";
+import { eventFor } from "../../domain/access/secrecy.js";
 import { kindOf } from "../../domain/entry.js";
 import { invalid, quoted } from "../../domain/refusal.js";
 import {
@@ -15,7 +16,6 @@ import {
 import { EVENT_KINDS } from "../../projections/queries/event-filter.js";
 import {
   type EventFilter,
-  NOW,
   PAGE_EVENTS,
   readEventsBack,
   type TaggedEntry,
@@ -23,14 +23,14 @@ import {
 import { jobRowAt } from "../../projections/queries/jobs.js";
 import { positionAtTime } from "../../projections/queries/moments.js";
 import { requireNode } from "../../projections/queries/nodes.js";
+import { NOW } from "../../projections/queries/now.js";
 import { requireKnownQueue } from "../../projections/queries/queues.js";
-import { summarize } from "../../projections/summaries/summarize.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../cell.js";
-import { eventFor } from "./secrecy.js";
+import type { Core } from "../engine/core.js";
 import { tail } from "./tail.js";
 import { visibleTo } from "./visibility.js";
 import { watchable } from "./watch-jobs.js";
+import { summarize } from "./wording/summarize.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 

@@ -8,12 +8,12 @@ import { type Explanation, ExplanationSchema } from "../../gen/muster/v1/explana
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
-import { coordinatorFindings } from "../../projections/summaries/coordinator-findings.js";
-import { failedRuns, standingOf } from "../../projections/summaries/standing.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
+import { coordinatorFindings } from "./wording/coordinator-findings.js";
+import { failedRuns, standingOf } from "./wording/standing.js";
 
 /** Each gives lines for `Explanation.details`. */
 const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings, routeOf];

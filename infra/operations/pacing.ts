@@ -1,4 +1,4 @@
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 
 const SLICE_MS = 5;
 

@@ -3,13 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
 import { Refusal } from "../../domain/refusal.js";
-import { counted } from "../../domain/text.js";
+import { plural } from "../../domain/text.js";
 import type { OutputData } from "../../gen/muster/v1/agent_service_pb.js";
 import type { OutputSchema, ReadOutputRequest, Run } from "../../gen/muster/v1/job_service_pb.js";
-import { hasEnded, type JobRow, readJob } from "../../projections/queries/jobs.js";
+import type { JobRow } from "../../projections/queries/job-list.js";
+import { hasEnded, readJob } from "../../projections/queries/jobs.js";
 import { agentOfNode } from "../../projections/queries/nodes.js";
-import type { Cell } from "../cell.js";
-import { merge, unlessAborted } from "../effects/async.js";
+import type { Cell } from "../effects/cell.js";
+import { merge, unlessAborted } from "../support/async.js";
 import { requireWatch, watchableJob } from "./visibility.js";
 
 export type Output = MessageInitShape<typeof OutputSchema>;
@@ -122,7 +123,7 @@ async function findRun(
       if (attempt === 0) return undefined;
       throw new Refusal(
         "not-found",
-        `job ${row.id} has had ${counted(runs.length, "run")}, so it has no run ${attempt}`,
+        `job ${row.id} has had ${plural(runs.length, "run")}, so it has no run ${attempt}`,
       );
     }
     await cell.projected.reach(position + 1, signal);
@@ -145,7 +146,7 @@ export async function* readOutput(
     return;
   }
   if (wanted.pod !== undefined && wanted.pod >= run.pods.length) {
-    throw new Refusal("not-found", `job ${row.id} has ${counted(run.pods.length, "pod")}, counted from 0`);
+    throw new Refusal("not-found", `job ${row.id} has ${plural(run.pods.length, "pod")}, counted from 0`);
   }
   setMaxListeners(0, signal);
   const output = new RunOutput(cell, row, run, wanted, signal);

@@ -4,11 +4,11 @@ import type { Caller } from "../../domain/access/caller.js";
 import { requireVerb, type Verb } from "../../domain/access/permissions.js";
 import type { Context } from "../../domain/decision.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
-import type { Books } from "../../domain/reservations/create.js";
+import type { Scope } from "../../domain/reservations/create.js";
 import { chooseReservation } from "../../domain/reservations/names.js";
 import { type Opening, operate, type Retry } from "../../domain/reservations/operation.js";
-import type { Reserved } from "../../domain/reservations/story.js";
-import { booksOf } from "../../domain/workflows/reserving/books.js";
+import type { Reserved } from "../../domain/reservations/reservation.js";
+import { scopeOf } from "../../domain/workflows/reserving/scope.js";
 import { findQueue } from "../../projections/queries/queues.js";
 import {
   findOperation,
@@ -19,7 +19,7 @@ import {
   reservationsNamed,
 } from "../../projections/queries/reservations.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 import type { Cursor } from "./paging.js";
 import { visibleTo } from "./visibility.js";
 
@@ -54,15 +54,15 @@ export async function startOperation(
   { engine, query }: Core,
   caller: Caller,
   retry: Retry,
-  open: (books: Books, context: Context) => Opening,
+  open: (scope: Scope, context: Context) => Opening,
 ): Promise<Operation> {
   const id = await engine.execute(caller, (state, context) =>
-    operate(context, retry, () => open(booksOf(state), context)),
+    operate(context, retry, () => open(scopeOf(state), context)),
   );
   return query((views) => findOperation(views, id, true) as Operation);
 }
 
-/** The operation once it is done, or as it is when the time is up. `read` finds it. */
+/** Calls `read` until the operation is done or the time is up, and gives its last answer. */
 export async function awaitOperation(
   core: Core,
   read: (views: Views) => Operation,

@@ -6,7 +6,7 @@ import type { RetryJobsRequest } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { readJob, readSubmission } from "../../projections/queries/jobs.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 import { failedDependenciesIn } from "./submit.js";
 import { watchable } from "./watch-jobs.js";
 

@@ -1,6 +1,6 @@
 import type { Caller } from "../../domain/access/caller.js";
 import { type Selection, type Steering, select, steer } from "../../domain/jobs/steer.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 
 /** A command on more jobs than this is carried out in steps, so that other calls are still answered. */
 const STEP_JOBS = 500;

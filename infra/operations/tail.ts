@@ -1,6 +1,6 @@
 import { setImmediate as yieldToCalls } from "node:timers/promises";
 import { type EventFilter, type EventPage, readEvents } from "../../projections/queries/events.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 import { paced } from "./pacing.js";
 
 export interface TailOptions {

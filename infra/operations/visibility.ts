@@ -2,13 +2,8 @@ import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed, requireVerb } from "../../domain/access/permissions.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { JobSelector } from "../../gen/muster/v1/job_service_pb.js";
-import {
-  type JobFilter,
-  type JobRow,
-  type JobSetRow,
-  requireJob,
-  requireJobSet,
-} from "../../projections/queries/jobs.js";
+import type { JobFilter, JobRow } from "../../projections/queries/job-list.js";
+import { type JobSetRow, requireJob, requireJobSet } from "../../projections/queries/jobs.js";
 import { findQueue, listQueues } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 

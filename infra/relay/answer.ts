@@ -2,10 +2,10 @@ import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Refusal } from "../../domain/refusal.js";
 import { decode } from "../../domain/wire/decode.js";
-import type { Logger } from "../logger.js";
 import { errorOfRefusal, fitTrailer } from "../rpc/guards/errors.js";
 import { DEFAULT_LIMITS } from "../rpc/guards/limits.js";
 import { checkBinaryShape } from "../rpc/guards/shape.js";
+import type { Logger } from "../support/logger.js";
 import { type Cancellation, failure, type Handler, type RelayedCall, type Reply, success } from "./call.js";
 
 export const DETAILS_TRAILER = "grpc-status-details-bin";

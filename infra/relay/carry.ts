@@ -2,7 +2,7 @@ import { Code } from "@connectrpc/connect";
 import type { Caller } from "../../domain/access/caller.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { RelayCalls } from "../../gen/muster/v1/relay_service_pb.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { answer } from "./answer.js";
 import { Batches } from "./batches.js";
 import { Cancellation, failure, type Handler, type RelayedCall, type Reply, type Target } from "./call.js";

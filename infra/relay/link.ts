@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
 import { type RelayCallsSchema, RelayService } from "../../gen/muster/v1/relay_service_pb.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { Batches } from "./batches.js";
 import { failure, type RelayedCall, type Reply, type Upstream } from "./call.js";
 
@@ -27,7 +27,7 @@ async function* messagesOf(
   }
 }
 
-/** A relay's one stream to the writer. It dials while it has calls, and sends them all again after a break. */
+/** A relay's one stream to the writer. The stream is open while there are calls, and each is sent again after a break. */
 export class Link implements Upstream {
   readonly #client: Client<typeof RelayService>;
   readonly #pending = new Map<string, { call: RelayedCall; settle(reply: Reply): void }>();

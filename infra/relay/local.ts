@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../domain/refusal.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../support/logger.js";
 import { answer } from "./answer.js";
 import { Cancellation, type Handler, type Upstream } from "./call.js";
 

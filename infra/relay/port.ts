@@ -7,6 +7,7 @@ import type { CallStream, HeaderFields } from "../rpc/http2/stream.js";
 import { isBinaryGrpc } from "../rpc/lanes/fast.js";
 import type { HostPort } from "../rpc/port/address.js";
 import { listen } from "../rpc/port/listener.js";
+import { ignore } from "../support/async.js";
 import { failure, type Upstream } from "./call.js";
 import { readRequest, respond } from "./grpc.js";
 import { HeartbeatStandIn } from "./heartbeats.js";
@@ -32,8 +33,6 @@ interface Peer {
   /** Withdraws its last heartbeat that the relay answered itself, which the server should still hear. */
   withdrawHeartbeat?: () => void;
 }
-
-function ignore(): void {}
 
 /** Gives each call an id and hands it upstream. A call stays open here for as long as its client waits. */
 class Relay {

@@ -7,6 +7,7 @@ import {
 } from "node:http2";
 import type { Socket } from "node:net";
 import type { Refusal } from "../../domain/refusal.js";
+import { ignore } from "../support/async.js";
 import type { Door } from "./door.js";
 import type { Exchange } from "./exchange.js";
 import { forward } from "./forward/proxy.js";
@@ -108,8 +109,6 @@ export function createGateway(doors: readonly Door[], guards: GuardChain, option
     },
   };
 }
-
-function ignore(): void {}
 
 function peerOf(socket: Socket | undefined): Peer {
   return {

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { SECRET_RANDOM_BYTES, secretOf } from "../../domain/access/secret.js";
-import { writeDurably } from "../log/durable-file.js";
-import { adminTokenPath } from "../paths.js";
+import { writeDurably } from "../support/durable-file.js";
+import { adminTokenPath } from "../support/paths.js";
 
 const GROUP_AND_OTHERS = 0o077;
 const TOKEN = /^[\w.+/=-]{24,}$/;

@@ -3,7 +3,7 @@ import { hashSecret, SECRET_PREFIX } from "../../domain/access/secret.js";
 import { callerWith, lapseOf, tokenIdOf } from "../../domain/access/tokens.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import { findToken, type StoredToken } from "../../projections/queries/tokens.js";
-import type { Core } from "../cell.js";
+import type { Core } from "../engine/core.js";
 import { type Authenticator, type Identity, readCredentials } from "../rpc/guards/identity.js";
 
 interface Known extends StoredToken {

@@ -7,20 +7,21 @@ import { hashSecret } from "../../domain/access/secret.js";
 import { decodeEntry, timeOf } from "../../domain/entry.js";
 import { invalid, Refusal } from "../../domain/refusal.js";
 import type { Moment } from "../../gen/muster/v1/moment_pb.js";
-import { NOW } from "../../projections/queries/events.js";
 import { stampAt } from "../../projections/queries/moments.js";
-import { type Cell, openCell } from "../cell.js";
+import { NOW } from "../../projections/queries/now.js";
+import type { Cell } from "../effects/cell.js";
 import { Engine } from "../engine/engine.js";
 import type { Log } from "../log/log.js";
 import { logUntil } from "../log/until.js";
-import type { Logger } from "../logger.js";
-import { adminTokenPath } from "../paths.js";
-import { createDoors } from "../rpc/doors.js";
 import { type Authenticator, everyoneIs, readCredentials } from "../rpc/guards/identity.js";
 import { type HostPort, isLoopback } from "../rpc/port/address.js";
 import { openPort } from "../rpc/port/port.js";
+import type { Logger } from "../support/logger.js";
+import { adminTokenPath } from "../support/paths.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Closers } from "./closers.js";
+import { createDoors } from "./doors.js";
+import { openCell } from "./open-cell.js";
 
 /** No agent is ever heard, so none is timed. */
 const LEASE_TIMEOUT_MS = 120_000;

@@ -1,27 +1,27 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { ANONYMOUS } from "../../domain/access/caller.js";
-import { openCell } from "../cell.js";
-import type { Election } from "../engine/election.js";
+import { type TfDataListeners, TfDataPorts } from "../doors/tf-data/ports.js";
+import type { TfDataSettings } from "../effects/tf-data/settings.js";
+import type { Election } from "../log/election.js";
 import { DEFAULT_TOPIC, type KafkaOptions } from "../log/kafka/options.js";
 import { lockDirectory } from "../log/lock.js";
 import { openLog } from "../log/open.js";
-import type { Logger } from "../logger.js";
-import { Metrics } from "../metrics/metrics.js";
 import { pacedQueries } from "../operations/pacing.js";
-import { adminTokenPath } from "../paths.js";
 import type { Door } from "../rpc/door.js";
-import { createDoors, type DoorOptions } from "../rpc/doors.js";
 import { Upstream } from "../rpc/forward/upstream.js";
 import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
 import { type HostPort, isLoopback } from "../rpc/port/address.js";
 import { openPort, type PortOptions } from "../rpc/port/port.js";
-import { type TfDataListeners, TfDataPorts } from "../rpc/tf-data/ports.js";
-import type { TfDataSettings } from "../tf-data/settings.js";
+import type { Logger } from "../support/logger.js";
+import { adminTokenPath } from "../support/paths.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
+import { createDoors, type DoorOptions } from "./doors.js";
+import { Metrics } from "./metrics/metrics.js";
+import { openCell } from "./open-cell.js";
 import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
 export interface ServerOptions extends DoorOptions {

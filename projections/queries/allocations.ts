@@ -3,7 +3,7 @@ import { nodeKey } from "../../domain/capacity/state.js";
 import { ACTIVE_STATES } from "../job-counts.js";
 import { COVERS, levelsWithin } from "../spans.js";
 import type { Views } from "../views.js";
-import { NOW } from "./events.js";
+import { NOW } from "./now.js";
 
 /** What one pod of one run held. */
 export interface Allocation {

@@ -1,9 +1,10 @@
 // What queues are charged for: their reservations, and the pods that run outside any.
+
 import { add, type Resources, type Tally, times } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import type { Views } from "../views.js";
 import { type Allocation, allocationsAt, allocationsDuring, requestsReader } from "./allocations.js";
-import { NOW } from "./events.js";
+import { NOW } from "./now.js";
 
 /** A grant, as if it were one pod on no node. */
 interface Hold extends Allocation {

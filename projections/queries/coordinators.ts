@@ -15,7 +15,8 @@ import {
 } from "../../gen/muster/v1/coordinator_service_pb.js";
 import type { Views } from "../views.js";
 import { eventAt } from "./events.js";
-import { type JobFilter, requireJob } from "./jobs.js";
+import type { JobFilter } from "./job-list.js";
+import { requireJob } from "./jobs.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 1000;

@@ -3,7 +3,7 @@ import { CapacityEventSchema } from "../../gen/muster/v1/capacity_pb.js";
 import { EventSchema, WriterEventSchema } from "../../gen/muster/v1/event_pb.js";
 import { QueueEventSchema } from "../../gen/muster/v1/job_events_pb.js";
 import { ACTIVE_STATES } from "../job-counts.js";
-import type { Visibility } from "./jobs.js";
+import type { Visibility } from "./job-list.js";
 
 /** Each part that is given and not empty narrows the rest. */
 export interface EventFilter {

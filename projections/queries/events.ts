@@ -1,13 +1,11 @@
 import { decodeEntry, type Entry } from "../../domain/entry.js";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
-import { ROUTINE_KINDS } from "../summaries/routine.js";
 import type { Views } from "../views.js";
 import { type EventFilter, eventConditions } from "./event-filter.js";
+import { NOW } from "./now.js";
+import { ROUTINE_KINDS } from "./routine-kinds.js";
 
 export type { EventFilter };
-
-/** Past every position. */
-export const NOW = Number.MAX_SAFE_INTEGER;
 
 export const PAGE_EVENTS = 500;
 const PAGE_BYTES = 256 * 1024;

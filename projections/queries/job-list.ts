@@ -1,8 +1,17 @@
 import { JobState, JobStateSchema } from "../../gen/muster/v1/run_pb.js";
 import { COVERS, isAnchoredAtJob, levelsWithin } from "../spans.js";
 import type { Views } from "../views.js";
-import { NOW } from "./events.js";
-import type { JobRow } from "./jobs.js";
+import { NOW } from "./now.js";
+
+export interface JobRow {
+  /** The position of its first submission. */
+  readonly job: number;
+  readonly id: string;
+  readonly queue: string;
+  readonly jobSet: string;
+  readonly owner: string;
+  readonly state: JobState;
+}
 
 /** Only the jobs of this owner, and all those in these queues. */
 export interface Visibility {

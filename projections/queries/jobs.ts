@@ -4,26 +4,16 @@ import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { ACTIVE_STATES, COUNTS_AT } from "../job-counts.js";
-import { jobFrom } from "../job-story.js";
+import { jobFrom } from "../job-fold.js";
 import type { Views } from "../views.js";
-import { eventAt, eventsOfJob, NOW } from "./events.js";
-
-export { type JobFilter, listJobs, type Visibility } from "./job-list.js";
+import { eventAt, eventsOfJob } from "./events.js";
+import type { JobRow } from "./job-list.js";
+import { NOW } from "./now.js";
 
 export const UNFINISHED_STATES = [JobState.QUEUED, ...ACTIVE_STATES];
 
 export function hasEnded(state: JobState): boolean {
   return !UNFINISHED_STATES.includes(state);
-}
-
-export interface JobRow {
-  /** The position of its first submission. */
-  readonly job: number;
-  readonly id: string;
-  readonly queue: string;
-  readonly jobSet: string;
-  readonly owner: string;
-  readonly state: JobState;
 }
 
 const JOBS = `SELECT job, id, jobs.queue, name AS jobSet, owner, state FROM jobs CROSS JOIN job_sets USING (job_set)`;

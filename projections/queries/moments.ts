@@ -2,7 +2,7 @@ import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { invalid } from "../../domain/refusal.js";
 import type { Moment } from "../../gen/muster/v1/moment_pb.js";
 import type { Views } from "../views.js";
-import { NOW } from "./events.js";
+import { NOW } from "./now.js";
 
 export interface Stamp {
   readonly position: number;

@@ -6,7 +6,7 @@ import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
 import { allocationsAt, holdingsByNode } from "./allocations.js";
 import { reservedNodes } from "./charges.js";
-import { NOW } from "./events.js";
+import { NOW } from "./now.js";
 
 export interface NodeRow {
   readonly cluster: string;

@@ -2,7 +2,7 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { noSuchQueue } from "../../domain/jobs/queues.js";
 import { type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import type { Views } from "../views.js";
-import { NOW } from "./events.js";
+import { NOW } from "./now.js";
 
 interface Row {
   readonly config: Uint8Array | null;

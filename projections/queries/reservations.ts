@@ -1,6 +1,6 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { hostsOf, isLive, type Reserved } from "../../domain/reservations/story.js";
+import { hostsOf, isLive, type Reserved } from "../../domain/reservations/reservation.js";
 import {
   type ReservationOperation,
   ReservationOperationSchema,
@@ -8,8 +8,9 @@ import {
   ReservationState,
 } from "../../gen/muster/v1/reservation_pb.js";
 import type { Views } from "../views.js";
-import { NOW } from "./events.js";
-import { findJob, hasEnded, type JobFilter, readJob } from "./jobs.js";
+import type { JobFilter } from "./job-list.js";
+import { findJob, hasEnded, readJob } from "./jobs.js";
+import { NOW } from "./now.js";
 
 /** What is empty or left out does not narrow it. */
 export interface ReservationFilter extends Pick<JobFilter, "visibleTo"> {

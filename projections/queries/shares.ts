@@ -15,9 +15,9 @@ import { type QueueStatus, QueueStatusSchema } from "../../gen/muster/v1/queue_s
 import type { Views } from "../views.js";
 import { requestsReader } from "./allocations.js";
 import { chargesAt } from "./charges.js";
-import { NOW } from "./events.js";
 import { countJobs } from "./jobs.js";
 import { type NodeRow, nodeRows } from "./nodes.js";
+import { NOW } from "./now.js";
 import { listQueues } from "./queues.js";
 
 /** What the present nodes offer, read at rising positions. */

@@ -15,7 +15,8 @@ import {
 } from "../../gen/muster/v1/tf_data_service_pb.js";
 import { TASK_IS_LIVE } from "../tf-data.js";
 import type { Views } from "../views.js";
-import { eventAt, NOW } from "./events.js";
+import { eventAt } from "./events.js";
+import { NOW } from "./now.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 1_000;

@@ -12,7 +12,8 @@ import {
 import type { Views } from "../views.js";
 import { type Allocation, allocationsOf, requestsReader } from "./allocations.js";
 import { chargesDuring } from "./charges.js";
-import { countJobs, type Visibility } from "./jobs.js";
+import type { Visibility } from "./job-list.js";
+import { countJobs } from "./jobs.js";
 import { positionAtTime } from "./moments.js";
 import { listQueues } from "./queues.js";
 import { CapacityReader, fairShares } from "./shares.js";

@@ -1,6 +1,6 @@
 import { copyFileSync } from "node:fs";
-import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
+import { Sqlite } from "../../projections/sqlite.js";
 import { startMuster } from "../support/muster.js";
 
 const job = { spec: { pods: [{ containers: [{ name: "main", command: ["echo", "x".repeat(4000)] }] }] } };

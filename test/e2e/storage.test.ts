@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Code } from "@connectrpc/connect";
-import Database from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { Sqlite } from "../../projections/sqlite.js";
 import { freshTopic, kafkaAvailable, kafkaBrokers } from "../support/kafka.js";
 import {
   eventually,
@@ -83,7 +83,7 @@ test("a log that was altered or cut short stops the server, which names the posi
   for (let count = 0; count < 3; count++) await muster.submit("true");
   await muster.server.printed("took a snapshot");
   await muster.server.stop();
-  const db = new Database(join(muster.serverDir, "log.db"));
+  const db = new Sqlite(join(muster.serverDir, "log.db"));
   onTestFinished(() => void db.close());
   const serve = () => muster.cli(["serve", ...muster.logArgs, "--listen", muster.address]);
 

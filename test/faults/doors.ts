@@ -17,8 +17,8 @@ import { AcceptJobsResponse_ResultType as Accepted, RainbowScheduler } from "../
 import { type Connection, connect } from "../../infra/client/connection.js";
 import { resuming } from "../../infra/client/retry.js";
 import { tailLog } from "../../infra/client/tail.js";
+import { rangeGraph } from "../../infra/formats/tf-graph/testing/graphs.js";
 import { sha256 } from "../../infra/log/batch.js";
-import { rangeGraph } from "../../infra/tf-data/testing/graphs.js";
 import { waiting } from "../support/armada.js";
 import { shellJob } from "../support/muster.js";
 import { dispatcherAt, numberIn, startIteration } from "../support/tf-data.js";

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from "vitest";
-import { MAX_GRAPH_BYTES } from "../../infra/tf-data/graph/graph.js";
-import { graph, slices } from "../../infra/tf-data/testing/graphs.js";
+import { MAX_GRAPH_BYTES } from "../../infra/formats/tf-graph/graph.js";
+import { graph, slices } from "../../infra/formats/tf-graph/testing/graphs.js";
 import { describeBackEnds } from "../support/back-ends.js";
 import { Sandbox } from "../support/muster.js";
 import { pythonWith } from "../support/python.js";

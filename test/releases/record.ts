@@ -12,7 +12,7 @@ import { World } from "../../domain/workflows/testing/world.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { START } from "../../infra/log/log.js";
 import { openLog } from "../../infra/log/open.js";
-import { VERSION } from "../../infra/version.js";
+import { VERSION } from "../../infra/support/version.js";
 import { loadEveryDoor, RAINBOW_SECRET } from "../faults/doors.js";
 import { Load } from "../faults/load.js";
 import { freePort, type Muster, ROOT, shellJob } from "../support/muster.js";

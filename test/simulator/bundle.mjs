@@ -21,7 +21,9 @@ export async function bundleSimulator(outfile, edit = (_path, text) => text) {
     platform: "node",
     format: "esm",
     // Only the module that reads Muster's version asks where it is.
-    define: { "import.meta.url": JSON.stringify(new URL("../../dist/infra/version.js", import.meta.url)) },
+    define: {
+      "import.meta.url": JSON.stringify(new URL("../../dist/infra/support/version.js", import.meta.url)),
+    },
     plugins: [{ name: "simulator", setup }],
   });
 }

@@ -1,7 +1,7 @@
 import { Refusal } from "../../domain/refusal.js";
 import type { SimulatedArea } from "../../domain/workflows/testing/area.js";
 import { ADMIN, newJob } from "../../domain/workflows/testing/world.js";
-import type { Core } from "../../infra/cell.js";
+import type { Core } from "../../infra/engine/core.js";
 import type { Decide } from "../../infra/engine/term.js";
 import { submit } from "../../infra/operations/submit.js";
 import { tail } from "../../infra/operations/tail.js";

@@ -1,5 +1,5 @@
 import type { Random } from "../../domain/workflows/testing/area.js";
-import type { Candidate, Election } from "../../infra/engine/election.js";
+import type { Candidate, Election } from "../../infra/log/election.js";
 import type { Clock, Life } from "./clock.js";
 import type { Weather } from "./weather.js";
 

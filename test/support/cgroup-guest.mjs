@@ -7,7 +7,7 @@ import { AssignmentSchema } from "../../dist/gen/muster/v1/agent_service_pb.js";
 import { Ledger } from "../../dist/infra/agent/ledger.js";
 import { openProcessExecutor } from "../../dist/infra/agent/process/executor.js";
 import { processTable } from "../../dist/infra/agent/process/processes.js";
-import { createLogger } from "../../dist/infra/logger.js";
+import { createLogger } from "../../dist/infra/support/logger.js";
 
 const logger = createLogger();
 const HOG = "tail /dev/zero";

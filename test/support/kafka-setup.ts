@@ -6,7 +6,8 @@ import { BROKER_SOURCE } from "./kafka.js";
 import { startKafkaCluster } from "./kafka-cluster.js";
 import { canRunKafkaJars } from "./kafka-jars.js";
 
-const IMAGE = "confluentinc/cp-kafka:8.0.0";
+const NAMED_IMAGE = process.env.MUSTER_TEST_KAFKA_IMAGE;
+const IMAGE = NAMED_IMAGE || "confluentinc/cp-kafka:8.0.0";
 const NO_KAFKA =
   "There is no Kafka to test with. Set MUSTER_TEST_KAFKA=HOST:PORT, start a container engine, " +
   "or install Java 17 and Maven.";
@@ -26,7 +27,8 @@ async function startContainer() {
 /** vitest's global setup. The broker starts when a test first asks, so a run without Kafka tests pays nothing. */
 export default async function setup() {
   if (process.env.MUSTER_TEST_KAFKA || process.env[BROKER_SOURCE]) return;
-  const start = containerEngineAnswers() ? startContainer : canRunKafkaJars() && startKafkaCluster;
+  const start =
+    NAMED_IMAGE || containerEngineAnswers() ? startContainer : canRunKafkaJars() && startKafkaCluster;
   if (!start) {
     if (process.env.CI) throw new Error(NO_KAFKA);
     const warn = () =>

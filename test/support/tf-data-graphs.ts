@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { expect } from "vitest";
-import { graph, slices } from "../../infra/tf-data/testing/graphs.js";
+import { graph, slices } from "../../infra/formats/tf-graph/testing/graphs.js";
 import type { MusterOptions } from "./muster.js";
 import { dispatcherAt, startDispatcher } from "./tf-data.js";
 

@@ -8,10 +8,10 @@ import {
 import { place, type Room } from "../../capacity/placer.js";
 import { formatAmount } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
-import type { Place } from "../../jobs/lanes.js";
-import type { Lane, QueueState } from "../../jobs/state.js";
+import type { Place } from "../../jobs/ready-heaps.js";
+import type { QueueState, ReadyHeap } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
-import { counted } from "../../text.js";
+import { plural } from "../../text.js";
 import type { Claim } from "../scheduling/claims.js";
 import { memoryOf } from "../scheduling/memory.js";
 import { costOf, dominantShare, limitOn } from "../scheduling/shares.js";
@@ -28,7 +28,7 @@ export interface Hold {
 export interface Candidate {
   readonly unit: Unit;
   readonly place: Place;
-  readonly lane: Lane | undefined;
+  readonly heap: ReadyHeap | undefined;
   /** Those that are the job's own, such as its dependencies. */
   readonly holds: readonly Hold[];
 }
@@ -65,7 +65,7 @@ function noNodeMessage(
   const lasting = rejections.filter(({ filter }) => filter !== "room");
   const suitable = nodes.length - sum(lasting.map((each) => each.nodes));
   if (suitable === 0)
-    return `no node can take it (${lasting.map((each) => `${counted(each.nodes, "node")} ${each.message}`).join("; ")})`;
+    return `no node can take it (${lasting.map((each) => `${plural(each.nodes, "node")} ${each.message}`).join("; ")})`;
   const rules = [
     unit.spread && "one on each node",
     unit.uniformityLabel && `with one value of ${unit.uniformityLabel}`,
@@ -73,7 +73,7 @@ function noNodeMessage(
   const how = ["in one cluster", ...rules.filter(Boolean)].join(", ");
   const asked = [...unit.total].map(([name, millis]) => `${formatAmount(name, millis)} ${name}`).join(", ");
   return (
-    `its ${unit.demands.length} pods would not fit together (${how}) even on ${counted(suitable, "empty node")}` +
+    `its ${unit.demands.length} pods would not fit together (${how}) even on ${plural(suitable, "empty node")}` +
     (asked && `; in all they ask for ${asked}`)
   );
 }
@@ -81,13 +81,13 @@ function noNodeMessage(
 function shareHolds({ jobs, capacity }: State, queue: QueueState, { share, fairShare }: Explanation): Hold[] {
   const cost = (each: QueueState): number => costOf(each, each.held, capacity.total);
   const ahead = [...jobs.queues.values()].filter(
-    (each) => each.lanes.size > 0 && !each.config.cordoned && cost(each) < cost(queue),
+    (each) => each.heaps.size > 0 && !each.config.cordoned && cost(each) < cost(queue),
   );
   if (ahead.length === 0) return [];
   const names = ahead.slice(0, 3).map(({ config }) => quoted(config.name));
   const message =
     `its queue holds ${percent(share)} against a fair share of ${percent(fairShare)}, so ` +
-    `${counted(ahead.length, "waiting queue")} (${names.join(", ")}) will get room first`;
+    `${plural(ahead.length, "waiting queue")} (${names.join(", ")}) will get room first`;
   return [{ kind: HoldKind.FAIR_SHARE, message }];
 }
 
@@ -108,9 +108,9 @@ function noRoomMessage(unit: Unit, own: readonly Claim[], rejections: readonly N
       ),
     );
     const until = claim.evicts
-      ? `${counted(left, "pod")} that are being stopped have exited`
+      ? `${plural(left, "pod")} that are being stopped have exited`
       : `enough of the pods that were there first have ended (${left} left)`;
-    return `room is kept for it on ${counted(claim.needs.size, "node")}, until ${until}`;
+    return `room is kept for it on ${plural(claim.needs.size, "node")}, until ${until}`;
   }
   if (unit.demands.length > 1) return `there is no room for all its ${unit.demands.length} pods at once`;
   const full = rejections.find(({ filter }) => filter === "room");
@@ -120,7 +120,7 @@ function noRoomMessage(unit: Unit, own: readonly Claim[], rejections: readonly N
 /** Says what holds the candidate back, or where it would start. `less` takes from a node's room. */
 export function assess(
   state: State,
-  { unit, place: order, lane, holds: own }: Candidate,
+  { unit, place: order, heap, holds: own }: Candidate,
   nowMs: number,
   less: (room: Room) => Room = (room) => room,
 ): { explanation: Explanation; nodes: Node[] | undefined } {
@@ -139,7 +139,7 @@ export function assess(
   });
 
   const holds = [...own, ...queueHolds(state, unit)];
-  const placed = place(unit, nodes, less(claims.roomFor(unit, order, lane)), nowMs);
+  const placed = place(unit, nodes, less(claims.roomFor(unit, order, heap)), nowMs);
   if (!placed && !finder.couldEverFit(unit, nowMs)) {
     holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(state, nodes, unit, rejections) });
   } else if (!placed && place(unit, nodes, free, nowMs)) {
@@ -150,7 +150,7 @@ export function assess(
   } else if (!placed) {
     holds.push({
       kind: HoldKind.NO_ROOM,
-      message: noRoomMessage(unit, lane ? claims.of(lane) : [], rejections),
+      message: noRoomMessage(unit, heap ? claims.of(heap) : [], rejections),
     });
     holds.push(...shareHolds(state, unit.queue, explanation));
   }

@@ -6,10 +6,10 @@ import {
   HoldSchema,
 } from "../../../gen/muster/v1/explanation_pb.js";
 import { isOwnedBy } from "../../jobs/dependencies.js";
-import { laneOf } from "../../jobs/lanes.js";
+import { heapOf } from "../../jobs/ready-heaps.js";
 import { arrayOf, gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
-import { counted } from "../../text.js";
+import { plural } from "../../text.js";
 import { reservationHold } from "../reserving/explain.js";
 import { compareInQueue } from "../scheduling/fair-order.js";
 import { unitOf } from "../scheduling/unit.js";
@@ -26,7 +26,7 @@ function dependenciesOf(jobs: Jobs, job: Job): string[] {
         const last = waiters.get(job);
         if (last === undefined) continue;
         const left = [...set.jobs].filter((each) => each.sequence <= last && isOwnedBy(each, owner)).length;
-        if (left > 0) names.push(`${counted(left, "job")} of job set ${quoted(set.name)}`);
+        if (left > 0) names.push(`${plural(left, "job")} of job set ${quoted(set.name)}`);
       }
     }
   }
@@ -44,7 +44,7 @@ export function incompleteGang(id: string, present: number, size: number): Hold 
 export function arrayLimit(maxRunning: number): Hold {
   return {
     kind: HoldKind.ARRAY_LIMIT,
-    message: `its array runs at most ${counted(maxRunning, "job")} at once`,
+    message: `its array runs at most ${plural(maxRunning, "job")} at once`,
   };
 }
 
@@ -78,11 +78,11 @@ export function explainWait(state: State, jobId: string, nowMs: number): Explana
     });
   }
   const [first = job] = membersOf(job);
-  const lane = laneOf(first);
+  const heap = heapOf(first);
   const candidate = {
     unit: unitOf(state.jobs, job),
     place: first,
-    lane: lane?.heap[0] === first ? lane : undefined,
+    heap: heap?.jobs[0] === first ? heap : undefined,
   };
   const { explanation } = assess(state, { ...candidate, holds: ownHolds(state, job) }, nowMs);
   const unready = reservationHold(state, job);
@@ -90,7 +90,7 @@ export function explainWait(state: State, jobId: string, nowMs: number): Explana
   if (unready) explanation.holds = [create(HoldSchema, unready)];
   const [hold] = explanation.holds;
   explanation.summary = hold ? `It waits: ${hold.message}.` : "It is about to be placed.";
-  for (const { heap } of job.set.queue.lanes.values()) {
+  for (const { jobs: heap } of job.set.queue.heaps.values()) {
     explanation.readyJobs += heap.length;
     if (first.heapIndex < 0) continue;
     for (const other of heap) if (compareInQueue(state, other, first) <= 0) explanation.placeInQueue++;

@@ -14,7 +14,7 @@ import { requireQueue } from "../../jobs/queues.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
 import type { QueueState } from "../../jobs/state.js";
 import { type Submission, submitJobs } from "../../jobs/submit.js";
-import { counted } from "../../text.js";
+import { plural } from "../../text.js";
 import { needsOf } from "../scheduling/claims.js";
 import { mightEvict, planEviction } from "../scheduling/eviction.js";
 import { memoryOf } from "../scheduling/memory.js";
@@ -65,7 +65,7 @@ class DryRun {
     const place = { priority: job.priority, sequence: Number.POSITIVE_INFINITY };
     const { explanation, nodes } = assess(
       this.state,
-      { unit, place, lane: undefined, holds },
+      { unit, place, heap: undefined, holds },
       this.nowMs,
       this.#less,
     );
@@ -99,7 +99,7 @@ class DryRun {
     if (!eviction?.victims.size) return `It would wait: ${reason}.`;
     this.#hasPreempted = true;
     const nodes = [...eviction.needs.keys()].map(nodeKey).join(", ");
-    return `It would preempt ${counted(eviction.victims.size, "job")}, and then start on ${nodes}.`;
+    return `It would preempt ${plural(eviction.victims.size, "job")}, and then start on ${nodes}.`;
   }
 
   readonly #less =

@@ -8,7 +8,7 @@ import { Effort } from "../../federation/needs.js";
 import { specForAgents } from "../../federation/pods.js";
 import type { Cluster } from "../../federation/state.js";
 import { quoted, Refusal } from "../../refusal.js";
-import { counted } from "../../text.js";
+import { plural } from "../../text.js";
 import type { State } from "../state.js";
 import { nodesOf } from "./registry.js";
 
@@ -34,7 +34,7 @@ function shortageOnNodes(all: readonly Node[], { pods, spread }: JobSpec): strin
   const amounts = (short ? [short] : requests).map(
     ([name, millis]) => `${formatAmount(name, millis)} ${quoted(name)}`,
   );
-  const asked = counted(pods.length, spread || pods.length === 1 ? "node" : "slot");
+  const asked = plural(pods.length, spread || pods.length === 1 ? "node" : "slot");
   return `it asks for ${asked} with ${amounts.join(" and ")}, and finds ${roomFor(requests)}`;
 }
 

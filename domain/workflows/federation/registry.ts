@@ -2,7 +2,6 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { ClusterKind, type ResourceGraph } from "../../../gen/muster/v1/federation_pb.js";
 import { Cause, JobState } from "../../../gen/muster/v1/run_pb.js";
 import { hashSecret } from "../../access/secret.js";
-import { checkClusterName } from "../../capacity/decide.js";
 import type { Node } from "../../capacity/state.js";
 import { type Decision, type Draft, record } from "../../decision.js";
 import { federationEvent, requireCluster } from "../../federation/clusters.js";
@@ -11,7 +10,7 @@ import type { Cluster } from "../../federation/state.js";
 import { jobEvent } from "../../jobs/events.js";
 import { requireQueue } from "../../jobs/queues.js";
 import { quoted, Refusal } from "../../refusal.js";
-import { checkLine } from "../../text.js";
+import { checkClusterName, checkLine } from "../../text.js";
 import type { State } from "../state.js";
 
 const MAX_CLUSTERS = 10_000;

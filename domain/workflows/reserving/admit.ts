@@ -1,14 +1,14 @@
 import type { NewJob } from "../../../gen/muster/v1/job_service_pb.js";
 import type { Caller } from "../../access/caller.js";
 import { quoted, Refusal } from "../../refusal.js";
+import { isLive, type Reserved } from "../../reservations/reservation.js";
 import { findReservation, standing } from "../../reservations/steer.js";
-import { isLive, type Reserved } from "../../reservations/story.js";
 import type { State } from "../state.js";
-import { booksOf } from "./books.js";
+import { scopeOf } from "./scope.js";
 
 function reservationFor(state: State, caller: Caller, name: string, { queue, spec }: NewJob): Reserved {
   // Everyone may submit to the default queue, so that right alone must not let a job in.
-  const reservation = findReservation(booksOf(state), caller, name, "watch");
+  const reservation = findReservation(scopeOf(state), caller, name, "watch");
   if (!isLive(reservation)) throw new Refusal("wrong-state", standing(reservation));
   for (const [field, given] of [
     ["queue", queue],

@@ -5,10 +5,10 @@ import type { Draft } from "../../decision.js";
 import { classRule } from "../../jobs/classes.js";
 import type { Job } from "../../jobs/state.js";
 import { reservationEvent } from "../../reservations/events.js";
+import { type Reserved, sliceNames } from "../../reservations/reservation.js";
 import { type Slice, slicesOf } from "../../reservations/slices.js";
-import { type Reserved, sliceNames } from "../../reservations/story.js";
 import type { State } from "../state.js";
-import { jobsOn } from "./books.js";
+import { jobsOn } from "./scope.js";
 
 /** Why the reservation could not have the slice, even if nobody else held it. */
 export function flawOf({ spec }: Reserved, { whole, hosts }: Slice, nowMs: number): string | undefined {

@@ -8,10 +8,10 @@ import { jobEvent } from "../../jobs/events.js";
 import { isLoss } from "../../jobs/settle.js";
 import type { Job } from "../../jobs/state.js";
 import { ending, reservationEvent } from "../../reservations/events.js";
+import { hostsOf, isEnding, isLive, type Reserved } from "../../reservations/reservation.js";
 import { heldNodes } from "../../reservations/state.js";
-import { hostsOf, isEnding, isLive, type Reserved } from "../../reservations/story.js";
 import type { State } from "../state.js";
-import { jobsOn } from "./books.js";
+import { jobsOn } from "./scope.js";
 
 const { PROVISIONING, SUSPENDING, FAILING, DELETING, SUSPENDED, FAILED, DELETED } = ReservationState;
 

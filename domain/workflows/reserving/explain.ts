@@ -6,17 +6,17 @@ import type { Job } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
 import { hostsPerSlice } from "../../reservations/accelerators.js";
 import { timeText } from "../../reservations/check-spec.js";
+import { isEnding, type Reserved, stateName } from "../../reservations/reservation.js";
 import { type Slice, slicesOf } from "../../reservations/slices.js";
 import { type Booking, heldNodes, holderOf } from "../../reservations/state.js";
 import { standing } from "../../reservations/steer.js";
-import { isEnding, type Reserved, stateName } from "../../reservations/story.js";
-import { counted } from "../../text.js";
+import { plural } from "../../text.js";
 import type { Hold } from "../explaining/assess.js";
 import type { State } from "../state.js";
-import { jobsOn } from "./books.js";
 import { flawOf, isFree, suitableSlices, totalOf } from "./choice.js";
 import { type Verdict, walkLine } from "./line.js";
 import { unconfirmedHosts } from "./provision.js";
+import { jobsOn } from "./scope.js";
 
 const { WAITING, PROVISIONING, RESETTING, ACTIVE } = ReservationState;
 const MAX_NAMED = 3;
@@ -31,7 +31,7 @@ function sliceStanding(state: State, reservation: Reserved, slice: Slice, nowMs:
   const flaw = flawOf(reservation, slice, nowMs);
   const holder = slice.hosts.map((host) => holderOf(state.reservations, host)).find(Boolean)?.reservation;
   if (flaw === "incomplete")
-    return `has ${counted(slice.hosts.length, "host")}, and needs ${hostsPerSlice(reservation.spec.accelerator)}`;
+    return `has ${plural(slice.hosts.length, "host")}, and needs ${hostsPerSlice(reservation.spec.accelerator)}`;
   if (flaw) return flaw === "leaving" ? "has a host that will leave too soon" : "has a host that is draining";
   if (holder) return `is held by ${holder.fullName}, which is ${stateName(holder)}`;
   return isFree(slice) ? "is free" : "has a host that is not being heard from";
@@ -40,7 +40,7 @@ function sliceStanding(state: State, reservation: Reserved, slice: Slice, nowMs:
 function holdOf(state: State, reservation: Reserved, verdict: Verdict, nowMs: number): Hold | undefined {
   const { spec } = reservation;
   const suitable = suitableSlices(state, reservation, nowMs);
-  const asks = `it asks for ${counted(spec.sliceCount, "slice")} of ${spec.accelerator}`;
+  const asks = `it asks for ${plural(spec.sliceCount, "slice")} of ${spec.accelerator}`;
   switch (verdict.kind) {
     case "grant":
       return undefined;
@@ -103,7 +103,7 @@ function awaited(state: State, { reservation, started }: Booking): string {
   if (started && !isEnding(reservation))
     return `${some(unconfirmedHosts(state, reservation))} to confirm that the script has started`;
   const present = jobsOn(state, heldNodes(state.capacity, reservation)).map(({ id }) => id);
-  return `${counted(present.length, "job")} to leave its hosts (${some(present)})`;
+  return `${plural(present.length, "job")} to leave its hosts (${some(present)})`;
 }
 
 /** Undefined if it has been deleted. */

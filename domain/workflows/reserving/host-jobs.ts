@@ -6,7 +6,7 @@ import type { Node } from "../../capacity/state.js";
 import type { Context, Draft } from "../../decision.js";
 import { jobEvent } from "../../jobs/events.js";
 import { reservationEvent } from "../../reservations/events.js";
-import type { Reserved } from "../../reservations/story.js";
+import type { Reserved } from "../../reservations/reservation.js";
 
 /**
  * Runs its argument as a script. If that succeeds it stays, as a machine would: what the script

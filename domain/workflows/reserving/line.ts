@@ -1,7 +1,7 @@
 import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
+import { isEnding, type Reserved } from "../../reservations/reservation.js";
 import { poolKey, type Slice } from "../../reservations/slices.js";
 import { type Booking, holderOf } from "../../reservations/state.js";
-import { isEnding, type Reserved } from "../../reservations/story.js";
 import { type Limit, limitPassed } from "../scheduling/shares.js";
 import type { State } from "../state.js";
 import { emptiestFirst, isFree, suitableSlices, totalOf } from "./choice.js";

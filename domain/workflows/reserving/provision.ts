@@ -7,12 +7,11 @@ import type { Job } from "../../jobs/state.js";
 import { stopRun } from "../../jobs/steer.js";
 import { ringAlarms } from "../../reservations/clock.js";
 import { ending, reservationEvent } from "../../reservations/events.js";
+import { hostsOf, isEnding, type Reserved } from "../../reservations/reservation.js";
 import type { Slice } from "../../reservations/slices.js";
 import { type Booking, heldNodes } from "../../reservations/state.js";
-import { hostsOf, isEnding, type Reserved } from "../../reservations/story.js";
 import { limitPassed } from "../scheduling/shares.js";
 import type { State } from "../state.js";
-import { jobsOn } from "./books.js";
 import {
   blockersOn,
   emptiestFirst,
@@ -25,6 +24,7 @@ import {
 import { cancelJob, endIfVacated } from "./endings.js";
 import { startHosts } from "./host-jobs.js";
 import { walkLine } from "./line.js";
+import { jobsOn } from "./scope.js";
 
 const { PROVISIONING, RESETTING, SUSPENDING } = ReservationState;
 

@@ -10,15 +10,15 @@ import { submitJobs } from "../../jobs/submit.js";
 import { hostsPerSlice } from "../../reservations/accelerators.js";
 import { createReservation } from "../../reservations/create.js";
 import { operate } from "../../reservations/operation.js";
+import { hostsOf, stateName } from "../../reservations/reservation.js";
 import { deleteReservation, findReservation, resetReservation } from "../../reservations/steer.js";
-import { hostsOf, stateName } from "../../reservations/story.js";
 import { expireLease } from "../agent-reports.js";
 import { explainWait } from "../explaining/explain.js";
 import { checkReservations } from "../testing/check-reservations.js";
 import { ADMIN, newJob, World } from "../testing/world.js";
 import { intoReservations } from "./admit.js";
-import { booksOf } from "./books.js";
 import { explainReservation } from "./explain.js";
+import { scopeOf } from "./scope.js";
 
 class Lab extends World {
   constructor(...hosts) {
@@ -28,7 +28,7 @@ class Lab extends World {
 
   operate(open, caller = ADMIN) {
     const retry = { requestId: "", digest: "" };
-    this.run((state, context) => operate(context, retry, () => open(booksOf(state), context)), caller);
+    this.run((state, context) => operate(context, retry, () => open(scopeOf(state), context)), caller);
     checkReservations(this.state);
   }
 
@@ -37,12 +37,12 @@ class Lab extends World {
       spec: { name, accelerator: "h100-8", ...spec },
       ...more,
     });
-    this.operate((books, context) => createReservation(books, context, request), caller);
+    this.operate((scope, context) => createReservation(scope, context, request), caller);
   }
 
-  remove = (name) => this.operate((books) => deleteReservation(books, ADMIN, name, true));
-  reset = (name) => this.operate((books) => resetReservation(books, ADMIN, name));
-  get = (name) => findReservation(booksOf(this.state), ADMIN, name, "watch");
+  remove = (name) => this.operate((scope) => deleteReservation(scope, ADMIN, name, true));
+  reset = (name) => this.operate((scope) => resetReservation(scope, ADMIN, name));
+  get = (name) => findReservation(scopeOf(this.state), ADMIN, name, "watch");
   stateOf = (name) => stateName(this.get(name));
   hosts = (name) => hostsOf(this.get(name)).map(({ node }) => node);
   explain = (name) => explainReservation(this.state, this.get(name).fullName, this.nowMs);
@@ -235,7 +235,7 @@ test("a short name means the caller's own, and a stranger may do nothing", () =>
   lab.reserve("shared");
   expect(() => lab.inside("shared", {}, eve)).toThrow('"eve" may not watch');
   expect(() => lab.reserve("own", { project: "ada" }, {}, eve)).toThrow('"eve" may not submit');
-  expect(() => deleteReservation(booksOf(lab.state), bob, "ada/local/r", true)).toThrow(
+  expect(() => deleteReservation(scopeOf(lab.state), bob, "ada/local/r", true)).toThrow(
     '"bob" may not cancel',
   );
 });

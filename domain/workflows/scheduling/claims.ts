@@ -1,17 +1,17 @@
 import type { Room } from "../../capacity/placer.js";
 import { add, amountOf, type Resources, subtract, type Tally } from "../../capacity/resources.js";
 import type { Allocation, Node } from "../../capacity/state.js";
-import { compareInClass, type Place } from "../../jobs/lanes.js";
-import type { Lane } from "../../jobs/state.js";
+import { compareInClass, type Place } from "../../jobs/ready-heaps.js";
+import type { ReadyHeap } from "../../jobs/state.js";
 import { dominantShare } from "./shares.js";
 import type { Unit } from "./unit.js";
 
 /**
- * Room that is kept for a lane's next job, which will fit once the pods in `leaving` have gone.
+ * Room that is kept for a heap's next job, which will fit once the pods in `leaving` have gone.
  * Others may use the nodes meanwhile, but only what would be left over.
  */
 export interface Claim {
-  readonly lane: Lane;
+  readonly heap: ReadyHeap;
   readonly unit: Unit;
   readonly needs: ReadonlyMap<Node, Resources>;
   readonly leaving: ReadonlySet<Allocation>;
@@ -47,7 +47,7 @@ function addLeaving(spare: Tally, { allocations, total }: Node, claims: readonly
 const NONE: readonly Claim[] = [];
 
 export class Claims {
-  readonly #byLane = new Map<Lane, Claim[]>();
+  readonly #byLane = new Map<ReadyHeap, Claim[]>();
   readonly #byNode = new Map<Node, Claim[]>();
   readonly #serials = new WeakMap<Claim, number>();
   #made = 0;
@@ -56,8 +56,8 @@ export class Claims {
     return [...this.#byLane.values()].flat();
   }
 
-  of(lane: Lane): readonly Claim[] {
-    return this.#byLane.get(lane) ?? NONE;
+  of(heap: ReadyHeap): readonly Claim[] {
+    return this.#byLane.get(heap) ?? NONE;
   }
 
   on(node: Node): readonly Claim[] {
@@ -66,7 +66,7 @@ export class Claims {
 
   add(claim: Claim): void {
     this.#serials.set(claim, ++this.#made);
-    this.#byLane.set(claim.lane, [...this.of(claim.lane), claim]);
+    this.#byLane.set(claim.heap, [...this.of(claim.heap), claim]);
     for (const node of claim.needs.keys()) this.#byNode.set(node, [...this.on(node), claim]);
   }
 
@@ -76,7 +76,7 @@ export class Claims {
       if (rest.length === 0) index.delete(key);
       else index.set(key, rest);
     };
-    dropFrom(this.#byLane, claim.lane);
+    dropFrom(this.#byLane, claim.heap);
     for (const node of claim.needs.keys()) dropFrom(this.#byNode, node);
   }
 
@@ -94,15 +94,15 @@ export class Claims {
     };
   }
 
-  /** A claim binds all but its own lane, higher classes, and jobs that are ahead of it in its own queue. */
-  roomFor(unit: Unit, job: Place, lane: Lane | undefined): Room {
-    const own = lane ? this.of(lane) : NONE;
+  /** A claim binds all but its own heap, higher classes, and jobs that are ahead of it in its own queue. */
+  roomFor(unit: Unit, job: Place, heap: ReadyHeap | undefined): Room {
+    const own = heap ? this.of(heap) : NONE;
     return this.#room((claim, node) => {
-      if (claim.lane === lane || claim.unit.rule.priority < unit.rule.priority) return false;
+      if (claim.heap === heap || claim.unit.rule.priority < unit.rule.priority) return false;
       if (claim.unit.rule.priority > unit.rule.priority) return true;
       const rivals = own.filter(({ needs }) => needs.has(node));
       if (rivals.length > 0) return rivals.every((each) => this.#outranks(claim, each));
-      const [head] = claim.lane.heap;
+      const [head] = claim.heap.jobs;
       return claim.unit.queue !== unit.queue || !head || compareInClass(head, job) < 0;
     });
   }

@@ -1,13 +1,13 @@
 import { classRule } from "../../jobs/classes.js";
-import { compareInClass } from "../../jobs/lanes.js";
-import type { Job, Lane, QueueState } from "../../jobs/state.js";
+import { compareInClass } from "../../jobs/ready-heaps.js";
+import type { Job, QueueState, ReadyHeap } from "../../jobs/state.js";
 import type { State } from "../state.js";
 import { dominantShare, turnOf } from "./shares.js";
 
 interface Contender {
   readonly queue: QueueState;
-  /** The lanes still in play, the next to go last. */
-  readonly lanes: Lane[];
+  /** The heaps still in play, the next to go last. */
+  readonly heaps: ReadyHeap[];
   turn: number;
   /** Of its next job's class. */
   rank: number;
@@ -33,45 +33,45 @@ export function compareInQueue({ jobs }: State, a: Job, b: Job): number {
 }
 
 /**
- * Yields the first job of each lane, in the order in which they deserve room: by priority class, then
- * from the queue with the lowest weighted dominant share. A lane comes again if its job has left it.
+ * Yields the first job of each heap, in the order in which they get room: by priority class, then
+ * from the queue with the lowest weighted dominant share. A heap comes again if its job has left it.
  */
-export function* inFairOrder(state: State): Generator<[Lane, Job]> {
-  const head = (lane: Lane | undefined): Job => lane?.heap[0] as Job;
-  const byHead = (a: Lane, b: Lane): number => compareInQueue(state, head(a), head(b));
-  const byDesert = (a: Contender, b: Contender): number =>
+export function* inFairOrder(state: State): Generator<[ReadyHeap, Job]> {
+  const head = (heap: ReadyHeap | undefined): Job => heap?.jobs[0] as Job;
+  const byHead = (a: ReadyHeap, b: ReadyHeap): number => compareInQueue(state, head(a), head(b));
+  const byTurn = (a: Contender, b: Contender): number =>
     b.rank - a.rank || a.turn - b.turn || a.sequence - b.sequence;
   const waiting = [...state.jobs.queues.values()]
-    .filter(({ config, lanes }) => !config.cordoned && lanes.size > 0)
+    .filter(({ config, heaps }) => !config.cordoned && heaps.size > 0)
     .map((queue) => ({
       queue,
-      lanes: [...queue.lanes.values()].sort((a, b) => byHead(b, a)),
+      heaps: [...queue.heaps.values()].sort((a, b) => byHead(b, a)),
       turn: 0,
       rank: 0,
       sequence: 0,
     }));
   // The smallest of the next jobs, so that a large one is not put back for its size.
   const grain = waiting.reduce(
-    (least, { lanes }) =>
-      Math.min(least, dominantShare(head(lanes.at(-1)).shape.total, state.capacity.total)),
+    (least, { heaps }) =>
+      Math.min(least, dominantShare(head(heaps.at(-1)).shape.total, state.capacity.total)),
     1,
   );
   const contenders: Contender[] = [];
   const enter = (contender: Contender): void => {
-    if (contender.lanes.length === 0) return;
-    const { shape, sequence } = head(contender.lanes.at(-1));
+    if (contender.heaps.length === 0) return;
+    const { shape, sequence } = head(contender.heaps.at(-1));
     contender.rank = classRule(state.jobs.classes, shape.priorityClass).priority;
     contender.sequence = sequence;
     contender.turn = turnOf(contender.queue, contender.queue.held, state.capacity.total, grain);
-    insert(contenders, contender, byDesert);
+    insert(contenders, contender, byTurn);
   };
 
   for (const contender of waiting) enter(contender);
   for (let next = contenders.pop(); next; next = contenders.pop()) {
-    const lane = next.lanes.pop() as Lane;
-    const job = head(lane);
-    yield [lane, job];
-    if (lane.heap.length > 0 && head(lane) !== job) insert(next.lanes, lane, byHead);
+    const heap = next.heaps.pop() as ReadyHeap;
+    const job = head(heap);
+    yield [heap, job];
+    if (heap.jobs.length > 0 && head(heap) !== job) insert(next.heaps, heap, byHead);
     enter(next);
   }
 }

@@ -44,7 +44,7 @@ function flatten(value, seen = new Map()) {
 
 const forAllScripts = (check) => fc.assert(fc.property(scripts, check), { numRuns });
 
-test("no node is overcommitted, no gang is partly placed, and the books agree", () => {
+test("no node is overcommitted, no gang is partly placed, and the totals agree", () => {
   let placed = 0;
   forAllScripts((script) => {
     placed += play(script, ({ state }) => checkJobs(state)).placed().length;

@@ -5,7 +5,7 @@ import { add, fitsIn, times } from "../../capacity/resources.js";
 import { type Node, nodeKey } from "../../capacity/state.js";
 import type { Context, Draft } from "../../decision.js";
 import { jobEvent } from "../../jobs/events.js";
-import { arrayOf, type Job, type Lane, membersOf } from "../../jobs/state.js";
+import { arrayOf, type Job, membersOf, type ReadyHeap } from "../../jobs/state.js";
 import { stopRun } from "../../jobs/steer.js";
 import type { State } from "../state.js";
 import { type Claim, needsOf } from "./claims.js";
@@ -22,7 +22,7 @@ const MAX_CLAIM_SEARCHES = 8;
 const MAX_WAITING_CLAIMS = 8;
 
 interface Waiter {
-  readonly lane: Lane;
+  readonly heap: ReadyHeap;
   readonly unit: Unit;
 }
 
@@ -43,20 +43,20 @@ class Pass {
   *run(): Generator<Draft[]> {
     const { claims } = this.#memory;
     for (const claim of claims.all()) if (!this.#stands(claim)) claims.drop(claim);
-    for (const [lane, job] of inFairOrder(this.state)) {
+    for (const [heap, job] of inFairOrder(this.state)) {
       const unit = unitOf(this.state.jobs, job);
       if (!this.#mayStart(unit, job, 1)) continue;
-      let nodes = this.#find(lane, unit, job);
+      let nodes = this.#find(heap, unit, job);
       // A claim that stops nobody makes no event, so no further pass would come to use it.
-      if (!nodes && (yield* this.#evictFor(lane, unit, job))) nodes = this.#find(lane, unit, job);
+      if (!nodes && (yield* this.#evictFor(heap, unit, job))) nodes = this.#find(heap, unit, job);
       if (nodes) {
-        const own = claims.of(lane);
+        const own = claims.of(heap);
         const used = own.find(({ needs }) => nodes.some((node) => needs.has(node))) ?? own[0];
         if (used) claims.drop(used);
         yield this.#lease(job, nodes);
         continue;
       }
-      if (claims.of(lane).length === 0) this.#waiters.push({ lane, unit });
+      if (claims.of(heap).length === 0) this.#waiters.push({ heap, unit });
     }
   }
 
@@ -68,10 +68,10 @@ class Pass {
   }
 
   #stands(claim: Claim): boolean {
-    const { lane, unit, needs } = claim;
-    const [job] = lane.heap;
-    const count = this.#memory.claims.of(lane).indexOf(claim) + 1;
-    if (!job || count > lane.heap.length || lane.queue.config.cordoned || !this.#mayStart(unit, job, count))
+    const { heap, unit, needs } = claim;
+    const [job] = heap.jobs;
+    const count = this.#memory.claims.of(heap).indexOf(claim) + 1;
+    if (!job || count > heap.jobs.length || heap.queue.config.cordoned || !this.#mayStart(unit, job, count))
       return false;
     return [...needs].every(
       ([node, need]) =>
@@ -82,9 +82,9 @@ class Pass {
   }
 
   /** Before a job overtakes those that found no room, they get to claim theirs. */
-  #find(lane: Lane, unit: Unit, job: Job): Node[] | undefined {
+  #find(heap: ReadyHeap, unit: Unit, job: Job): Node[] | undefined {
     const { finder, claims } = this.#memory;
-    const room = claims.roomFor(unit, job, lane);
+    const room = claims.roomFor(unit, job, heap);
     const nodes = finder.find(unit, room, this.context.nowMs);
     if (!nodes || this.#waiters.length === 0) return nodes;
     for (const waiter of this.#waiters.splice(0)) this.#claimFor(waiter);
@@ -92,7 +92,7 @@ class Pass {
   }
 
   /** Keeps the emptiest nodes that would hold the unit from filling up again. */
-  #claimFor({ lane, unit }: Waiter): void {
+  #claimFor({ heap, unit }: Waiter): void {
     const { finder, claims } = this.#memory;
     const waiting = claims.all().filter(({ evicts }) => !evicts);
     if (waiting.length >= MAX_WAITING_CLAIMS || waiting.some((claim) => claim.unit.queue === unit.queue))
@@ -107,16 +107,16 @@ class Pass {
     if (!nodes) return;
     const needs = needsOf(unit, nodes);
     const leaving = new Set([...needs.keys()].flatMap(({ allocations }) => [...allocations]));
-    claims.add({ lane, unit, needs, leaving, evicts: false });
+    claims.add({ heap, unit, needs, leaving, evicts: false });
   }
 
   /** True if it claimed room without stopping anything. */
-  *#evictFor(lane: Lane, unit: Unit, job: Job): Generator<Draft[], boolean> {
+  *#evictFor(heap: ReadyHeap, unit: Unit, job: Job): Generator<Draft[], boolean> {
     const { finder, claims } = this.#memory;
-    const promised = (): number => claims.of(lane).filter(({ evicts }) => evicts).length;
+    const promised = (): number => claims.of(heap).filter(({ evicts }) => evicts).length;
     const before = promised();
     let stopped = false;
-    while (promised() < lane.heap.length && this.#mayStart(unit, job, promised() + 1)) {
+    while (promised() < heap.jobs.length && this.#mayStart(unit, job, promised() + 1)) {
       if (
         this.#evictionPlans <= 0 ||
         !mightEvict(this.state, claims, unit) ||
@@ -126,8 +126,8 @@ class Pass {
       this.#evictionPlans--;
       const eviction = planEviction(this.state, claims, unit, finder.nodes, this.context.nowMs);
       if (!eviction) break;
-      for (const claim of claims.of(lane)) if (!claim.evicts) claims.drop(claim);
-      claims.add({ lane, unit, needs: eviction.needs, leaving: eviction.leaving, evicts: true });
+      for (const claim of claims.of(heap)) if (!claim.evicts) claims.drop(claim);
+      claims.add({ heap, unit, needs: eviction.needs, leaving: eviction.leaving, evicts: true });
       const stops = [...eviction.victims].flatMap(
         (victim) => stopRun(victim, Cause.PREEMPTED, this.#whyEvicted(victim, unit)) ?? [],
       );

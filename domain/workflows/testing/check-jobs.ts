@@ -1,6 +1,6 @@
 import { add, amountOf, fitsIn, type Resources, subtract, type Tally } from "../../capacity/resources.js";
 import { type Node, nodeKey } from "../../capacity/state.js";
-import { compareInClass } from "../../jobs/lanes.js";
+import { compareInClass } from "../../jobs/ready-heaps.js";
 import { arrayOf, gangOf, type Job, type QueueState } from "../../jobs/state.js";
 import type { State } from "../state.js";
 
@@ -47,7 +47,7 @@ function checkJob({ capacity }: State, job: Job): void {
     );
 }
 
-function checkQueue({ config, sets, lanes, held, stopping }: QueueState, exactly: boolean): void {
+function checkQueue({ config, sets, heaps, held, stopping }: QueueState, exactly: boolean): void {
   const [unexplained, stopped] = [new Map(held), new Map<string, bigint>()];
   for (const { run, shape } of [...sets.values()].flatMap(({ jobs }) => [...jobs])) {
     for (const { phase, requests } of (shape.reservation === "" && run?.pods) || []) {
@@ -58,15 +58,15 @@ function checkQueue({ config, sets, lanes, held, stopping }: QueueState, exactly
   }
   const isCharged = [...unexplained.values()].every((millis) => (exactly ? millis === 0n : millis >= 0n));
   insist(isCharged && same(stopped, stopping), `queue ${config.name} is charged wrongly`);
-  for (const { heap } of lanes.values()) {
+  for (const { heap } of heaps.values()) {
     const isHeap = heap.every(
       (job, index) => job.heapIndex === index && compareInClass(heap[(index - 1) >> 1] ?? job, job) <= 0,
     );
-    insist(heap.length > 0 && isHeap, `a lane of queue ${config.name} is out of order`);
+    insist(heap.length > 0 && isHeap, `a heap of queue ${config.name} is out of order`);
   }
 }
 
-/** Throws unless the books of nodes, queues and jobs agree. It holds after every command. */
+/** Throws unless the totals of nodes, queues and jobs agree. It holds after every command. */
 export function checkJobs(state: State): void {
   const nodes = [...state.capacity.nodes.values()];
   for (const node of nodes) checkNode(state, node);

@@ -2,9 +2,9 @@ import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
 import { add, amountOf, parseResources, subtract, type Tally } from "../../capacity/resources.js";
 import { type Node, nodeKey } from "../../capacity/state.js";
 import { hostsPerSlice } from "../../reservations/accelerators.js";
+import { hostsOf, isEnding, isLive } from "../../reservations/reservation.js";
 import { type Booking, CLOSED, heldNodes } from "../../reservations/state.js";
-import { hostsOf, isEnding, isLive } from "../../reservations/story.js";
-import { jobsOn } from "../reserving/books.js";
+import { jobsOn } from "../reserving/scope.js";
 import type { State } from "../state.js";
 
 const { WAITING, ACTIVE } = ReservationState;

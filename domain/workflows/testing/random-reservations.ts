@@ -11,14 +11,14 @@ import type { RunPod } from "../../jobs/state.js";
 import { cancel, steer } from "../../jobs/steer.js";
 import { submitJobs } from "../../jobs/submit.js";
 import { ringAlarms } from "../../reservations/clock.js";
-import { type Books, createReservation } from "../../reservations/create.js";
+import { createReservation, type Scope } from "../../reservations/create.js";
 import { type Opening, operate } from "../../reservations/operation.js";
+import { isLive } from "../../reservations/reservation.js";
 import { deleteReservation, releaseSlice, resetReservation } from "../../reservations/steer.js";
-import { isLive } from "../../reservations/story.js";
 import { expireLease, markHeard, reportNodes, reportPod } from "../agent-reports.js";
 import { setDraining } from "../drain.js";
 import { intoReservations } from "../reserving/admit.js";
-import { booksOf } from "../reserving/books.js";
+import { scopeOf } from "../reserving/scope.js";
 import type { State } from "../state.js";
 import type { Random, SimulatedArea } from "./area.js";
 import { checkReservations } from "./check-reservations.js";
@@ -51,8 +51,8 @@ export function reportHost(state: State, context: Context, name: string): Decisi
   return reportNodes(state, { cluster: CLUSTER, agentId: name, incarnation: "1" }, [node]);
 }
 
-function operation(state: State, context: Context, open: (books: Books) => Opening): Decision<string> {
-  return operate(context, { requestId: "", digest: "" }, () => open(booksOf(state)));
+function operation(state: State, context: Context, open: (scope: Scope) => Opening): Decision<string> {
+  return operate(context, { requestId: "", digest: "" }, () => open(scopeOf(state)));
 }
 
 const createSome: RandomCommand = (state, context, random) => {
@@ -69,18 +69,18 @@ const createSome: RandomCommand = (state, context, random) => {
     startAfter: sometime(),
     startWithin: sometime(),
   });
-  return operation(state, context, (books) => createReservation(books, context, request));
+  return operation(state, context, (scope) => createReservation(scope, context, request));
 };
 
 const resetSome: RandomCommand = (state, context, random) =>
-  operation(state, context, (books) => resetReservation(books, context.caller, oneOf(random, NAMES)));
+  operation(state, context, (scope) => resetReservation(scope, context.caller, oneOf(random, NAMES)));
 
 const deleteSome: RandomCommand = (state, context, random) =>
-  operation(state, context, (books) => {
+  operation(state, context, (scope) => {
     const name = oneOf(random, NAMES);
     return random.chance(0.2)
-      ? releaseSlice(books, context.caller, name, oneOf(random, [name, `${name}-0`]))
-      : deleteReservation(books, context.caller, name, random.chance(0.5));
+      ? releaseSlice(scope, context.caller, name, oneOf(random, [name, `${name}-0`]))
+      : deleteReservation(scope, context.caller, name, random.chance(0.5));
   });
 
 const submitSome: RandomCommand = (state, context, random) => {
@@ -158,8 +158,8 @@ function finish(state: State, context: Context): Decision<unknown> | undefined {
   const all = [...state.reservations.byName.values()].map(({ reservation }) => reservation);
   const next = all.find(isLive) ?? all[0];
   if (next)
-    return operation(state, context, (books) =>
-      deleteReservation(books, context.caller, next.fullName, true),
+    return operation(state, context, (scope) =>
+      deleteReservation(scope, context.caller, next.fullName, true),
     );
   const left = [...state.jobs.byId.values()].flatMap(({ id, set }) => (set.name === JOB_SET ? id : []));
   if (left.length > 0) return steer(state.jobs, context.caller, left, cancel(""));

@@ -7,7 +7,7 @@ import { NewJobSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { QueueSchema } from "../../../gen/muster/v1/queue_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { JobSpecSchema, type PodSchema } from "../../../gen/muster/v1/spec_pb.js";
-import { jobFrom } from "../../../projections/job-story.js";
+import { jobFrom } from "../../../projections/job-fold.js";
 import { type Caller, SYSTEM } from "../../access/caller.js";
 import { type Context, type Decision, record } from "../../decision.js";
 import { foundingEvents, putQueue } from "../../jobs/queues.js";

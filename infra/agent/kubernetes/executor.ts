@@ -6,7 +6,7 @@ import type { V1Node, V1Pod } from "@kubernetes/client-node";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import {
   cannotStart,
   type Executor,

@@ -2,8 +2,8 @@ import type { V1Container, V1EnvVar, V1ObjectMeta, V1Pod, V1PodSpec } from "@kub
 import { quoted } from "../../../domain/refusal.js";
 import { PodSpecSchema } from "../../../gen/k8s.io/core/pod_pb.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
-import { toGoJson } from "../../kubernetes/json-write.js";
-import { toPodSpec } from "../../kubernetes/pod-spec.js";
+import { toGoJson } from "../../formats/kubernetes/json-write.js";
+import { toPodSpec } from "../../formats/kubernetes/pod-spec.js";
 import { gangEnvironment, inGang } from "../gang.js";
 
 export const AGENT_LABEL = "muster/agent";

@@ -8,7 +8,7 @@ import {
   type Tally,
 } from "../../../domain/capacity/resources.js";
 import { ImageSupport, type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
-import { raise } from "../../kubernetes/pod-requests.js";
+import { raise } from "../../formats/kubernetes/pod-requests.js";
 import { keyOf } from "./reflector.js";
 import { hasEnded } from "./status.js";
 

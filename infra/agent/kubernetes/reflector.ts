@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubernetesListObject, KubernetesObject } from "@kubernetes/client-node";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import { messageOf } from "../executor.js";
 import type { Api } from "./api.js";
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { create } from "@bufbuild/protobuf";
 import type { V1Pod } from "@kubernetes/client-node";
 import { Cause, type PodExit, type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import { cannotStart, messageOf, type OutputPage, type Stop, stoppedBeforeStart } from "../executor.js";
 import { inGang } from "../gang.js";
 import { Output } from "../process/output.js";

@@ -1,7 +1,7 @@
 import { mkdirSync, renameSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 
 const SWEEP_EVERY_MS = 5 * 60_000;
 

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { CPU } from "../../../domain/capacity/resources.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import { messageOf } from "../executor.js";
 import { readIfThere } from "../files.js";
 import { describeUse, type Meter, memoryLimitOf, requestOf } from "./meter.js";

@@ -5,7 +5,7 @@ import { GPU } from "../../../domain/capacity/resources.js";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
 import type { PodExit } from "../../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import {
   cannotStart,
   type Executor,

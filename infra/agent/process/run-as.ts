@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { quoted } from "../../../domain/refusal.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import { messageOf } from "../executor.js";
 import { type Account, ownAccount } from "./accounts.js";
 import { ProgramFailed, runProgram } from "./programs.js";

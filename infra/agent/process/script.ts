@@ -1,3 +1,4 @@
+import { shellWord } from "../../support/words.js";
 import type { Environment } from "../executor.js";
 import { SEGMENT_SUFFIX_LENGTH } from "./segments.js";
 
@@ -24,20 +25,16 @@ const SIGNALS = "HUP INT QUIT TERM USR1 USR2";
 /** Names that some shell keeps for itself, and would refuse or change. */
 const SHELL_OWNED = /^(E?UID|PPID|GROUPS|OPTIND|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH.*|_)$/;
 
-export function quote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`;
-}
-
 function exportable(name: string): boolean {
   return /^[A-Za-z_]\w*$/.test(name) && !SHELL_OWNED.test(name);
 }
 
 /** The checks are made here, not in the agent, because an init container may create what they look for. */
 function stepScript({ argv, env, dir }: Step, index: number): string {
-  const pairs = Object.entries(env).map(([name, value]) => ({ name, text: quote(`${name}=${value}`) }));
+  const pairs = Object.entries(env).map(([name, value]) => ({ name, text: shellWord(`${name}=${value}`) }));
   const exported = pairs.filter(({ name }) => exportable(name)).map(({ text }) => text);
   const others = pairs.filter(({ name }) => !exportable(name)).map(({ text }) => text);
-  const command = [...(others.length > 0 ? ["/usr/bin/env", "--", ...others] : []), ...argv.map(quote)];
+  const command = [...(others.length > 0 ? ["/usr/bin/env", "--", ...others] : []), ...argv.map(shellWord)];
   const [program = ""] = argv;
   const places = program.includes("/")
     ? [program]
@@ -48,10 +45,10 @@ locate() {
   for muster_place; do [ -e "$muster_place" ] && refuse not-executable; done
   refuse no-program
 }
-[ -e ${quote(dir)} ] || refuse no-directory
-cd ${quote(dir)} 2>/dev/null || refuse closed-directory
+[ -e ${shellWord(dir)} ] || refuse no-directory
+cd ${shellWord(dir)} 2>/dev/null || refuse closed-directory
 unset OLDPWD
-locate ${places.map(quote).join(" ")}
+locate ${places.map(shellWord).join(" ")}
 export ${exported.join(" ")}
 exec ${command.join(" ")} </dev/null 5>&-`;
 }
@@ -63,8 +60,8 @@ exec ${command.join(" ")} </dev/null 5>&-`;
 function asUser(script: string, user: Launch["user"]): string {
   const streams = ">&3 2>&4 3>&- 4>&-";
   if (!user) return `(\n${script}\n) ${streams}`;
-  const shell = [...user.become, "/bin/sh", "-s"].map(quote).join(" ");
-  return `printf %s ${quote(`{\n${script}\n}\n`)} | (exec ${shell} ${streams})`;
+  const shell = [...user.become, "/bin/sh", "-s"].map(shellWord).join(" ");
+  return `printf %s ${shellWord(`{\n${script}\n}\n`)} | (exec ${shell} ${streams})`;
 }
 
 /**
@@ -78,7 +75,7 @@ export function wrapperScript({ inits, mains, segmentBytes, user, outputFile }: 
   );
   // Only a pipe's owner may open it again, as /dev/stderr.
   const handOver = user ? `chown ${user.uid} /dev/fd/3 /dev/fd/4` : "";
-  const tee = outputFile && [...(user?.become ?? []), "tee", "-a", outputFile].map(quote).join(" ");
+  const tee = outputFile && [...(user?.become ?? []), "tee", "-a", outputFile].map(shellWord).join(" ");
   // Unlike `&`, a pipeline runs commands side by side without making them ignore SIGINT.
   const together = mains.map((_, index) => `run ${inits.length + index}`).join(" | ");
   const sequence = [...inits.map((_, index) => `run ${index}`), together].join(" && ");

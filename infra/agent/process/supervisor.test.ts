@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
+import { eventually } from "../../../test/support/process.js";
 import { podKey } from "../executor.js";
-import { isAlive, openBench, sh, until } from "../testing/bench.js";
+import { isAlive, openBench, sh } from "../testing/bench.js";
 import { psTable } from "./processes.js";
 import { readRecord, writeRecord } from "./record.js";
 
@@ -16,7 +17,7 @@ describe("stopping a pod", () => {
     const ref = bench.start({ containers, graceSeconds: 600 });
     await bench.printed(ref, "ready");
     bench.stop(ref);
-    await until(async () => (await bench.read(`pods/${podKey(ref)}/status`)).includes("ended"));
+    await eventually(async () => (await bench.read(`pods/${podKey(ref)}/status`)).includes("ended"));
     bench.release();
     expect(await bench.exited(ref)).toMatchObject({
       cause: Cause.CANCELLED,
@@ -80,7 +81,7 @@ describe("a new agent", () => {
       containers: [sh("echo later; exit 7")],
     }));
     bench.release();
-    await until(() => !isAlive(record.pid));
+    await eventually(() => !isAlive(record.pid));
     await bench.open();
     expect(await bench.exited(ref)).toMatchObject({ exitCode: 7, outputTail: "ready\nlater" });
   });
@@ -107,7 +108,7 @@ describe("a new agent", () => {
   test("calls a vanished pod lost, and leaves alone the process that now has its pid", async () => {
     const { bench, ref, dir, record } = await leaveRunning(() => "echo ready; sleep 600");
     process.kill(-record.pid, "SIGKILL");
-    await until(() => !isAlive(record.pid));
+    await eventually(() => !isAlive(record.pid));
     const bystander = await leaveRunning(() => "echo ready; sleep 600");
     await bystander.bench.open();
     writeRecord(dir, { ...record, pid: bystander.record.pid, birth: "another time" });

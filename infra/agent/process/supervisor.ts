@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { type FSWatcher, watch } from "node:fs";
 import { join } from "node:path";
 import { Cause, type PodExit } from "../../../gen/muster/v1/run_pb.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import { DEFAULT_GRACE_SECONDS, type Stop } from "../executor.js";
 import { readJson, replaceJson } from "../files.js";
 import type { Census } from "./census.js";

@@ -2,7 +2,8 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
-import { openBench, sh, tempDir, until } from "../testing/bench.js";
+import { eventually } from "../../../test/support/process.js";
+import { openBench, sh, tempDir } from "../testing/bench.js";
 
 test("env files lie between the agent's variables and the job's, and stay off the disk", async () => {
   const [bench, workingDir] = [await openBench(), tempDir()];
@@ -35,7 +36,7 @@ test("the output file is added to, while no agent runs too", async () => {
   await bench.started(ref);
   await bench.executor.close();
   bench.release();
-  await until(() => readFileSync(path, "utf8") === "one\ntwo\n");
+  await eventually(() => readFileSync(path, "utf8") === "one\ntwo\n");
   await bench.open();
   expect((await bench.exited(ref)).exitCode).toBe(0);
 });

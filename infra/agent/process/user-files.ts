@@ -6,9 +6,9 @@ import { fillOutputPath } from "../../../domain/jobs/output-path.js";
 import { quoted } from "../../../domain/refusal.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
+import { parseEnvFile } from "../../formats/env-file.js";
 import { type Environment, messageOf } from "../executor.js";
 import type { Account } from "./accounts.js";
-import { parseEnvFile } from "./env-file.js";
 import { runProgram } from "./programs.js";
 import { become } from "./run-as.js";
 

@@ -1,22 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import { onTestFinished, vi } from "vitest";
+import { onTestFinished } from "vitest";
 import { AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
-import { createLogger } from "../../logger.js";
+import { eventually } from "../../../test/support/process.js";
+import { createLogger } from "../../support/logger.js";
 import { podKey } from "../executor.js";
 import { Ledger } from "../ledger.js";
 import { openProcessExecutor } from "../process/executor.js";
 import { processTable } from "../process/processes.js";
 
 export const logger = createLogger({ level: "silent" });
-
-export function until(check) {
-  return vi.waitUntil(check, { timeout: 45_000, interval: 10 });
-}
 
 export function tempDir() {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "muster-agent-")));
@@ -61,8 +58,8 @@ export async function openBench(options = {}) {
       bench.ledger.stop(bench.executor, ref, { cause: Cause.CANCELLED, message: "enough", immediately });
     },
     report: (ref) => bench.ledger.reports().find((report) => podKey(report.ref) === podKey(ref)),
-    started: (ref) => until(() => bench.report(ref)?.start),
-    exited: (ref) => until(() => bench.report(ref)?.exit),
+    started: (ref) => eventually(() => bench.report(ref)?.start),
+    exited: (ref) => eventually(() => bench.report(ref)?.exit),
     async output(ref) {
       const output = { all: "", stdout: "", stderr: "", truncated: false };
       for (let cursor = 0n; ; ) {
@@ -76,7 +73,7 @@ export async function openBench(options = {}) {
         cursor = page.cursor;
       }
     },
-    printed: (ref, text) => until(async () => (await bench.output(ref)).all.includes(text)),
+    printed: (ref, text) => eventually(async () => (await bench.output(ref)).all.includes(text)),
     async run(pod, more = {}) {
       const ref = bench.start(pod, more);
       const exit = await bench.exited(ref);
@@ -86,12 +83,12 @@ export async function openBench(options = {}) {
     /** Shell that waits for `release(name)`. */
     gate: (name = "gate") => `until [ -e ${dir}/${name} ]; do sleep 0.05; done`,
     release: (name = "gate") => writeFileSync(join(dir, name), ""),
-    read: (name) => until(() => existsSync(join(dir, name)) && readFileSync(join(dir, name), "utf8").trim()),
+    read: (name) => eventually(() => readFileSync(join(dir, name), "utf8").trim() || false),
   };
   await bench.open();
   onTestFinished(async () => {
     bench.ledger.evict(bench.executor, { cause: Cause.EVICTED, message: "", immediately: true });
-    await until(() => bench.ledger.reports().every(({ exit }) => exit));
+    await eventually(() => bench.ledger.reports().every(({ exit }) => exit));
     await bench.executor.close();
   });
   return bench;

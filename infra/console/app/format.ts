@@ -1,8 +1,8 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { parseQuantity } from "../../../domain/capacity/quantity.js";
 import { CPU, GPU, MEMORY, STORAGE } from "../../../domain/capacity/resources.js";
-import { durationText, msOf } from "../../text/time.js";
-import { bytesText } from "../../text/words.js";
+import { durationText, msOf } from "../../support/time.js";
+import { bytesText } from "../../support/words.js";
 
 const LABELS = new Map([
   [CPU, "CPU"],

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { TIME_HINT } from "../../client/times.js";
-import { msOf } from "../../text/time.js";
+import { msOf } from "../../support/time.js";
 import { helpIsOpen, KEY_HELP, onKey } from "./keys.js";
 import { followLog, useQuery, visible } from "./live.js";
 import { SECTIONS } from "./pages/all.js";

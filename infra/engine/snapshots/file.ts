@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { sha256 } from "../../log/batch.js";
-import { writeDurably } from "../../log/durable-file.js";
+import { writeDurably } from "../../support/durable-file.js";
 import type { Replica } from "../replica.js";
 import { decodeData, encodeData } from "./codec.js";
 

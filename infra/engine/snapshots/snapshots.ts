@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { constants, setPriority } from "node:os";
 import type { KafkaOptions } from "../../log/kafka/options.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import type { Replica } from "../replica.js";
 import { readSnapshot } from "./file.js";
 import type { Order, Outcome } from "./take.js";

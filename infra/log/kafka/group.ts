@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs, { type Broker } from "kafkajs";
-import type { Candidate, Election } from "../../engine/election.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
+import type { Candidate, Election } from "../election.js";
 import { Link, rootCause } from "./link.js";
 import type { TopicOptions } from "./options.js";
 import type { Session } from "./session.js";

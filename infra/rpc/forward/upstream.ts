@@ -3,6 +3,7 @@ import { type ClientHttp2Session, connect } from "node:http2";
 import type { ConnectionOptions } from "node:tls";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Engine } from "../../engine/engine.js";
+import { ignore } from "../../support/async.js";
 
 /** How long a call waits for a writer: longer than a failover takes. */
 const PATIENCE_MS = 15_000;
@@ -24,8 +25,6 @@ export interface Line {
   readonly ready: Promise<unknown>;
   calls: number;
 }
-
-const ignore = (): void => {};
 
 /** A follower's connections to the writer. */
 export class Upstream {

@@ -2,7 +2,6 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Caller } from "../../../domain/access/caller.js";
 import type { Identity } from "./identity.js";
-import type { Holding } from "./limits.js";
 
 /** What is known of a request before its body is read. */
 export interface RequestHead {
@@ -13,6 +12,18 @@ export interface RequestHead {
 }
 
 export const CLIENT_LEFT = new ConnectError("the client went away", Code.Canceled);
+
+export interface Account {
+  openCalls: number;
+  bytes: number;
+  credit: number;
+  creditedAtMs: number;
+}
+
+export interface Holding {
+  readonly account: Account | undefined;
+  bytes: number;
+}
 
 /** One call on its way through the guards, whichever protocol brought it. */
 export class Call {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { inCall } from "../../../domain/access/caller.js";
 import { Refusal } from "../../../domain/refusal.js";
-import type { Logger } from "../../logger.js";
+import type { Logger } from "../../support/logger.js";
 import type { Access, Door } from "../door.js";
 import { Backlog } from "./backlog.js";
 import { Call, CLIENT_LEFT, type RequestHead } from "./call.js";

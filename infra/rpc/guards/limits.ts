@@ -1,5 +1,5 @@
 import { Refusal } from "../../../domain/refusal.js";
-import type { Call } from "./call.js";
+import type { Account, Call } from "./call.js";
 
 const MIB = 1 << 20;
 
@@ -41,18 +41,6 @@ export const DEFAULT_LIMITS: Limits = {
 
 const BURST_SECONDS = 5;
 const MIN_ACCOUNTS_TO_SWEEP = 1024;
-
-interface Account {
-  openCalls: number;
-  bytes: number;
-  credit: number;
-  creditedAtMs: number;
-}
-
-export interface Holding {
-  readonly account: Account | undefined;
-  bytes: number;
-}
 
 /** Counts what open calls hold and how fast each caller makes them, and refuses past the limits. */
 export class Meter {

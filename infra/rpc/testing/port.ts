@@ -6,7 +6,7 @@ import { ConnectError, createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { onTestFinished } from "vitest";
 import { Refusal } from "../../../domain/refusal.js";
-import { createLogger } from "../../logger.js";
+import { createLogger } from "../../support/logger.js";
 import { readCredentials } from "../guards/identity.js";
 import { openPort, type PortOptions } from "../port/port.js";
 import { Echo, echoDoor } from "./echo.js";

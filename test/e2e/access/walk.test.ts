@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
 import { Code, ConnectError, createClient } from "@connectrpc/connect";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { serveCommand, startServing } from "../../../dist/cmd/serve.js";
+import { serveCommand, startServing } from "../../../dist/cmd/server/serve.js";
 import { Submit } from "../../../dist/gen/armada/submit_pb.js";
 import { RainbowScheduler } from "../../../dist/gen/rainbow/rainbow_pb.js";
 import { jobspecOf, SMALL_CLUSTER } from "../../../domain/federation/testing/graphs.js";

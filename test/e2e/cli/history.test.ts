@@ -1,9 +1,9 @@
 import { cpSync } from "node:fs";
-import Database from "better-sqlite3";
 import { beforeAll, expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { tailLog } from "../../../infra/client/tail.js";
+import { Sqlite } from "../../../projections/sqlite.js";
 import { describeBackEnds } from "../../support/back-ends.js";
 import { shellJob, useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";
@@ -146,7 +146,7 @@ test("audit verify prints a head, and names damage and a cut-off tail", async ()
   await muster.server.kill();
   const verifyAfter = (name, sql, ...flags) => {
     cpSync(muster.serverDir, muster.path(name), { recursive: true });
-    new Database(muster.path(name, "log.db")).exec(sql).close();
+    new Sqlite(muster.path(name, "log.db")).exec(sql).close();
     return muster.cli(["audit", "verify", "--dir", muster.path(name), ...flags]);
   };
   const failure = (cause) => ({ code: 1, stdout: "", stderr: expect.stringMatching(cause) });

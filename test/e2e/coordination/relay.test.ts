@@ -4,7 +4,7 @@ import { create, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/p
 import { expect, onTestFinished, test } from "vitest";
 import { CoordinationService } from "../../../gen/coordination/tensorflow_pb.js";
 import { RelayService } from "../../../gen/muster/v1/relay_service_pb.js";
-import { Mailbox } from "../../../infra/effects/mailbox.js";
+import { Mailbox } from "../../../infra/support/mailbox.js";
 import { codeOf, dial, newGroup, task } from "../../support/coordination.js";
 import { useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";

@@ -7,7 +7,7 @@ import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { Code, createClient } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { expect, test } from "vitest";
-import { graph, node, rangeGraph } from "../../../infra/tf-data/testing/graphs.js";
+import { graph, node, rangeGraph } from "../../../infra/formats/tf-graph/testing/graphs.js";
 import { eventually, freePort, ROOT } from "../../support/muster.js";
 import { numberIn, startDispatcher } from "../../support/tf-data.js";
 

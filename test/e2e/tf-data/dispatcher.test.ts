@@ -1,7 +1,14 @@
 // Today's protocol, without TensorFlow.
 import { Code } from "@connectrpc/connect";
 import { expect, test } from "vitest";
-import { constant, field, graph, integer, node, rangeGraph } from "../../../infra/tf-data/testing/graphs.js";
+import {
+  constant,
+  field,
+  graph,
+  integer,
+  node,
+  rangeGraph,
+} from "../../../infra/formats/tf-graph/testing/graphs.js";
 import { describeBackEnds } from "../../support/back-ends.js";
 import { eventually, freePort } from "../../support/muster.js";
 import { person } from "../../support/people.js";

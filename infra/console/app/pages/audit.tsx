@@ -1,6 +1,6 @@
 import type { LogEntry } from "../../../../gen/muster/v1/log_service_pb.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
-import { timeText } from "../../../text/time.js";
+import { timeText } from "../../../support/time.js";
 import { useQuery } from "../live.js";
 import { Card, Empty, JobLink, Loaded, Page } from "../parts/basics.js";
 import { ChoiceFilter, Pager, Table, TextFilter } from "../parts/table.js";

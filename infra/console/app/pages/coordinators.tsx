@@ -5,8 +5,8 @@ import {
   type CoordinatorTask,
   TaskState,
 } from "../../../../gen/muster/v1/coordinator_service_pb.js";
-import { timeText } from "../../../text/time.js";
-import { enumText } from "../../../text/words.js";
+import { timeText } from "../../../support/time.js";
+import { enumText } from "../../../support/words.js";
 import { useQuery } from "../live.js";
 import {
   Ago,

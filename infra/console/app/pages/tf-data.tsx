@@ -6,8 +6,8 @@ import {
   type TfDataProgress,
   TfDataTaskState,
 } from "../../../../gen/muster/v1/tf_data_service_pb.js";
-import { timeText } from "../../../text/time.js";
-import { enumText } from "../../../text/words.js";
+import { timeText } from "../../../support/time.js";
+import { enumText } from "../../../support/words.js";
 import { numberText } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Empty, Facts, Loaded, Meter, Notice, Page, Span } from "../parts/basics.js";

@@ -1,8 +1,8 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect } from "preact/hooks";
-import { spanText, timeText } from "../../../text/time.js";
-import { enumText } from "../../../text/words.js";
+import { spanText, timeText } from "../../../support/time.js";
+import { enumText } from "../../../support/words.js";
 import { agoText } from "../format.js";
 import { type Answer, connected } from "../live.js";
 import { hrefTo, useRoute } from "../route.js";

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
+import { plural } from "../../../../domain/text.js";
 import type { ChangedJobs, Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../../../gen/muster/v1/run_pb.js";
-import { plural } from "../../../text/words.js";
 import { refresh } from "../live.js";
 import { api, problemOf } from "../session.js";
 import { Notice } from "./basics.js";

@@ -2,7 +2,7 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { useContext, useEffect, useState } from "preact/hooks";
 import type { LocateMomentResponse } from "../../../../gen/muster/v1/log_service_pb.js";
 import { TIME_HINT, timeOf } from "../../../client/times.js";
-import { msOf, timeText } from "../../../text/time.js";
+import { msOf, timeText } from "../../../support/time.js";
 import { connected } from "../live.js";
 import { go, hrefWith, momentOf, useRoute } from "../route.js";
 import { useStore } from "../store.js";

@@ -1,0 +1,162 @@
+import { plural } from "../../domain/text.js";
+import { type Job, SubmitJobsResponseSchema } from "../../gen/muster/v1/job_service_pb.js";
+import type { Connection } from "../../infra/client/connection.js";
+import { submitJobs } from "../../infra/client/jobs.js";
+import { shellWord } from "../../infra/support/words.js";
+import { heartbeatTimeout, registerTimeout, shutdownTimeout } from "../coordinators/timeouts.js";
+import { untilSignal } from "../support/lifecycle.js";
+import { clientCommand, withConnection } from "../support/options/client.js";
+import { examples } from "../support/options/help.js";
+import {
+  collect,
+  collectPairs,
+  collectQuantities,
+  parseCount,
+  parseDuration,
+  parseMemory,
+  parseName,
+  parseNumber,
+  parseQuantityText,
+  refuse,
+  wholeNumber,
+} from "../support/options/parsers.js";
+import { note, show } from "../support/output/print.js";
+import { idsOf, locatedBy } from "../support/submit-work.js";
+import { warnAboutWork } from "../support/warnings.js";
+import { collectAfter, resolveAfter } from "./after.js";
+import { parseArray } from "./array.js";
+import { dryRun } from "./explanation.js";
+import { conclude, followJobs } from "./follow.js";
+import { jobsOf } from "./run-spec.js";
+
+const INTERRUPTED = 130;
+const MAX_RANKS = 4096;
+
+function collectEnv(text: string, earlier?: Record<string, string>): Record<string, string> {
+  if (text.includes("=")) return collectPairs(text, earlier);
+  return { ...earlier, [text]: process.env[text] ?? refuse("it is not set here: write NAME=VALUE") };
+}
+
+const FLAGS = new Map([
+  ["requests", "resource"],
+  ["outputPath", "output"],
+  ["envFiles", "env-file"],
+  ["workingDir", "workdir"],
+  ["labels", "label"],
+]);
+
+/** Where the field lies in the request means nothing to someone who typed flags. */
+function flagOf(path: string): string {
+  const [, field = ""] =
+    /^jobs\.(?:spec\.)?(?:pods\.)?(?:containers\.)?(\w+)/.exec(path.replace(/\[\d+\]/g, "")) ?? [];
+  if (field === "" || field === "command") return "the command";
+  return `--${FLAGS.get(field) ?? field.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+function exitCodeOf(jobs: readonly Job[]): number {
+  const outcome = conclude(jobs);
+  return (outcome !== 0 && jobs.length === 1 && jobs[0]?.exitCode) || outcome;
+}
+
+async function attach(
+  connection: Connection,
+  selector: { jobIds: string[]; jobSet?: string },
+  options: { json?: true; quiet?: true },
+) {
+  const [{ json, quiet }, { jobIds, jobSet }] = [options, selector];
+  const several = jobIds.length !== 1;
+  const detach = new AbortController();
+  void untilSignal(["SIGINT"]).then(() => detach.abort());
+  const output = several ? "labelled" : "plain";
+  const jobs = await followJobs(connection, selector, {
+    progress: !quiet,
+    quiet,
+    output,
+    json,
+    signal: detach.signal,
+  });
+  if (!detach.signal.aborted) return exitCodeOf(jobs);
+  const what = several ? "jobs go" : "job goes";
+  const named = several ? `--job-set ${shellWord(jobSet ?? "")}` : jobIds[0];
+  note(`Detached. The ${what} on: see "muster logs -f ${named}" and "muster cancel ${named}".`);
+  return INTERRUPTED;
+}
+
+export const command = clientCommand("run")
+  .description(
+    "Run a command as a job, show its output, and exit with its exit code. Ctrl-C detaches and leaves it " +
+      "running. The job gets this directory, PATH and virtual environment, unless it has an image.",
+  )
+  .usage("[options] -- <command...>")
+  .argument("<command...>", "the program and its arguments")
+  .passThroughOptions()
+  .option("-d, --detach", "print the job's id and return at once")
+  .option("--quiet", "print only the job's output")
+  .option("--dry-run", "store nothing; say where it would run, or why not")
+  .optionsGroup("The job:")
+  .option("-n, --name <name>", "its name in listings (default: the program or script)", parseName)
+  .option("-q, --queue <name>", 'its queue (default: "default")', parseName)
+  .option("-s, --job-set <name>", 'its job set (default: "default", or a new one for an array)', parseName)
+  .option("-p, --priority <number>", "its place in the queue; lower goes first", parseNumber)
+  .option("--priority-class <name>", 'its class: see "muster priority-class list"', parseName)
+  .option("--label <key=value>", "a label; repeat for more", collectPairs)
+  .option("--image <image>", "a container image to run the command in", parseName)
+  .option("--workdir <dir>", "its working directory (default: this one)", parseName)
+  .option(
+    "-e, --env <name[=value]>",
+    "a variable; its value stays in the log for ever, for you and admins to see",
+    collectEnv,
+  )
+  .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
+  .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
+  .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
+  .option("--retries <count>", "run it again this many times if it fails", parseCount)
+  .option("--requeue", "queue it again after preemption, as after a lost node")
+  .option("--no-requeue", "never queue it again, even after a lost node")
+  .optionsGroup("Gangs, sweeps and pipelines:")
+  .option("--gang <ranks>", "this many ranks, started together or not at all", wholeNumber(1, MAX_RANKS))
+  .option("--spread", "at most one rank on each node")
+  .option("--array <indexes>", "a job for each MUSTER_INDEX; 0-199%20 runs 20 at once", parseArray)
+  .option("--after <job|set>", "start once these have succeeded; repeat for more", collectAfter)
+  .optionsGroup("JAX:")
+  .option("--jax", "coordinate the ranks, so that jax.distributed.initialize() needs no arguments")
+  .addOption(heartbeatTimeout)
+  .addOption(registerTimeout)
+  .addOption(shutdownTimeout)
+  .optionsGroup("What each rank needs:")
+  .option("--cpu <quantity>", "CPUs, such as 4 or 500m", parseQuantityText, "1")
+  .option("--memory <quantity>", "memory, with a unit, such as 16Gi", parseMemory)
+  .option("--gpus <count>", "GPUs", parseCount)
+  .option("--resource <name=quantity>", "any other resource; repeat for more", collectQuantities)
+  .option("--cluster <name>", "run only in this cluster", parseName)
+  .option("--reservation <name>", "run inside this reservation, in its queue", parseName)
+  .option("--selector <key=value>", "run only on nodes with this label; repeat for more", collectPairs)
+  .addHelpText(
+    "after",
+    examples([
+      "muster run -- python train.py --lr 0.01",
+      "muster run --gpus 2 --memory 32Gi --time 12h --detach -- ./train.sh",
+      "muster run --gang 4 --gpus 8 --spread --retries 2 --jax -- python train.py",
+      "muster run --array 0-199%20 --job-set sweep --detach -- python trial.py",
+      "muster run --after sweep -- python summarise.py",
+    ]),
+  )
+  .action((words, options) =>
+    withConnection(options, async (connection) => {
+      const dependencies = await resolveAfter(connection, options.after, options.queue);
+      const jobs = jobsOf(words, { ...options, dependencies }, { cwd: process.cwd(), env: process.env });
+      warnAboutWork({ jobs });
+      const title = (index: number): string =>
+        options.array ? `Index ${options.array.indexes[index]}` : "The job";
+      if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
+      const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
+      const jobIds = idsOf(response);
+      const jobSet = options.array && jobs[0]?.jobSet;
+      if (jobSet && !options.quiet)
+        note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
+      // A set of its own is cheaper to watch than thousands of ids.
+      const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
+      if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
+      else process.exitCode = await attach(connection, selector, options);
+    }),
+  );

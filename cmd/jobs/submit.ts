@@ -1,0 +1,46 @@
+import { Option } from "@commander-js/extra-typings";
+import { SubmitJobsResponseSchema } from "../../gen/muster/v1/job_service_pb.js";
+import { readWorkFile } from "../../infra/formats/work-file.js";
+import { clientCommand, withConnection } from "../support/options/client.js";
+import { examples } from "../support/options/help.js";
+import { show } from "../support/output/print.js";
+import { idsOf, locatedBy, submitWork } from "../support/submit-work.js";
+import { warnAboutWork } from "../support/warnings.js";
+import { dryRun } from "./explanation.js";
+import { conclude, followJobs } from "./follow.js";
+
+export const command = clientCommand("submit")
+  .description(
+    "Submit the jobs and queues in files, and print a job id a line. " +
+      "If anything in any file is wrong, nothing is stored.",
+  )
+  .argument("<file...>", 'YAML or JSON; "-" is standard input')
+  .option("-w, --wait", "wait for the jobs, and exit 0 only if all succeed")
+  .addOption(
+    new Option("--dry-run", "store nothing; say where each job would run, or why not").conflicts("wait"),
+  )
+  .addHelpText(
+    "after",
+    examples([
+      "muster submit examples/queue.yaml examples/sweep.yaml",
+      "./make-jobs | muster submit --wait -",
+    ]),
+  )
+  .action(async (files, options) => {
+    const work = await readWorkFile(...files);
+    warnAboutWork(work);
+    await withConnection(options, async (connection) => {
+      if (options.dryRun) {
+        const { jobs, queues, locate } = work;
+        return dryRun(connection, { jobs, queues }, options, (index) => locate(`jobs[${index}]`)).catch(
+          locatedBy(locate),
+        );
+      }
+      const response = await submitWork(connection, work);
+      show(options, SubmitJobsResponseSchema, response, idsOf);
+      if (!options.wait || response.jobs.length === 0) return;
+      process.exitCode = conclude(
+        await followJobs(connection, { jobIds: idsOf(response) }, { progress: true }),
+      );
+    });
+  });

@@ -1,0 +1,36 @@
+import { resolve } from "node:path";
+import { BackupService } from "../../gen/muster/v1/backup_service_pb.js";
+import type { Connection } from "../../infra/client/connection.js";
+import { type Batches, writeBackup } from "../../infra/log/copy.js";
+import { clientCommand, withConnection } from "../support/options/client.js";
+import { examples } from "../support/options/help.js";
+import { withKafkaSecurity } from "../support/options/kafka.js";
+import { withLog } from "../support/options/log.js";
+import { parseName } from "../support/options/parsers.js";
+import { note, print } from "../support/output/print.js";
+
+async function* batchesFrom(connection: Connection): Batches {
+  for await (const { records } of connection.client(BackupService).readBatches({})) yield records;
+}
+
+export const command = withKafkaSecurity(
+  clientCommand("backup")
+    .argument("<target>", "a new directory, from which `muster serve --dir` can start", parseName)
+    .option("--dir <dir>", "read the log of this server's directory, and call no server", parseName),
+)
+  .description("Copy a server's log, while it runs, and check the copy's chain.")
+  .addHelpText(
+    "after",
+    examples([
+      ["muster backup /backups/monday", "Through the server's API, as an admin"],
+      ["muster backup --dir /var/lib/muster /backups/monday", "On its machine, whether or not it runs"],
+    ]),
+  )
+  .action(async (target, options) => {
+    const { dir } = options;
+    const { position, hash } = await (dir
+      ? withLog({ ...options, dir }, (log) => writeBackup(log.batches(), resolve(target)))
+      : withConnection(options, (connection) => writeBackup(batchesFrom(connection), resolve(target))));
+    if (options.json) print(JSON.stringify({ dir: resolve(target), position: String(position), hash }));
+    else note(`Copied the log to ${resolve(target)}, up to position ${position} (hash ${hash}).`);
+  });

@@ -1,1 +1,0 @@
-export * from "../../infra/text/time.js";

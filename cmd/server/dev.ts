@@ -1,0 +1,128 @@
+import { once } from "node:events";
+import { join } from "node:path";
+import { JobService } from "../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { type Agent, startAgent } from "../../infra/agent/agent.js";
+import { type Connection, connect } from "../../infra/client/connection.js";
+import { consoleLink } from "../../infra/console/door.js";
+import type { Work } from "../../infra/formats/work-file.js";
+import type { Server } from "../../infra/server/server.js";
+import { createLogger, type Logger } from "../../infra/support/logger.js";
+import { jobTitle, statusText } from "../jobs/describe.js";
+import { conclude, followJobs } from "../jobs/follow.js";
+import { Misuse } from "../support/failure.js";
+import { untilSignal } from "../support/lifecycle.js";
+import { examples } from "../support/options/help.js";
+import {
+  collectPairs,
+  collectQuantities,
+  parseMemory,
+  parseQuantityText,
+} from "../support/options/parsers.js";
+import { note } from "../support/output/print.js";
+import { idsOf, submitWork } from "../support/submit-work.js";
+import { doubtsAboutNames, warn, warnAboutWork } from "../support/warnings.js";
+import { serveCommand, startServing } from "./serve.js";
+
+const INTERRUPTED = 130;
+const FAREWELL_MS = 5000;
+
+const devCommand = serveCommand("dev")
+  .description(
+    "Start a server and an agent on this machine, submit the files, and show their jobs' progress and output. " +
+      "Commands run on this machine, without their images. Stopping it stops the running jobs, and they start afresh with the next dev.",
+  )
+  .argument("[file...]", "job and queue files")
+  .option("--exit", "stop when the files' jobs have ended, and exit 0 only if all succeeded")
+  .optionsGroup("The agent:")
+  .option("--cpu <n>", "CPUs to offer (default: detected)", parseQuantityText)
+  .option("--memory <quantity>", "memory to offer, such as 64Gi (default: detected)", parseMemory)
+  .option("--resource <name=quantity>", "offer another resource, such as nvidia.com/gpu=4", collectQuantities)
+  .option("--label <key=value>", "a label for jobs to select", collectPairs)
+  .addHelpText(
+    "after",
+    examples([
+      ["muster dev", 'run until Ctrl-C; "muster run" in another terminal finds it'],
+      ["muster dev --exit examples/hello.yaml", "run one file's jobs, then stop"],
+    ]),
+  );
+
+type DevFlags = ReturnType<typeof devCommand.opts>;
+
+/** A closed terminal or pipe must stop the jobs too, or they would go on unseen. */
+function untilStopped(): Promise<unknown> {
+  process.stdout.removeAllListeners("error").on("error", () => {});
+  return Promise.race([untilSignal(["SIGINT", "SIGTERM", "SIGHUP"]), once(process.stdout, "error")]);
+}
+
+async function startLocalAgent(server: Server, connection: Connection, flags: DevFlags, logger: Logger) {
+  const { cpu, memory, resource: resources, label: labels } = flags;
+  const dir = join(server.dir, "agent");
+  return startAgent({ connection, logger, dir, cpu, memory, resources, labels, ignoreImages: true });
+}
+
+/** Gives the exit code that the work has earned. */
+async function runWork(connection: Connection, work: Work | undefined, signal: AbortSignal): Promise<number> {
+  const jobIds = work ? idsOf(await submitWork(connection, work)) : [];
+  if (jobIds.length === 0) return 0;
+  const output = jobIds.length > 1 ? "labelled" : "plain";
+  const jobs = await followJobs(connection, { jobIds }, { progress: true, output, signal });
+  return signal.aborted ? INTERRUPTED : conclude(jobs);
+}
+
+async function attend(server: Server, agent: Agent, connection: Connection, flags: DevFlags, work?: Work) {
+  const over = new AbortController();
+  const failed = Promise.race([server.failed, agent.failed]).then((error) => Promise.reject(error));
+  const stopped = untilStopped().then(() => (flags.exit ? INTERRUPTED : 0));
+  const worked = agent.ready.then(async () => {
+    note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
+    // The link holds the admin token, and the output of --exit is often kept by a CI system.
+    if (!flags.exit) note(`The console, signed in: ${consoleLink(server.address, server.adminToken)}`);
+    const code = await runWork(connection, work, over.signal);
+    if (flags.exit || over.signal.aborted) return code;
+    note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');
+    return stopped;
+  });
+  return Promise.race([failed, stopped, worked]).finally(() => over.abort());
+}
+
+/** Stops the agent's jobs, and says what becomes of them. If the server has failed, that is the news. */
+async function stopAgent(agent: Agent, connection: Connection): Promise<void> {
+  const [client, call] = [connection.client(JobService), { timeoutMs: FAREWELL_MS }];
+  const request = { allOwners: true, states: [JobState.LEASED, JobState.RUNNING], pageSize: 1000 };
+  const before = await client.listJobs(request, call).catch(() => undefined);
+  await agent.close({ stopJobs: true, reason: '"muster dev" was stopped' });
+  for (const { id: jobId } of before?.jobs ?? []) {
+    const job = await client.getJob({ jobId }, call).catch(() => undefined);
+    if (!job) return;
+    if (job.state === JobState.FAILED) note(`Job ${jobTitle(job)} ${statusText(job)}`);
+    if (job.state === JobState.QUEUED)
+      note(
+        `Job ${jobTitle(job)} was stopped and queued again: the next "muster dev" runs it from the start.`,
+      );
+  }
+}
+
+export const command = devCommand.action(async (files, flags) => {
+  if (flags.exit && files.length === 0) throw new Misuse("--exit needs a file whose jobs to wait for");
+  const reader = files.length > 0 ? await import("../../infra/formats/work-file.js") : undefined;
+  const work = await reader?.readWorkFile(...files);
+  warn(doubtsAboutNames(flags.resource));
+  if (work) warnAboutWork(work);
+  const logger = createLogger({ level: flags.logLevel ?? "warn" });
+  const server = await startServing(flags, logger);
+  const connection = connect({
+    addresses: [server.address],
+    token: server.adminToken,
+    trust: () => ({ pinned: server.certificate }),
+  });
+  let agent: Agent | undefined;
+  try {
+    agent = await startLocalAgent(server, connection, flags, logger);
+    process.exitCode = await attend(server, agent, connection, flags, work);
+  } finally {
+    if (agent) await stopAgent(agent, connection);
+    connection.close();
+    await server.close();
+  }
+});

@@ -1,0 +1,187 @@
+import { resolve } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { Command, Option } from "@commander-js/extra-typings";
+import { parseAddress } from "../../infra/client/address.js";
+import { announceLocalServer } from "../../infra/client/local-server.js";
+import { ReadModelsDamaged } from "../../infra/engine/read-models.js";
+import { DEFAULT_SNAPSHOT_EVENTS } from "../../infra/engine/snapshots/snapshots.js";
+import { DEFAULT_LIMITS } from "../../infra/rpc/guards/limits.js";
+import { parseOrigin } from "../../infra/rpc/guards/site.js";
+import { parseHostPort } from "../../infra/rpc/port/address.js";
+import { type Server, type ServerOptions, startServer } from "../../infra/server/server.js";
+import { createLogger, LOG_LEVELS, type Logger } from "../../infra/support/logger.js";
+import { adminTokenPath, defaultServerDir } from "../../infra/support/paths.js";
+import { VERSION } from "../../infra/support/version.js";
+import { untilSignal } from "../support/lifecycle.js";
+import { examples } from "../support/options/help.js";
+import { brokersInEnvironment, kafkaOptions, withKafkaSecurity } from "../support/options/kafka.js";
+import {
+  checked,
+  collectList,
+  parseCount,
+  parseDuration,
+  parseName,
+  refuse,
+} from "../support/options/parsers.js";
+import { tfDataFlags } from "../tf-data/server-flags.js";
+
+const DEFAULT_LISTEN = "127.0.0.1:50051";
+const DEFAULT_LEASE_TIMEOUT = "2m";
+
+function collectOrigins(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...collectList(text).map(checked(parseOrigin))];
+}
+
+function collectHosts(text: string, earlier: string[] = []): string[] {
+  const hosts = collectList(text);
+  if (hosts.some((host) => !/^(\*\.)?[\w.-]+$/.test(host)))
+    refuse("write a host name alone, such as head.lab");
+  return [...earlier, ...hosts];
+}
+
+/** A command with the server's flags. */
+export function serveCommand(name: string) {
+  const tfData = tfDataFlags();
+  return withKafkaSecurity(new Command(name))
+    .option("--dir <dir>", "where the server keeps its log and read models", parseName, defaultServerDir())
+    .addOption(
+      new Option("--listen <host:port>", "the one port for every protocol; port 0 picks a free one")
+        .argParser(checked(parseHostPort))
+        .default(parseHostPort(DEFAULT_LISTEN), DEFAULT_LISTEN),
+    )
+    .option("--advertise <host:port>", "where other machines reach this server", parseName)
+    .option("--kafka <brokers>", "keep the log in Kafka, at HOST:PORT,… (or MUSTER_KAFKA)", collectList)
+    .option("--topic <name>", 'the Kafka topic (default: "muster")', parseName)
+    .option(
+      "--snapshot-every <events>",
+      "take a snapshot once so many events have followed the last; 0 for never",
+      parseCount,
+      DEFAULT_SNAPSHOT_EVENTS,
+    )
+    .option("--no-auth", "ask for no token, and make every caller an admin; on loopback only")
+    .option(
+      "--rainbow-secret <secret>",
+      "serve Rainbow's API; clusters register with this (or MUSTER_RAINBOW_SECRET)",
+      parseName,
+    )
+    .option("--tls-cert <file>", "serve TLS with this PEM certificate chain", parseName)
+    .option("--tls-key <file>", "the certificate's PEM key", parseName)
+    .option("--tls-ca <file>", "trust these certificates in the other servers of this log", parseName)
+    .option("--allow-host <name>", "another name that clients know this server by; repeatable", collectHosts)
+    .option("--allow-origin <origin>", "a site whose pages may call this server; repeatable", collectOrigins)
+    .option(
+      "--rate-limit <calls>",
+      "calls a second for each caller but admins; 0 for no limit",
+      parseCount,
+      DEFAULT_LIMITS.callsPerSecond,
+    )
+    .addOption(
+      new Option(
+        "--lease-timeout <duration>",
+        "how long an agent may be silent before its jobs run elsewhere",
+      )
+        .argParser(parseDuration)
+        .default(parseDuration(DEFAULT_LEASE_TIMEOUT), DEFAULT_LEASE_TIMEOUT),
+    )
+    .addOption(tfData.listen)
+    .addOption(tfData.listenLegacy)
+    .addOption(tfData.legacyVersion)
+    .addOption(tfData.workers)
+    .addOption(tfData.workerTimeout)
+    .addOption(tfData.clientTimeout)
+    .addOption(tfData.retention)
+    .addOption(new Option("--log-level <level>", "how much to log on standard error").choices(LOG_LEVELS));
+}
+
+export type ServeFlags = ReturnType<ReturnType<typeof serveCommand>["opts"]>;
+
+function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
+  const { tlsCert, tlsKey, advertise, topic } = flags;
+  if (!tlsCert !== !tlsKey) throw new Error("--tls-cert and --tls-key go together");
+  const advertised = advertise && parseAddress(advertise);
+  return {
+    dir: resolve(flags.dir),
+    logger,
+    listen: flags.listen,
+    advertise: tlsCert && !advertise?.includes("://") ? advertised?.replace("http:", "https:") : advertised,
+    kafka: kafkaOptions(flags, flags.kafka ?? brokersInEnvironment(), topic),
+    snapshotEvery: flags.snapshotEvery,
+    auth: flags.auth,
+    rainbowSecret: flags.rainbowSecret ?? process.env.MUSTER_RAINBOW_SECRET,
+    tls: tlsCert && tlsKey ? { certPath: tlsCert, keyPath: tlsKey } : undefined,
+    tlsCaPath: flags.tlsCa,
+    allowedHosts: flags.allowHost,
+    allowedOrigins: flags.allowOrigin,
+    limits: { callsPerSecond: flags.rateLimit },
+    leaseTimeoutMs: flags.leaseTimeout,
+    tfData: {
+      "tf-data": flags.tfData,
+      "tf-data-legacy": flags.tfDataLegacy,
+      legacyVersion: flags.tfDataLegacyVersion,
+      workerList: flags.tfDataWorkers ?? [],
+      workerTimeoutMs: flags.tfDataWorkerTimeout,
+      clientTimeoutMs: flags.tfDataClientTimeout,
+      retentionMs: flags.tfDataRetention,
+    },
+  };
+}
+
+/** Left alone, V8 lets garbage pile up to three times what is live before it collects. */
+const HEAP_GROWING_PERCENT = 60;
+
+/** Starts a server that this user's clients find unaided. */
+export async function startServing(
+  flags: ServeFlags,
+  logger: Logger = createLogger({ level: flags.logLevel }),
+): Promise<Server> {
+  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWING_PERCENT}`);
+  // After a flood of submits V8 would make every event in its old space, where each keeps its young parts alive.
+  setFlagsFromString("--no-allocation-site-pretenuring");
+  const server = await startServer(serverOptions(flags, logger));
+  const { address, dir, adminToken } = server;
+  let withdraw: (() => void) | undefined;
+  try {
+    withdraw = announceLocalServer({ address, token: adminToken, certificate: server.certificate });
+  } catch (error) {
+    // A service account often has no home to write to.
+    logger.warn({ reason: (error as Error).message }, "this user's clients will need --address and --token");
+  }
+  logger.info({ address, dir, tokenFile: adminToken && adminTokenPath(dir), version: VERSION }, "listening");
+  return {
+    ...server,
+    async close() {
+      withdraw?.();
+      await server.close();
+    },
+  };
+}
+
+async function serveUntilStopped(flags: ServeFlags, logger: Logger): Promise<void> {
+  const server = await startServing(flags, logger);
+  const cause = await Promise.race([untilSignal(), server.failed]);
+  if (!(cause instanceof Error)) logger.info({ signal: cause }, "stopping");
+  const closed = server.close();
+  if (!(cause instanceof Error)) return closed;
+  await closed.catch((err) => logger.warn({ err }, "could not close after a failure"));
+  throw cause;
+}
+
+export const command = serveCommand("serve")
+  .description("Run a server. Agents bring it machines.")
+  .addHelpText(
+    "after",
+    examples([
+      ["muster serve", "For this machine alone"],
+      ["muster serve --listen 0.0.0.0:50051 --tls-cert server.pem --tls-key server.key", "For a lab"],
+      ["muster serve --kafka kafka-1:9092,kafka-2:9092 --topic muster", "With the log in Kafka"],
+    ]),
+  )
+  .action(async (flags) => {
+    const logger = createLogger({ level: flags.logLevel });
+    // Only once, since a disk that damages them again needs a person.
+    await serveUntilStopped(flags, logger).catch((error: unknown) => {
+      if (!(error instanceof ReadModelsDamaged)) throw error;
+      logger.error({ cause: error.message }, "starting again");
+      return serveUntilStopped(flags, logger);
+    });
+  });

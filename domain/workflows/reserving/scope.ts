@@ -1,0 +1,16 @@
+import type { Node } from "../../capacity/state.js";
+import { DEFAULT_QUEUE } from "../../jobs/queues.js";
+import type { Job } from "../../jobs/state.js";
+import type { Scope } from "../../reservations/create.js";
+import type { State } from "../state.js";
+
+export function scopeOf({ reservations, capacity, jobs }: State): Scope {
+  const queueNamed: Scope["queueNamed"] = (name) => jobs.queues.get(name)?.config;
+  return { reservations, capacity, queueNamed, defaultQueue: DEFAULT_QUEUE };
+}
+
+/** The jobs that have a pod on any of the nodes. */
+export function jobsOn({ jobs }: State, nodes: readonly Node[]): Job[] {
+  const pods = nodes.flatMap(({ allocations }) => [...allocations]);
+  return [...new Set(pods.flatMap(({ jobId }) => jobs.byId.get(jobId) ?? []))];
+}

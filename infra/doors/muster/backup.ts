@@ -1,0 +1,23 @@
+import { Refusal } from "../../../domain/refusal.js";
+import { BackupService } from "../../../gen/muster/v1/backup_service_pb.js";
+import type { Cell } from "../../effects/cell.js";
+import { LogDamaged, LogUnavailable } from "../../log/log.js";
+import { type Service, service } from "../../rpc/door.js";
+
+export function backupService({ log }: Cell): Service {
+  return service(
+    BackupService,
+    { readBatches: "admin" },
+    {
+      async *readBatches() {
+        try {
+          for await (const records of log.batches()) yield { records };
+        } catch (error) {
+          if (error instanceof LogDamaged) throw new Refusal("wrong-state", error.message);
+          throw error instanceof LogUnavailable ? new Refusal("unavailable", error.message) : error;
+        }
+      },
+    },
+    { queries: ["readBatches"] },
+  );
+}

@@ -1,0 +1,106 @@
+import type { Caller } from "../../../domain/access/caller.js";
+import { jobFor } from "../../../domain/access/secrecy.js";
+import { cancel, reprioritize, type Steering } from "../../../domain/jobs/steer.js";
+import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
+import {
+  type GetJobRequest,
+  type Job,
+  type JobSelector,
+  JobService,
+  type ListJobsRequest,
+} from "../../../gen/muster/v1/job_service_pb.js";
+import { listJobs } from "../../../projections/queries/job-list.js";
+import { readJob } from "../../../projections/queries/jobs.js";
+import { positionOf } from "../../../projections/queries/moments.js";
+import { requireKnownQueue } from "../../../projections/queries/queues.js";
+import type { Views } from "../../../projections/views.js";
+import type { Cell } from "../../effects/cell.js";
+import { explain, plan } from "../../operations/explain.js";
+import { readOutput } from "../../operations/read-output.js";
+import { retry } from "../../operations/retry.js";
+import { steerJobs } from "../../operations/steer.js";
+import { submit } from "../../operations/submit.js";
+import { resolveSelector, visibleTo, watchableJob } from "../../operations/visibility.js";
+import { watchJobs } from "../../operations/watch-jobs.js";
+import { callerOf, type Service, service } from "../../rpc/door.js";
+
+const DEFAULT_PAGE_SIZE = 100;
+const MAX_PAGE_SIZE = 1_000;
+
+const withoutSpec = (job: Job): Job => ({ ...job, spec: undefined });
+
+function listPage(
+  views: Views,
+  caller: Caller,
+  request: ListJobsRequest,
+): { jobs: Job[]; nextPageToken: string } {
+  const { queue, jobSet, states, pageToken } = request;
+  if (!/^\d{0,15}$/.test(pageToken))
+    throw invalid("pageToken", `${quoted(pageToken)} did not come from this server`);
+  const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
+  const owner = request.owner || (request.allOwners ? "" : caller.user);
+  requireKnownQueue(views, queue);
+  const at = positionOf(views, request.at);
+  const filter = { queue, jobSet, owner, states, at, visibleTo: visibleTo(views, caller) };
+  const rows = listJobs(views, filter, size + 1, pageToken ? Number(pageToken) : undefined);
+  const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row, at)));
+  return { jobs, nextPageToken: rows.length > size ? String(rows[size - 1]?.job) : "" };
+}
+
+function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job {
+  const [row, position] = [watchableJob(views, caller, jobId), positionOf(views, at)];
+  if (row.job > position) throw new Refusal("not-found", `job ${row.id} had not yet been submitted`);
+  return jobFor(caller, readJob(views, row, position));
+}
+
+export function jobService(cell: Cell): Service {
+  async function steer(
+    caller: Caller,
+    selector: JobSelector | undefined,
+    steering: Steering,
+  ): Promise<{ jobIds: string[] }> {
+    const selected = await cell.query((views) => resolveSelector(views, selector));
+    const selection =
+      "jobs" in selected
+        ? { jobIds: selected.jobs.map(({ id }) => id) }
+        : { queue: selected.set.queue, jobSet: selected.set.name };
+    return { jobIds: await steerJobs(cell, caller, selection, steering) };
+  }
+
+  return service(
+    JobService,
+    {
+      submitJobs: "user",
+      getJob: "user",
+      listJobs: "user",
+      watchJobs: "user",
+      cancelJobs: "user",
+      reprioritizeJobs: "user",
+      retryJobs: "user",
+      explainJob: "user",
+      planJobs: "user",
+      readOutput: "user",
+    },
+    {
+      submitJobs: async ({ jobs, queues }, context) => ({
+        jobs: await submit(cell, callerOf(context), { jobs, queues }),
+      }),
+      getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
+      listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
+      async *watchJobs({ selector, untilEnded }, context) {
+        const options = { selector, untilEnded, signal: context.signal };
+        yield* watchJobs(cell, callerOf(context), options);
+      },
+      cancelJobs: ({ selector, reason }, context) => steer(callerOf(context), selector, cancel(reason)),
+      reprioritizeJobs: ({ selector, priority }, context) =>
+        steer(callerOf(context), selector, reprioritize(priority)),
+      retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
+      explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
+      planJobs: async ({ jobs, queues }, context) => ({
+        jobs: await plan(cell, callerOf(context), { jobs, queues }),
+      }),
+      readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
+    },
+    { queries: ["getJob", "listJobs", "watchJobs"] },
+  );
+}

@@ -1,0 +1,37 @@
+import type { Caller } from "../../../domain/access/caller.js";
+import { type Drain, setDraining } from "../../../domain/workflows/drain.js";
+import type { NodeName } from "../../../gen/muster/v1/capacity_pb.js";
+import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.js";
+import { positionOf } from "../../../projections/queries/moments.js";
+import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
+import type { Core } from "../../engine/core.js";
+import { callerOf, type Service, service } from "../../rpc/door.js";
+
+export function nodeService({ engine, query }: Core): Service {
+  async function drain(
+    caller: Caller,
+    named: NodeName | undefined,
+    change: Omit<Drain, "node">,
+  ): Promise<Node> {
+    const name = named?.name ?? "";
+    const { cluster } = await query((views) => requireNode(views, named?.cluster ?? "", name));
+    await engine.execute(caller, (state) =>
+      setDraining(state, caller, { ...change, node: { cluster, name } }),
+    );
+    return query((views) => requireNode(views, cluster, name));
+  }
+
+  return service(
+    NodeService,
+    { listNodes: "user", drainNode: "admin", undrainNode: "admin" },
+    {
+      listNodes: ({ cluster, at }) =>
+        query((views) => ({ nodes: listNodes(views, cluster, positionOf(views, at)) })),
+      drainNode: ({ node, reason, evict }, context) =>
+        drain(callerOf(context), node, { draining: true, reason, evict }),
+      undrainNode: ({ node }, context) =>
+        drain(callerOf(context), node, { draining: false, reason: "", evict: false }),
+    },
+    { queries: ["listNodes"] },
+  );
+}

@@ -1,0 +1,77 @@
+import { setImmediate as yieldToCalls } from "node:timers/promises";
+import { type Timestamp, timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { invalid } from "../../../domain/refusal.js";
+import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
+import { firstStamp } from "../../../projections/queries/moments.js";
+import { requireKnownQueue } from "../../../projections/queries/queues.js";
+import { type Period, shareHistory, sumUsage } from "../../../projections/queries/usage.js";
+import type { Core } from "../../engine/core.js";
+import { visibleTo } from "../../operations/visibility.js";
+import { watchable } from "../../operations/watch-jobs.js";
+import { callerOf, type Service, service } from "../../rpc/door.js";
+
+const DEFAULT_HISTORY_MS = 3_600_000;
+const DEFAULT_STEPS = 60;
+const MAX_STEPS = 500;
+/** The first instant that a Timestamp can hold. */
+const EARLIEST_MS = Date.parse("0001-01-01T00:00:00Z");
+
+function periodOf(
+  { startTime, endTime }: { startTime?: Timestamp | undefined; endTime?: Timestamp | undefined },
+  nowMs: number,
+  defaultStart: (endMs: number) => number,
+): Period {
+  const endMs = Math.min(endTime ? timestampMs(endTime) : Number.POSITIVE_INFINITY, nowMs);
+  const startMs = startTime ? timestampMs(startTime) : Math.min(defaultStart(endMs), endMs - 1);
+  if (startMs < EARLIEST_MS) throw invalid(startTime ? "startTime" : "endTime", "is before the year 1");
+  if (startMs >= endMs) throw invalid("startTime", "must be before the period's end, and in the past");
+  return { startMs, endMs };
+}
+
+async function inTurns<Result>(work: Generator<void, Result>, signal: AbortSignal): Promise<Result> {
+  for (let step = work.next(); ; step = work.next()) {
+    if (step.done) return step.value;
+    await yieldToCalls(undefined, { signal });
+  }
+}
+
+export function usageService(core: Core): Service {
+  // A server of a past state has a clock of its own.
+  const now = (): Promise<number> => core.engine.read((_, nowMs) => nowMs);
+  return service(
+    UsageService,
+    { getUsage: "user", getShareHistory: "user" },
+    {
+      async getUsage(request, context) {
+        const [caller, nowMs] = [callerOf(context), await now()];
+        const { period, filter } = await core.query((views) => {
+          requireKnownQueue(views, request.queue);
+          return {
+            period: periodOf(request, nowMs, () => firstStamp(views)?.timeMs ?? 0),
+            filter: {
+              ...request,
+              jobs: request.jobs && watchable(views, caller, request.jobs).rows.map(({ job }) => job),
+              visibleTo: visibleTo(views, caller),
+            },
+          };
+        });
+        const rows = await inTurns(sumUsage(core.views, period, filter), context.signal);
+        return { rows, startTime: timestampFromMs(period.startMs), endTime: timestampFromMs(period.endMs) };
+      },
+      async getShareHistory(request, { signal }) {
+        if (request.steps > MAX_STEPS)
+          throw invalid("steps", `${request.steps} is too many; the limit is ${MAX_STEPS}`);
+        const nowMs = await now();
+        const period = await core.query(() =>
+          periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS),
+        );
+        const history = await inTurns(
+          shareHistory(core.views, period, request.steps || DEFAULT_STEPS),
+          signal,
+        );
+        return { times: history.timesMs.map(timestampFromMs), queues: history.queues };
+      },
+    },
+    { queries: ["getUsage", "getShareHistory"] },
+  );
+}

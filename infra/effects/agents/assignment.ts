@@ -1,0 +1,50 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { StartOrder } from "../../../domain/workflows/orders.js";
+import type { AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
+import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
+
+function variables(
+  { ref, rank, worldSize, attempt, node }: StartOrder,
+  { queue, jobSet, spec }: JobSubmitted,
+): Record<string, unknown> {
+  const gang = spec?.gang && { ARMADA_GANG_ID: spec.gang.id, ARMADA_GANG_CARDINALITY: spec.gang.size };
+  return {
+    MUSTER_JOB_ID: ref.jobId,
+    MUSTER_QUEUE: queue,
+    MUSTER_JOB_SET: jobSet,
+    MUSTER_NODE: node,
+    MUSTER_ATTEMPT: attempt,
+    MUSTER_RANK: rank,
+    MUSTER_WORLD_SIZE: worldSize,
+    ...(spec?.array && { MUSTER_INDEX: spec.array.index }),
+    ...(spec?.origin?.door === "armada" && {
+      ARMADA_JOB_ID: ref.jobId,
+      ARMADA_QUEUE: queue,
+      ARMADA_JOB_SET_ID: jobSet,
+      ...gang,
+    }),
+  };
+}
+
+export function assignmentFor(
+  order: StartOrder,
+  submitted: JobSubmitted,
+): MessageInitShape<typeof AssignmentSchema> {
+  const { ref, node, attempt, rank, worldSize, rendezvous } = order;
+  const { queue, jobSet, owner, spec } = submitted;
+  return {
+    ref,
+    node,
+    attempt,
+    rank,
+    worldSize,
+    rendezvous,
+    queue,
+    jobSet,
+    owner,
+    pod: spec?.pods[ref.pod],
+    coordinator: spec?.jax ? ref.runId : "",
+    spec: spec && { ...spec, pods: [], origin: undefined },
+    env: Object.entries(variables(order, submitted)).map(([name, value]) => ({ name, value: String(value) })),
+  };
+}

@@ -1,0 +1,80 @@
+import { type Entry, kindOf } from "../../../domain/entry.js";
+import { Refusal } from "../../../domain/refusal.js";
+import { type Order, ordersForAgent, ordersForJobs } from "../../../domain/workflows/orders.js";
+import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
+import { submissionsOf } from "../../../projections/queries/jobs.js";
+import type { Core } from "../../engine/core.js";
+import { assignmentFor } from "./assignment.js";
+import type { AgentSession } from "./session.js";
+
+/** Tells agents to start and stop pods, one round at a time so that a stop never overtakes its start. */
+export class OrderSender {
+  readonly #jobs = new Set<string>();
+  readonly #agents = new Set<string>();
+  #running = false;
+
+  constructor(
+    private readonly core: Core,
+    private readonly sessions: ReadonlyMap<string, AgentSession>,
+  ) {
+    core.engine.on("commit", (entries) => this.#notice(entries));
+  }
+
+  /** Sends the agent all that its pods are waiting for. */
+  catchUp(agentId: string): void {
+    this.#agents.add(agentId);
+    void this.#run();
+  }
+
+  #notice(entries: readonly Entry[]): void {
+    for (const { event } of entries) {
+      if (event.area.case !== "jobs") continue;
+      const { jobId, kind } = event.area.value;
+      const leaderStarted = kind.case === "podStarted" && kind.value.pod === 0;
+      if (leaderStarted || ["runLeased", "runStopRequested"].includes(kindOf(event))) this.#jobs.add(jobId);
+    }
+    void this.#run();
+  }
+
+  async #run(): Promise<void> {
+    if (this.#running) return;
+    this.#running = true;
+    while (this.#jobs.size + this.#agents.size > 0) {
+      const [jobs, agents] = [[...this.#jobs], [...this.#agents]];
+      this.#jobs.clear();
+      this.#agents.clear();
+      await this.#round(jobs, agents).catch((err: unknown) => {
+        if (!(err instanceof Refusal)) this.core.logger.error({ err }, "could not send orders");
+        // Agents that come back are sent all that they have missed.
+        for (const session of this.sessions.values())
+          session.close(new Refusal("unavailable", "connect again"));
+      });
+    }
+    this.#running = false;
+  }
+
+  async #round(jobIds: readonly string[], agentIds: readonly string[]): Promise<void> {
+    const { engine, views, projected } = this.core;
+    const addressed = await engine.read((state) =>
+      [...ordersForJobs(state, jobIds), ...agentIds.flatMap((id) => ordersForAgent(state, id))].flatMap(
+        (order) => {
+          const session = this.sessions.get(order.agentId);
+          return session?.greeted ? { order, session } : [];
+        },
+      ),
+    );
+    const starting = new Set(
+      addressed.flatMap(({ order }) => (order.kind === "start" ? order.ref.jobId : [])),
+    );
+    const read = (): Map<string, JobSubmitted> => submissionsOf(views, starting);
+    let submissions = read();
+    if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
+    for (const { order, session } of addressed) send(session, order, submissions.get(order.ref.jobId));
+  }
+}
+
+function send(session: AgentSession, order: Order, submitted: JobSubmitted | undefined): void {
+  if (order.kind === "stop") session.send({ case: "stop", value: { ref: order.ref, reason: order.reason } });
+  else if (submitted) session.send({ case: "assign", value: assignmentFor(order, submitted) });
+  else throw new Error(`job ${order.ref.jobId} is missing from the read models`);
+}

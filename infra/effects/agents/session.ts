@@ -1,0 +1,109 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { agentAs, type Caller } from "../../../domain/access/caller.js";
+import { Refusal } from "../../../domain/refusal.js";
+import {
+  type AgentIdentity,
+  markHeard,
+  reportMissingPods,
+  reportNodes,
+  reportPod,
+} from "../../../domain/workflows/agent-reports.js";
+import type {
+  AgentMessage,
+  Hello,
+  OutputData,
+  OutputRequestSchema,
+  PodReport,
+  ServerMessageSchema,
+} from "../../../gen/muster/v1/agent_service_pb.js";
+import type { Engine } from "../../engine/engine.js";
+import { Mailbox } from "../../support/mailbox.js";
+
+export type ToAgent = MessageInitShape<typeof ServerMessageSchema>;
+
+/** An agent that leaves so many messages unread is dropped. It gets what still matters when it returns. */
+const MAX_UNREAD = 100_000;
+
+/** One connection of one agent. */
+export class AgentSession {
+  readonly outgoing = new Mailbox<ToAgent>();
+  readonly identity: AgentIdentity;
+  private readonly caller: Caller;
+  /** The agent has been told what to do about the pods of its hello, and may be given work. */
+  greeted = false;
+  readonly #reads = new Map<number, (data: OutputData | undefined) => void>();
+  #lastRequestId = 0;
+
+  constructor(
+    private readonly engine: Engine,
+    caller: Caller,
+    { cluster, agentId, incarnation, nodes }: Hello,
+  ) {
+    this.caller = agentAs(caller, cluster, (nodes.length === 1 && nodes[0]?.name) || agentId);
+    this.identity = { cluster, agentId, incarnation };
+  }
+
+  send(kind: ToAgent["kind"]): void {
+    this.outgoing.send({ kind } as ToAgent);
+    if (this.outgoing.size > MAX_UNREAD)
+      this.close(new Refusal("unavailable", "the agent does not read its messages"));
+  }
+
+  close(error?: unknown): void {
+    this.outgoing.close(error);
+    for (const answer of this.#reads.values()) answer(undefined);
+    this.#reads.clear();
+  }
+
+  /** Refuses an agent that may not be who it says it is. */
+  async admit(hello: Hello): Promise<void> {
+    await this.engine.execute(this.caller, (state, context) => reportMissingPods(state, context, hello));
+  }
+
+  /** Brings the state in line with what the agent has. */
+  async greet(hello: Hello, welcome: ToAgent["kind"]): Promise<void> {
+    const { engine, caller, identity } = this;
+    // Exits are recorded before nodes, since a node that is taken away takes its runs with it.
+    const answers = hello.pods.map((report) => this.#answerTo(report));
+    const [answered] = await Promise.all([
+      Promise.all(answers),
+      engine.execute(caller, (state) => reportNodes(state, identity, hello.nodes)),
+      engine.execute(caller, (state, context) => markHeard(state, context, identity.agentId)),
+    ]);
+    for (const kind of [welcome, ...answered]) if (kind) this.send(kind);
+    this.greeted = true;
+  }
+
+  async receive({ kind }: AgentMessage): Promise<void> {
+    if (kind.case === "hello") throw new Refusal("invalid", "a session has only one hello");
+    if (kind.case === "nodes") {
+      await this.engine.execute(this.caller, (state) => reportNodes(state, this.identity, kind.value.nodes));
+    } else if (kind.case === "report") {
+      const answer = await this.#answerTo(kind.value);
+      if (answer) this.send(answer);
+    } else if (kind.case === "output") {
+      this.#reads.get(kind.value.requestId)?.(kind.value);
+      this.#reads.delete(kind.value.requestId);
+    }
+  }
+
+  /** Undefined if the session ends first. */
+  readOutput(request: MessageInitShape<typeof OutputRequestSchema>): Promise<OutputData | undefined> {
+    if (this.outgoing.isClosed) return Promise.resolve(undefined);
+    const requestId = ++this.#lastRequestId;
+    return new Promise((resolve) => {
+      this.#reads.set(requestId, resolve);
+      this.send({ case: "readOutput", value: { ...request, requestId } });
+    });
+  }
+
+  async #answerTo(report: PodReport): Promise<ToAgent["kind"] | undefined> {
+    const { ref } = report;
+    const verdict = await this.engine.execute(this.caller, (state) =>
+      reportPod(state, this.identity, report),
+    );
+    if (verdict === "keep" || !ref) return undefined;
+    if (verdict === "forget") return { case: "forget", value: ref };
+    return { case: "stop", value: { ref, reason: "its lease has ended", immediately: true } };
+  }
+}

@@ -1,0 +1,20 @@
+import type { Patience } from "../../../domain/tf-data/clean-up.js";
+
+export interface TfDataSettings extends Patience {
+  /** For static sharding. If there is one, no other worker of today's protocol may join. */
+  readonly workerList: readonly string[];
+  readonly workerTimeoutMs: number;
+  /** What the legacy protocol's GetVersion answers. */
+  readonly legacyVersion: number;
+}
+
+const MINUTE_MS = 60_000;
+
+export const DEFAULT_TF_DATA_SETTINGS: TfDataSettings = {
+  workerList: [],
+  // Four of TensorFlow's heartbeats.
+  workerTimeoutMs: 2 * MINUTE_MS,
+  clientTimeoutMs: 5 * MINUTE_MS,
+  retentionMs: 7 * 24 * 60 * MINUTE_MS,
+  legacyVersion: 3,
+};

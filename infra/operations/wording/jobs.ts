@@ -1,0 +1,58 @@
+import { withCause } from "../../../domain/text.js";
+import type { JobEvent, QueueEvent } from "../../../gen/muster/v1/job_events_pb.js";
+import { type Failure, JobState } from "../../../gen/muster/v1/run_pb.js";
+import { someNodes } from "./capacity.js";
+
+const because = (failure: Pick<Failure, "message"> | undefined): string =>
+  failure?.message ? `: ${failure.message}` : "";
+
+function whatHappened(kind: JobEvent["kind"]): string {
+  switch (kind.case) {
+    case "jobSubmitted": {
+      const { queue, jobSet, resubmission } = kind.value;
+      return `${resubmission ? "submitted again" : "submitted"} to queue ${queue}, job set ${jobSet}`;
+    }
+    case "jobReprioritized":
+      return `has priority ${kind.value.priority}`;
+    case "jobCancelRequested":
+      return `is to be cancelled${because({ message: kind.value.reason })}`;
+    case "runLeased":
+      return `run ${kind.value.attempt} placed on ${someNodes(kind.value.nodes)}`;
+    case "podAccepted":
+      return `pod ${kind.value.pod} accepted by its agent`;
+    case "podStarted":
+      return `pod ${kind.value.pod} started${because({ message: kind.value.start?.notes.join("; ") ?? "" })}`;
+    case "podExited":
+      return `pod ${kind.value.pod} ${kind.value.exit?.cause ? `ended${because(kind.value.exit)}` : "succeeded"}`;
+    case "runStopRequested":
+      return `is being stopped${because(kind.value.failure)}`;
+    case "runEnded":
+      return `run ended${kind.value.requeued ? " and the job is queued again" : ""}${because(kind.value.failure)}`;
+    case "jobEnded":
+      return withCause(
+        `${JobState[kind.value.state]}`.toLowerCase().replace("_", " "),
+        kind.value.failure?.message,
+      );
+    case undefined:
+      return "";
+  }
+}
+
+export function summarizeJob({ jobId, kind }: JobEvent): string {
+  return `job ${jobId} ${whatHappened(kind)}`;
+}
+
+export function summarizeQueue({ kind }: QueueEvent): string {
+  switch (kind.case) {
+    case "queueCreated":
+      return `queue ${kind.value.name} created with priority factor ${kind.value.priorityFactor}`;
+    case "queueUpdated":
+      return `queue ${kind.value.name} updated${kind.value.cordoned ? ", and is cordoned" : ""}`;
+    case "queueDeleted":
+      return `queue ${kind.value.name} deleted`;
+    case "priorityClassSet":
+      return `priority class ${kind.value.name} has priority ${kind.value.priority}`;
+    case undefined:
+      return "";
+  }
+}

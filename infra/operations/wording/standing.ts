@@ -1,0 +1,46 @@
+import { plural, withCause } from "../../../domain/text.js";
+import type { Job } from "../../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
+import { someNodes } from "./capacity.js";
+
+/** One sentence on a job that is not waiting in its queue. */
+export function standingOf({ state, failure, runs }: Job): string {
+  const run = runs.at(-1);
+  const pods = run?.pods ?? [];
+  const nodesOf = (some: typeof pods): string => someNodes(some.flatMap(({ node }) => node ?? []));
+  const unstarted = pods.filter(({ start }) => !start);
+  switch (state) {
+    case JobState.LEASED:
+      return `It is placed on ${nodesOf(pods)}, and ${pods[0]?.accepted ? "being prepared there" : "not yet taken up"}.`;
+    case JobState.RUNNING: {
+      const late =
+        unstarted.length > 0
+          ? `; ${plural(unstarted.length, "rank")} on ${nodesOf(unstarted)} still to start`
+          : "";
+      return `It is running on ${nodesOf(pods)}${late}.`;
+    }
+    case JobState.STOPPING:
+      return `It is being stopped on ${nodesOf(pods.filter(({ exit }) => !exit))}: ${run?.failure?.message}.`;
+    case JobState.SUCCEEDED:
+      return `It succeeded on ${nodesOf(pods)}.`;
+    case JobState.FAILED:
+      return `It failed: ${failure?.message}.`;
+    case JobState.CANCELLED:
+      return `It was ${withCause("cancelled", failure?.message)}.`;
+    case JobState.HANDED_OVER:
+      return "It was handed over to a cluster with its own scheduler.";
+    default:
+      return "It is in its queue.";
+  }
+}
+
+/** The cause of each run that failed, with the last lines of the pod that failed first. */
+export function failedRuns({ runs }: Job): string[] {
+  return runs.flatMap(({ attempt, failure, pods, endTime }) => {
+    if (!failure || !endTime) return [];
+    const tail = failure.pod === undefined ? "" : (pods[failure.pod]?.exit?.outputTail.trimEnd() ?? "");
+    const where = someNodes(pods.flatMap(({ node }) => node ?? []));
+    const lines = tail === "" ? [] : tail.split("\n").slice(-5);
+    return [`Run ${attempt} on ${where} ended: ${failure.message}`, ...lines.map((line) => `  | ${line}`)];
+  });
+}

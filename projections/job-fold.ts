@@ -1,0 +1,60 @@
+import { create } from "@bufbuild/protobuf";
+import type { Event } from "../gen/muster/v1/event_pb.js";
+import type { JobEnded, JobEvent, RunLeased } from "../gen/muster/v1/job_events_pb.js";
+import { type Job, JobSchema, type Run, RunSchema } from "../gen/muster/v1/job_service_pb.js";
+import { Cause, JobState } from "../gen/muster/v1/run_pb.js";
+import { stateAfter } from "./jobs.js";
+
+function newRun({ runId, attempt, nodes, firstRank }: RunLeased, leaseTime: Event["time"]): Run {
+  const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod }));
+  return create(RunSchema, { id: runId, attempt, leaseTime, pods });
+}
+
+function exitCodeOf(run: Run | undefined, { state, failure }: JobEnded): number | undefined {
+  if (state === JobState.SUCCEEDED) return 0;
+  if (failure?.pod === undefined || failure.cause === Cause.CANCELLED) return undefined;
+  return run?.pods[failure.pod]?.exit?.exitCode;
+}
+
+function applyToRun(job: Job, run: Run, kind: JobEvent["kind"], time: Event["time"]): void {
+  if (kind.case === "runStopRequested") run.failure ??= kind.value.failure;
+  if (kind.case === "runEnded") Object.assign(run, { endTime: time, failure: kind.value.failure });
+  const pod = kind.value && "pod" in kind.value ? run.pods[kind.value.pod] : undefined;
+  if (!pod) return;
+  if (kind.case === "podAccepted") pod.accepted = true;
+  if (kind.case === "podExited") pod.exit = kind.value.exit;
+  if (kind.case !== "podStarted") return;
+  pod.start = kind.value.start;
+  run.startTime ??= time;
+  job.startTime = run.startTime;
+}
+
+/** Updates the job by its next event. */
+export function applyToJob(job: Job, { area, time }: Event): void {
+  if (area.case !== "jobs") return;
+  const { jobId, kind } = area.value;
+  const run = job.runs.at(-1);
+  job.state = stateAfter(job.state, kind);
+  if (kind.case === "jobSubmitted") {
+    const { queue, jobSet, owner, clientId, priority, spec } = kind.value;
+    Object.assign(job, { id: jobId, name: spec?.name ?? "", queue, jobSet, owner, clientId, priority, spec });
+    Object.assign(job, {
+      arrayIndex: spec?.array?.index,
+      submitTime: job.submitTime ?? time,
+      endTime: undefined,
+      failure: undefined,
+      exitCode: undefined,
+    });
+  } else if (kind.case === "jobReprioritized") job.priority = kind.value.priority;
+  else if (kind.case === "runLeased") job.runs.push(newRun(kind.value, time));
+  else if (kind.case === "jobEnded") {
+    Object.assign(job, { endTime: time, failure: kind.value.failure, exitCode: exitCodeOf(run, kind.value) });
+  } else if (run) applyToRun(job, run, kind, time);
+}
+
+/** The job, with its spec, as its events leave it. */
+export function jobFrom(events: Iterable<Event>): Job {
+  const job = create(JobSchema);
+  for (const event of events) applyToJob(job, event);
+  return job;
+}

@@ -1,0 +1,2 @@
+/** Past every position. */
+export const NOW = Number.MAX_SAFE_INTEGER;
