@@ -57,7 +57,7 @@ export function decodeText(bytes: Buffer, name: string): string {
   if (zero >= 0)
     throw invalid(
       `${name}:${lineAt(text, zero)}`,
-      "this is not text: it holds a zero byte; save the file as UTF-8",
+      "this is not text: it holds a zero byte. If it is UTF-16 with no byte order mark, save the file as UTF-8",
     );
   return text;
 }

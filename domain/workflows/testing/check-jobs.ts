@@ -58,7 +58,7 @@ function checkQueue({ config, sets, heaps, held, stopping }: QueueState, exactly
   }
   const isCharged = [...unexplained.values()].every((millis) => (exactly ? millis === 0n : millis >= 0n));
   insist(isCharged && same(stopped, stopping), `queue ${config.name} is charged wrongly`);
-  for (const { heap } of heaps.values()) {
+  for (const { jobs: heap } of heaps.values()) {
     const isHeap = heap.every(
       (job, index) => job.heapIndex === index && compareInClass(heap[(index - 1) >> 1] ?? job, job) <= 0,
     );
