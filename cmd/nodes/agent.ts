@@ -1,7 +1,7 @@
 import { Option } from "@commander-js/extra-typings";
 import { parseQuantity, toMillis } from "../../domain/capacity/quantity.js";
 import { type Agent, DEFAULT_CLUSTER, startAgent } from "../../infra/agent/agent.js";
-import { ownAccount } from "../../infra/agent/process/accounts.js";
+import { SELF } from "../../infra/agent/process/run-as.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { createLogger, LOG_LEVELS, type Logger } from "../../infra/support/logger.js";
 import { defaultAgentDir } from "../../infra/support/paths.js";
@@ -24,12 +24,6 @@ function parseOutputLimit(text: string): number {
   const bytes = quantity ? Number(toMillis(quantity) / 1000n) : 0;
   if (bytes < 2 ** 16 || bytes > 2 ** 31) refuse("write a size from 64Ki to 2Gi");
   return bytes;
-}
-
-function warnOfOwnAccount(logger: Logger): void {
-  logger.warn(
-    `every user's jobs will run as ${ownAccount().name}, and can read that account's files and this agent's token. On a shared cluster, use --run-as submitter`,
-  );
 }
 
 const PROCESS_FLAGS = "For the process executor:";
@@ -75,8 +69,9 @@ const agentCommand = clientCommand("agent")
   .option("--slice <name>", "the slice that this node is part of", parseName)
   .option("--ignore-images", "take jobs that name an image, and run their commands on the host")
   .option(
-    "--run-as <submitter|user>",
-    "run each job as its owner, or as this Unix user; needs root",
+    "--run-as <submitter|self|user>",
+    "run every job as its owner, in the agent's own account, or as this Unix user " +
+      "(default: as root, users' jobs run as their owners; otherwise only your jobs and admins' are taken)",
     parseName,
   )
   .optionsGroup(KUBERNETES_FLAGS)
@@ -95,7 +90,7 @@ const agentCommand = clientCommand("agent")
     examples([
       ["muster agent", "Offer all of this machine to the server that runs on it"],
       ["muster agent --address head:50051 --cpu 28 --label disk=nvme", "Join another machine's server"],
-      ["sudo -E muster agent --run-as submitter", "Run each user's jobs in their own account"],
+      ["sudo -E muster agent", "Run each user's jobs in their own account"],
       ["srun muster agent --dir /tmp/muster-$USER --idle-exit 10m", "Lend a Slurm allocation"],
       ["muster agent --executor kubernetes --cluster cloud", "Offer the cluster that kubectl points to"],
     ]),
@@ -112,7 +107,7 @@ function checkFlags(flags: AgentFlags): void {
   if (Boolean(flags.accelerator) !== Boolean(flags.slice)) {
     throw new Error("--accelerator and --slice go together");
   }
-  if (flags.runAs && flags.token) {
+  if (flags.runAs && flags.runAs !== SELF && flags.token) {
     throw new Error("jobs could read --token in the list of processes: with --run-as, set MUSTER_TOKEN");
   }
 }
@@ -133,14 +128,14 @@ async function start(flags: AgentFlags, connection: Connection, logger: Logger):
   const kubernetes =
     flags.executor === "kubernetes" ? await import("../../infra/agent/kubernetes/executor.js") : undefined;
   const executor = kubernetes?.openKubernetesExecutor.bind(undefined, settings);
-  const agent = await startAgent({ ...settings, connection, executor });
-  if (!kubernetes && !flags.runAs) void agent.ready.then(() => warnOfOwnAccount(logger));
-  return agent;
+  return startAgent({ ...settings, connection, executor });
 }
 
 export const command = agentCommand.action((flags) =>
   withConnection(flags, async (connection) => {
     checkFlags(flags);
+    // A new title overwrites the arguments, which every user of the machine can read.
+    if (flags.token) process.title = "muster agent";
     warn(doubtsAboutNames(flags.resource));
     const logger = createLogger({ level: flags.logLevel });
     const signalled = untilSignal().then(() => undefined);

@@ -19,6 +19,7 @@ function useText({ spec, allocated }: Node, resource: string): string {
 function stateOf(node: Node): string {
   const state = enumText(NodeState[node.state]);
   if (node.state !== NodeState.READY) return state;
+  if (node.spec?.unwell) return "unwell";
   if (node.draining) return node.jobIds.length > 0 ? "draining" : "drained";
   if (node.reservation) return "reserved";
   return node.spec?.unschedulable ? "unschedulable" : state;
@@ -35,6 +36,7 @@ export function nodeTable(nodes: readonly Node[]): string[] {
     GPUS: (node) => useText(node, GPU),
     ENFORCEMENT: ({ spec }) => spec?.enforcement ?? "",
     LABELS: ({ spec }) => pairsText(spec?.labels ?? {}),
+    REASON: (node) => node.spec?.unwell || node.reason,
   });
 }
 
@@ -47,6 +49,9 @@ export function nodeDetails(node: Node): string[] {
     Host: spec.host,
     State: stateOf(node),
     Reason: node.reason,
+    Unwell: spec.unwell,
+    "Takes jobs of":
+      spec.soleUser === undefined ? "" : ["admins", spec.soleUser].filter(Boolean).join(" and "),
     [`${enumText(NodeState[node.state]).replace(/^./, (first) => first.toUpperCase())} since`]: timeText(
       node.changeTime,
     ),

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { type Agent, startAgent } from "../../infra/agent/agent.js";
+import { SELF } from "../../infra/agent/process/run-as.js";
 import { type Connection, connect } from "../../infra/client/connection.js";
 import { consoleLink } from "../../infra/console/door.js";
 import type { Work } from "../../infra/formats/work-file.js";
@@ -58,7 +59,17 @@ function untilStopped(): Promise<unknown> {
 async function startLocalAgent(server: Server, connection: Connection, flags: DevFlags, logger: Logger) {
   const { cpu, memory, resource: resources, label: labels } = flags;
   const dir = join(server.dir, "agent");
-  return startAgent({ connection, logger, dir, cpu, memory, resources, labels, ignoreImages: true });
+  return startAgent({
+    connection,
+    logger,
+    dir,
+    cpu,
+    memory,
+    resources,
+    labels,
+    ignoreImages: true,
+    runAs: SELF,
+  });
 }
 
 /** Gives the exit code that the work has earned. */

@@ -24,6 +24,11 @@ export const ADMIN: Caller = { user: "admin", groups: [], role: "admin" };
 /** Every caller of a server that asks for no token. */
 export const ANONYMOUS: Caller = { user: "anonymous", groups: [], role: "admin" };
 
+/** No token can be made for these users, so whatever they own came from an admin. */
+export function isBuiltInAdmin(user: string): boolean {
+  return user === ADMIN.user || user === ANONYMOUS.user;
+}
+
 /** The caller, in one of its calls. Spelt out, since spreading costs ten times as much. */
 export function inCall({ user, groups, role, cluster, tokenId }: Caller, requestId: string): Caller {
   return { user, groups, role, cluster, tokenId, requestId } satisfies Record<keyof Caller, unknown>;

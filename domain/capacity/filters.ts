@@ -1,13 +1,23 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
-import { ImageSupport, type Taint } from "../../gen/muster/v1/capacity_pb.js";
+import { ImageSupport, type NodeSpec, type Taint } from "../../gen/muster/v1/capacity_pb.js";
 import type { NodeRequirement, NodeTerm, Toleration } from "../../gen/muster/v1/spec_pb.js";
 import type { Resources } from "./resources.js";
 import type { Node } from "./state.js";
 
 export const HOSTNAME_LABEL = "kubernetes.io/hostname";
 
+/** Whose code a job or a reservation would run. */
+export interface Submitter {
+  readonly owner: string;
+  readonly byAdmin: boolean;
+}
+
+export function takesJobsOf({ soleUser }: NodeSpec, { owner, byAdmin }: Submitter): boolean {
+  return soleUser === undefined || byAdmin || soleUser === owner;
+}
+
 /** What one pod needs of a node. */
-export interface Demand {
+export interface Demand extends Submitter {
   readonly requests: Resources;
   readonly cluster: string;
   readonly reservation: string;
@@ -60,7 +70,9 @@ export type Filter =
   | "affinity"
   | "taint"
   | "image"
+  | "owner"
   | "silent"
+  | "unwell"
   | "draining"
   | "leaving";
 
@@ -74,7 +86,9 @@ export function rejectingFilter(node: Node, demand: Demand, nowMs: number): Filt
   if (untoleratedTaint(node, demand)) return "taint";
   if (demand.namesImage && spec.images === ImageSupport.UNSPECIFIED) return "image";
   if (demand.lacksImage && spec.images === ImageSupport.REQUIRED) return "image";
+  if (!takesJobsOf(spec, demand)) return "owner";
   if (!node.agent.heard) return "silent";
+  if (spec.unwell !== "") return "unwell";
   if (node.draining || spec.unschedulable) return "draining";
   if (spec.leaveTime && nowMs + demand.deadlineSeconds * 1000 >= timestampMs(spec.leaveTime))
     return "leaving";

@@ -1,4 +1,5 @@
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
+import { isBuiltInAdmin } from "../access/caller.js";
 import { requireAdmin, requireVerb } from "../access/permissions.js";
 import type { Context, Decision } from "../decision.js";
 import { Admission, type FailedDependencies } from "./admission.js";
@@ -28,11 +29,14 @@ export function retryJobs(
     requireVerb(caller, config, "submit");
     // The job runs as its owner, so another's right to submit is not enough.
     if (owner !== caller.user) requireAdmin(caller, "retry another user's job");
+    // A retry never raises a job's rights. Of a job from 0.1.0, only the owner's own role can tell them.
+    const wasByAdmin = submitted.byAdmin ?? (isBuiltInAdmin(owner) || owner === caller.user);
+    const byAdmin = wasByAdmin && caller.role === "admin";
     const resubmission = { earlierAttempts: attempts };
     if (spec)
       admission.admit(
         id,
-        { queue, jobSet, owner, clientId, pulled, spec, priority, resubmission },
+        { queue, jobSet, owner, byAdmin, clientId, pulled, spec, priority, resubmission },
         `job ${id}`,
       );
   }

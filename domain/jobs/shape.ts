@@ -1,14 +1,13 @@
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { JobSpec, Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
-import type { Demand } from "../capacity/filters.js";
+import type { Demand, Submitter } from "../capacity/filters.js";
 import { add, parseResources, type Resources, type Tally } from "../capacity/resources.js";
 import { DEFAULT_CLASS } from "./classes.js";
 import { rememberingLast } from "./keys.js";
 
 /** All that decisions need from a job's spec. Jobs that are alike share one. */
-export interface Shape {
+export interface Shape extends Submitter {
   readonly key: string;
-  readonly owner: string;
   readonly demands: readonly Demand[];
   readonly total: Resources;
   readonly priorityClass: string;
@@ -43,8 +42,10 @@ const keyOf = rememberingLast(([rules, pods]: [rules: unknown[], pods: unknown[]
   );
 });
 
-function demandOf(pod: Pod, { cluster, reservation }: JobSpec): Demand {
+function demandOf(pod: Pod, { cluster, reservation }: JobSpec, { owner, byAdmin }: Submitter): Demand {
   return {
+    owner,
+    byAdmin,
     requests: parseResources(pod.requests, "requests"),
     cluster,
     reservation,
@@ -60,13 +61,13 @@ function demandOf(pod: Pod, { cluster, reservation }: JobSpec): Demand {
 export function shapeOf(
   known: ReadonlyMap<string, Shape>,
   spec: JobSpec,
-  { owner, pulled }: Pick<JobSubmitted, "owner" | "pulled">,
+  { owner, pulled, byAdmin = false }: Pick<JobSubmitted, "owner" | "pulled" | "byAdmin">,
 ): Shape {
   const { cluster, reservation, spread, retries, requeue } = spec;
   const priorityClass = spec.priorityClass || DEFAULT_CLASS;
   const { heartbeatMs = 0, registerMs = 0, shutdownMs = 0 } = spec.jaxTimeouts ?? {};
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
-  const rules = [owner, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
+  const rules = [owner, byAdmin, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
   const traits = spec.pods.map(podTraits);
   const key = keyOf([rules, traits]);
   const existing = known.get(key);
@@ -76,7 +77,7 @@ export function shapeOf(
   const byKey = new Map<string, Demand>();
   const demands = spec.pods.map((pod, index) => {
     const podKey = JSON.stringify(traits[index]);
-    const demand = byKey.get(podKey) ?? demandOf(pod, spec);
+    const demand = byKey.get(podKey) ?? demandOf(pod, spec, { owner, byAdmin });
     byKey.set(podKey, demand);
     add(total, demand.requests);
     return demand;
@@ -84,6 +85,7 @@ export function shapeOf(
   return {
     key,
     owner,
+    byAdmin,
     demands,
     total,
     priorityClass,

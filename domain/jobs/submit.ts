@@ -20,6 +20,8 @@ export interface Submission extends Pick<SubmitJobsRequest, "jobs"> {
   readonly queues?: readonly Queue[];
   /** The jobs wait for a cluster with its own scheduler. */
   readonly pulled?: boolean;
+  /** Whether the jobs count as an admin's. By default, the caller's role decides. */
+  readonly byAdmin?: boolean;
   readonly failedDependencies?: FailedDependencies;
 }
 
@@ -63,6 +65,7 @@ function putQueues(jobs: Jobs, { caller }: Context, queues: readonly Queue[]): D
 /** Stores all of the submission or none of it. */
 export function submitJobs(jobs: Jobs, context: Context, submission: Submission): Decision<Submitted[]> {
   const { queues = [], pulled = false, failedDependencies = () => [] } = submission;
+  const { byAdmin = context.caller.role === "admin" } = submission;
   if (submission.jobs.length > MAX_JOBS_PER_REQUEST) {
     throw invalid(
       "jobs",
@@ -91,7 +94,16 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     const { clientId, priority } = job;
     const jobSet = job.jobSet || DEFAULT_JOB_SET;
     const owner = context.caller.user;
-    const entrant = { queue, jobSet, owner, clientId, priority, pulled, spec: withJobId(spec, jobId) };
+    const entrant = {
+      queue,
+      jobSet,
+      owner,
+      byAdmin,
+      clientId,
+      priority,
+      pulled,
+      spec: withJobId(spec, jobId),
+    };
     admission.admit(jobId, entrant, `${path}.spec`, retryKey);
     return { jobId, duplicate: false };
   });

@@ -90,9 +90,10 @@ export function createReservation(scope: Scope, context: Context, creation: Crea
   if (!queue) throw new Refusal("not-found", `queue ${quoted(spec.queue)} does not exist`, "spec.queue");
   requireVerb(context.caller, queue, "submit");
   checkUnused(scope.reservations, spec);
+  const { user, role } = context.caller;
   return {
     reservation: { id: context.newId(), fullName: fullNameOf(spec) },
     verb: ReservationVerb.CREATE,
-    kind: { case: "reservationRequested", value: { spec, owner: context.caller.user } },
+    kind: { case: "reservationRequested", value: { spec, owner: user, byAdmin: role === "admin" } },
   };
 }

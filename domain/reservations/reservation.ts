@@ -9,6 +9,8 @@ import {
   type ReservedHost,
   type ReservedSlice,
 } from "../../gen/muster/v1/reservation_pb.js";
+import { isBuiltInAdmin } from "../access/caller.js";
+import type { Submitter } from "../capacity/filters.js";
 
 const { WAITING, PROVISIONING, ACTIVE, RESETTING, SUSPENDING, FAILING, DELETING } = ReservationState;
 
@@ -26,6 +28,11 @@ export function isEnding({ state }: Reservation): boolean {
 
 export function stateName({ state }: Pick<Reservation, "state">): string {
   return (ReservationState[state] ?? "unknown").toLowerCase();
+}
+
+/** Reservations of 0.1.0 have no `byAdmin`. */
+export function submitterOf({ owner, byAdmin }: Reservation): Submitter {
+  return { owner, byAdmin: byAdmin || isBuiltInAdmin(owner) };
 }
 
 export function hostsOf({ slices }: Reservation): ReservedHost[] {
@@ -51,8 +58,10 @@ function changeBy(
   time: Event["time"],
 ): Partial<Reservation> {
   switch (kind.case) {
-    case "reservationRequested":
-      return { state: WAITING, spec: kind.value.spec, owner: kind.value.owner, createTime: time };
+    case "reservationRequested": {
+      const { spec, owner, byAdmin } = kind.value;
+      return { state: WAITING, spec, owner, byAdmin, createTime: time };
+    }
     case "reservationGranted":
       return {
         state: PROVISIONING,

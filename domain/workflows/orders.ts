@@ -1,6 +1,14 @@
 import type { Rendezvous } from "../../gen/muster/v1/run_pb.js";
+import type { Node } from "../capacity/state.js";
 import { gangOf, type Job, membersOf, type RunPod } from "../jobs/state.js";
 import type { State } from "./state.js";
+
+/** Where a pod stands among the pods of its gang. */
+interface Place {
+  readonly hosts: string[];
+  readonly localRank: number;
+  readonly localSize: number;
+}
 
 interface OrderBase {
   readonly agentId: string;
@@ -10,10 +18,12 @@ interface OrderBase {
 export interface StartOrder extends OrderBase {
   readonly kind: "start";
   readonly node: string;
+  readonly byAdmin: boolean;
   readonly attempt: number;
   readonly rank: number;
   readonly worldSize: number;
   readonly rendezvous: Rendezvous | undefined;
+  readonly place: Place | undefined;
 }
 
 export interface StopOrder extends OrderBase {
@@ -23,6 +33,16 @@ export interface StopOrder extends OrderBase {
 
 /** What an agent must do for its pods to match the state. Sending one twice does no harm. */
 export type Order = StartOrder | StopOrder;
+
+function placeOf(job: Job, node: Node, rank: number): Place {
+  const nodes: Node[] = [];
+  for (const { run } of membersOf(job))
+    for (const pod of run?.pods ?? []) nodes[(run?.firstRank ?? 0) + pod.pod] = pod.node;
+  const neighbours = nodes.flatMap((other, otherRank) => (other === node ? otherRank : []));
+  // A member that has already ended leaves a hole.
+  const hosts = Array.from(nodes, (other) => other?.spec.host ?? "");
+  return { hosts, localRank: neighbours.indexOf(rank), localSize: neighbours.length };
+}
 
 function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
   const { run } = job;
@@ -35,9 +55,9 @@ function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
   if (phase !== "leased" || job.fate || (rank > 0 && !leaderStart)) return [];
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
-  return [
-    { agentId, ref, kind: "start", node: node.name, attempt: job.attempts, rank, worldSize, rendezvous },
-  ];
+  const place = worldSize > 1 ? placeOf(job, node, rank) : undefined;
+  const terms = { node: node.name, byAdmin: job.shape.byAdmin, attempt: job.attempts };
+  return [{ agentId, ref, kind: "start", ...terms, rank, worldSize, rendezvous, place }];
 }
 
 export function ordersForJobs({ jobs }: State, jobIds: Iterable<string>): Order[] {

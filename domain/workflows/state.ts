@@ -1,5 +1,8 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { Role } from "../../gen/muster/v1/access_pb.js";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
+import type { JobEvent } from "../../gen/muster/v1/job_events_pb.js";
+import { isBuiltInAdmin } from "../access/caller.js";
 import { type Access, createAccess, evolveAccess } from "../access/state.js";
 import { evolveCapacity, silenceAgents } from "../capacity/evolve.js";
 import { type Capacity, createCapacity } from "../capacity/state.js";
@@ -40,7 +43,16 @@ export function createState(): State {
   };
 }
 
-export function evolve(state: State, { area, actor, time }: Event): void {
+/** 0.1.0 did not record whether an admin submitted a job. The token that its event names tells. */
+function withRole({ tokens }: Access, event: JobEvent, actor: string, tokenId: string): JobEvent {
+  const { kind } = event;
+  if (kind.case !== "jobSubmitted" || kind.value.byAdmin !== undefined) return event;
+  const { owner } = kind.value;
+  const byAdmin = isBuiltInAdmin(owner) || (owner === actor && tokens.get(tokenId)?.role === Role.ADMIN);
+  return { ...event, kind: { case: kind.case, value: { ...kind.value, byAdmin } } };
+}
+
+export function evolve(state: State, { area, actor, time, tokenId }: Event): void {
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
@@ -65,7 +77,7 @@ export function evolve(state: State, { area, actor, time }: Event): void {
       evolveTfData(state.tfData, area.value, time);
       break;
     case "jobs":
-      evolveJobs(state.jobs, state.capacity, area.value, actor);
+      evolveJobs(state.jobs, state.capacity, withRole(state.access, area.value, actor, tokenId), actor);
       forgetEndedJob(state.federation, area.value);
       break;
     case "federation":

@@ -28,7 +28,7 @@ async function converse({ dir = tempDir(), refusal = undefined } = {}) {
       yield* outbox;
     }),
   );
-  const agent = await startAgent({ dir, logger, connection: { transport }, node: "n" });
+  const agent = await startAgent({ dir, logger, connection: { transport }, node: "n", runAs: "self" });
   onTestFinished(() => agent.close());
   return { agent, dir, session: (index = 0) => eventually(() => sessions[index]) };
 }

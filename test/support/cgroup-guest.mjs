@@ -24,7 +24,7 @@ async function until(probe) {
 
 async function openAgent() {
   const ledger = new Ledger(logger);
-  const executor = await openProcessExecutor({ dir: "/mnt/agent", logger }, ledger);
+  const executor = await openProcessExecutor({ dir: "/mnt/agent", logger, runAs: "self" }, ledger);
   const report = (jobId) => ledger.reports().find(({ ref }) => ref.jobId === jobId);
   return {
     executor,

@@ -31,6 +31,8 @@ export interface AgentOptions {
   node?: string;
   /** More flags. They override the defaults: 8 CPUs and 8Gi. */
   args?: string[];
+  /** Most tests' users have no Unix account, so this is "self" unless given. "" leaves the flag out. */
+  runAs?: string;
   env?: NodeJS.ProcessEnv;
 }
 
@@ -131,8 +133,9 @@ export class Muster extends Sandbox {
   }
 
   /** Starts an agent and waits until its node is ready. Call it with the same node to restart one. */
-  async startAgent({ node = "node-1", args = [], env }: AgentOptions = {}): Promise<Process> {
+  async startAgent({ node = "node-1", args = [], runAs = "self", env }: AgentOptions = {}): Promise<Process> {
     const flags = ["--dir", this.agentDir(node), "--node", node, "--cpu", "8", "--memory", "8Gi"];
+    if (runAs) flags.push("--run-as", runAs);
     const agent = this.spawn(["agent", "--address", this.address, ...flags, ...args], { env });
     await agent.until(async () => {
       const { nodes } = await this.nodes.listNodes({});

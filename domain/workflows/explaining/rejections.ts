@@ -36,6 +36,12 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
         : "unable to run an image: start the agent with --ignore-images, or name no image";
     case "silent":
       return "not being heard from";
+    case "owner": {
+      const others = node.spec.soleUser ? ` and of ${quoted(node.spec.soleUser)}` : "";
+      return `taking only the jobs of admins${others}: start the agent as root, or with --run-as self to share its account`;
+    }
+    case "unwell":
+      return `unwell: ${node.spec.unwell}`;
     case "draining":
       return "draining";
     case "leaving":

@@ -105,7 +105,8 @@ export function routeJob(state: State, context: Context, routing: Routing): Deci
   const jobs = [create(NewJobSchema, { queue, jobSet: RAINBOW, spec })];
   // The cluster's token is the permission to submit to its queue.
   const caller: Caller = { ...callerFor(name), role: "admin" };
-  const { events, result } = submitJobs(state.jobs, { ...context, caller }, { jobs, pulled: Boolean(site) });
+  const submission = { jobs, pulled: Boolean(site), byAdmin: false };
+  const { events, result } = submitJobs(state.jobs, { ...context, caller }, submission);
   const value = {
     jobId: result[0]?.jobId,
     alias,

@@ -1,19 +1,25 @@
 import { durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { takesJobsOf } from "../../capacity/filters.js";
 import { add, formatResources, type Resources, type Tally } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
 import type { Draft } from "../../decision.js";
 import { classRule } from "../../jobs/classes.js";
 import type { Job } from "../../jobs/state.js";
 import { reservationEvent } from "../../reservations/events.js";
-import { type Reserved, sliceNames } from "../../reservations/reservation.js";
+import { type Reserved, sliceNames, submitterOf } from "../../reservations/reservation.js";
 import { type Slice, slicesOf } from "../../reservations/slices.js";
 import type { State } from "../state.js";
 import { jobsOn } from "./scope.js";
 
+export type Flaw = "incomplete" | "owner" | "unwell" | "draining" | "leaving";
+
 /** Why the reservation could not have the slice, even if nobody else held it. */
-export function flawOf({ spec }: Reserved, { whole, hosts }: Slice, nowMs: number): string | undefined {
+export function flawOf(reservation: Reserved, { whole, hosts }: Slice, nowMs: number): Flaw | undefined {
+  const { spec } = reservation;
   const untilMs = nowMs + (spec.minDuration ? durationMs(spec.minDuration) : 0);
   if (!whole) return "incomplete";
+  if (hosts.some((host) => !takesJobsOf(host.spec, submitterOf(reservation)))) return "owner";
+  if (hosts.some((host) => host.spec.unwell !== "")) return "unwell";
   if (hosts.some((host) => host.draining || host.spec.unschedulable)) return "draining";
   if (hosts.some(({ spec: { leaveTime } }) => leaveTime && timestampMs(leaveTime) <= untilMs))
     return "leaving";

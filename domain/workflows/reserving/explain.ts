@@ -19,6 +19,13 @@ import { unconfirmedHosts } from "./provision.js";
 import { jobsOn } from "./scope.js";
 
 const { WAITING, PROVISIONING, RESETTING, ACTIVE } = ReservationState;
+const HOST_FLAWS = {
+  owner:
+    "takes only the jobs of admins and of its agent's user: start the agent as root, or with --run-as self",
+  unwell: "is unwell",
+  draining: "is draining",
+  leaving: "will leave too soon",
+};
 const MAX_NAMED = 3;
 const MAX_SLICES_SHOWN = 20;
 
@@ -32,7 +39,7 @@ function sliceStanding(state: State, reservation: Reserved, slice: Slice, nowMs:
   const holder = slice.hosts.map((host) => holderOf(state.reservations, host)).find(Boolean)?.reservation;
   if (flaw === "incomplete")
     return `has ${plural(slice.hosts.length, "host")}, and needs ${hostsPerSlice(reservation.spec.accelerator)}`;
-  if (flaw) return flaw === "leaving" ? "has a host that will leave too soon" : "has a host that is draining";
+  if (flaw) return `has a host that ${HOST_FLAWS[flaw]}`;
   if (holder) return `is held by ${holder.fullName}, which is ${stateName(holder)}`;
   return isFree(slice) ? "is free" : "has a host that is not being heard from";
 }

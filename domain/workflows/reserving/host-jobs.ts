@@ -6,7 +6,7 @@ import type { Node } from "../../capacity/state.js";
 import type { Context, Draft } from "../../decision.js";
 import { jobEvent } from "../../jobs/events.js";
 import { reservationEvent } from "../../reservations/events.js";
-import type { Reserved } from "../../reservations/reservation.js";
+import { type Reserved, submitterOf } from "../../reservations/reservation.js";
 
 /**
  * Runs its argument as a script. If that succeeds it stays, as a machine would: what the script
@@ -53,9 +53,9 @@ function specFor({ spec, fullName, slices }: Reserved, { node, sliceIndex, hostI
  * `nodes` are in the order of the reservation's hosts.
  */
 export function startHosts(reservation: Reserved, nodes: readonly Node[], { newId }: Context): Draft[] {
-  const { spec, owner } = reservation;
+  const { spec } = reservation;
   const perSlice = nodes.length / spec.sliceCount;
-  const home = { queue: spec.queue, jobSet: `reservation-${spec.name}`, owner };
+  const home = { queue: spec.queue, jobSet: `reservation-${spec.name}`, ...submitterOf(reservation) };
   const events: Draft[] = [];
   const jobIds = nodes.map((node, index) => {
     if (spec.startupScript === "" && node.spec.images === ImageSupport.REQUIRED) return "";

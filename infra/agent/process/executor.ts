@@ -38,7 +38,7 @@ export interface ProcessOptions extends NodeOptions {
   /** How long a finished pod's output is kept. */
   readonly keepOutputMs?: number;
   readonly hooks?: readonly PodHook[];
-  /** "submitter" or a Unix user. By default, jobs run in the agent's own account. */
+  /** "submitter", "self" or a Unix user. */
   readonly runAs?: string;
 }
 
@@ -58,10 +58,10 @@ export async function openProcessExecutor(
   events: ExecutorEvents,
 ): Promise<Executor> {
   if (process.platform === "win32") throw new Error("the process executor needs Linux or macOS");
-  const accountFor = await chooseAccounts(options.runAs, options.dir, options.logger);
+  const { accountFor, soleUser } = await chooseAccounts(options.runAs, options.dir, options.logger);
   const cgroup = claimCgroup(options.logger);
   const { spec, gpus } = await describeNode(options, cgroup ? "cgroup" : "watchdog");
-  const executor = new ProcessExecutor(options, events, spec, gpus.ids, {
+  const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus.ids, {
     host: spec.host,
     ignoreImages: options.ignoreImages ?? false,
     segmentBytes: segmentBytesFor(options.outputLimitBytes),

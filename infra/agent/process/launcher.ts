@@ -16,7 +16,7 @@ import { addressesOf, checkPod, notesOn, type Surroundings, stepOf } from "./pla
 import { processTable, TAG_VARIABLE } from "./processes.js";
 import { SYSTEM_PATH, toolPath } from "./programs.js";
 import { type PodRecord, writeRecord } from "./record.js";
-import { type AccountFor, become } from "./run-as.js";
+import { type Accounts, become } from "./run-as.js";
 import { type Launch, wrapperScript } from "./script.js";
 import { createOutputFile, createScratch, readEnvFiles, removeScratch, type Scratch } from "./user-files.js";
 
@@ -30,7 +30,7 @@ export interface LaunchSettings {
   readonly segmentBytes: number;
   readonly gpuEnv: Environment;
   readonly hooks: readonly PodHook[];
-  readonly accountFor: AccountFor;
+  readonly accountFor: Accounts["accountFor"];
   /** Where to make each pod's cgroup. */
   readonly cgroup: string | undefined;
 }
@@ -53,7 +53,7 @@ export async function prepare(assignment: Assignment, settings: LaunchSettings):
   const { pod } = assignment;
   if (!pod) throw new Error("its assignment holds no pod");
   checkPod(pod, settings.ignoreImages);
-  const account = await settings.accountFor(assignment.owner);
+  const account = await settings.accountFor(assignment);
   const filed = await readEnvFiles(pod, account);
   const outputFile = await createOutputFile(assignment, account);
   const leads = inGang(assignment) && assignment.rank === 0;

@@ -45,7 +45,7 @@ export async function openBench(options = {}) {
     async open() {
       bench.ledger = new Ledger(logger);
       bench.executor = await openProcessExecutor(
-        { dir, logger, advertise: "here", ...options },
+        { dir, logger, advertise: "here", runAs: "self", ...options },
         bench.ledger,
       );
     },

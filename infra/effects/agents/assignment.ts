@@ -30,8 +30,8 @@ export function assignmentFor(
   order: StartOrder,
   submitted: JobSubmitted,
 ): MessageInitShape<typeof AssignmentSchema> {
-  const { ref, node, attempt, rank, worldSize, rendezvous } = order;
-  const { queue, jobSet, owner, spec } = submitted;
+  const { ref, node, attempt, rank, worldSize, rendezvous, place, byAdmin } = order;
+  const { queue, jobSet, owner, spec, attached } = submitted;
   return {
     ref,
     node,
@@ -39,6 +39,9 @@ export function assignmentFor(
     rank,
     worldSize,
     rendezvous,
+    place,
+    byAdmin,
+    attached,
     queue,
     jobSet,
     owner,
