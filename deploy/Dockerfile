@@ -17,4 +17,5 @@ WORKDIR /home/node
 VOLUME /var/lib/muster
 EXPOSE 50051
 ENTRYPOINT ["muster"]
+# It speaks TLS with its own authority. Add --advertise with the name that clients use.
 CMD ["serve", "--dir", "/var/lib/muster", "--listen", "0.0.0.0:50051"]

@@ -5,6 +5,7 @@
 #   docker compose -f deploy/compose.yaml exec muster muster run -- echo hello
 #
 # From the host: export MUSTER_TOKEN=$(docker compose -f deploy/compose.yaml exec muster cat /var/lib/muster/admin-token)
+#   export MUSTER_TLS_PIN=$(docker compose -f deploy/compose.yaml exec muster cat /var/lib/muster/authority.pin)
 name: muster
 
 services:

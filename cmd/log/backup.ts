@@ -1,7 +1,11 @@
+import { existsSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { BackupService } from "../../gen/muster/v1/backup_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { type Batches, writeBackup } from "../../infra/log/copy.js";
+import type { Log } from "../../infra/log/log.js";
+import { writeDurably } from "../../infra/support/durable-file.js";
+import { authorityKeyPath } from "../../infra/support/paths.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { withKafkaSecurity } from "../support/options/kafka.js";
@@ -9,8 +13,17 @@ import { withLog } from "../support/options/log.js";
 import { parseName } from "../support/options/parsers.js";
 import { note, print } from "../support/output/print.js";
 
-async function* batchesFrom(connection: Connection): Batches {
-  for await (const { records } of connection.client(BackupService).readBatches({})) yield records;
+async function* fromServer(connection: Connection, draft: string): Batches {
+  for await (const { records, authorityKey } of connection.client(BackupService).readBatches({})) {
+    if (authorityKey) writeDurably(authorityKeyPath(draft), authorityKey);
+    yield records;
+  }
+}
+
+async function* fromDirectory(dir: string, log: Log, draft: string): Batches {
+  const key = authorityKeyPath(dir);
+  if (existsSync(key)) writeDurably(authorityKeyPath(draft), readFileSync(key));
+  yield* log.batches();
 }
 
 export const command = withKafkaSecurity(
@@ -29,8 +42,12 @@ export const command = withKafkaSecurity(
   .action(async (target, options) => {
     const { dir } = options;
     const { position, hash } = await (dir
-      ? withLog({ ...options, dir }, (log) => writeBackup(log.batches(), resolve(target)))
-      : withConnection(options, (connection) => writeBackup(batchesFrom(connection), resolve(target))));
+      ? withLog({ ...options, dir }, (log) =>
+          writeBackup((draft) => fromDirectory(dir, log, draft), resolve(target)),
+        )
+      : withConnection(options, (connection) =>
+          writeBackup((draft) => fromServer(connection, draft), resolve(target)),
+        ));
     if (options.json) print(JSON.stringify({ dir: resolve(target), position: String(position), hash }));
     else note(`Copied the log to ${resolve(target)}, up to position ${position} (hash ${hash}).`);
   });

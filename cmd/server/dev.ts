@@ -125,7 +125,7 @@ export const command = devCommand.action(async (files, flags) => {
   const connection = connect({
     addresses: [server.address],
     token: server.adminToken,
-    trust: () => ({ pinned: server.certificate }),
+    trust: () => ({ pin: server.pin }),
   });
   let agent: Agent | undefined;
   try {

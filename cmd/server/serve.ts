@@ -1,7 +1,6 @@
 import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { Command, Option } from "@commander-js/extra-typings";
-import { parseAddress } from "../../infra/client/address.js";
 import { announceLocalServer } from "../../infra/client/local-server.js";
 import { ReadModelsDamaged } from "../../infra/engine/read-models.js";
 import { DEFAULT_SNAPSHOT_EVENTS } from "../../infra/engine/snapshots/snapshots.js";
@@ -64,7 +63,21 @@ export function serveCommand(name: string) {
       "serve Rainbow's API; clusters register with this (or MUSTER_RAINBOW_SECRET)",
       parseName,
     )
-    .option("--tls-cert <file>", "serve TLS with this PEM certificate chain", parseName)
+    .option(
+      "--rainbow-public-satisfy",
+      "tell anyone which clusters match a jobspec, as Rainbow's clients expect",
+    )
+    .addOption(
+      new Option(
+        "--no-tls",
+        "speak plain text beyond loopback too, so that tokens cross the network in the clear",
+      ).conflicts("tlsCert"),
+    )
+    .option(
+      "--tls-cert <file>",
+      "serve TLS with this PEM certificate chain (default: one that the server makes)",
+      parseName,
+    )
     .option("--tls-key <file>", "the certificate's PEM key", parseName)
     .option("--tls-ca <file>", "trust these certificates in the other servers of this log", parseName)
     .option("--allow-host <name>", "another name that clients know this server by; repeatable", collectHosts)
@@ -98,17 +111,17 @@ export type ServeFlags = ReturnType<ReturnType<typeof serveCommand>["opts"]>;
 function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
   const { tlsCert, tlsKey, advertise, topic } = flags;
   if (!tlsCert !== !tlsKey) throw new Error("--tls-cert and --tls-key go together");
-  const advertised = advertise && parseAddress(advertise);
   return {
     dir: resolve(flags.dir),
     logger,
     listen: flags.listen,
-    advertise: tlsCert && !advertise?.includes("://") ? advertised?.replace("http:", "https:") : advertised,
+    advertise,
     kafka: kafkaOptions(flags, flags.kafka ?? brokersInEnvironment(), topic),
     snapshotEvery: flags.snapshotEvery,
     auth: flags.auth,
     rainbowSecret: flags.rainbowSecret ?? process.env.MUSTER_RAINBOW_SECRET,
-    tls: tlsCert && tlsKey ? { certPath: tlsCert, keyPath: tlsKey } : undefined,
+    rainbowPublicSatisfy: flags.rainbowPublicSatisfy,
+    tls: flags.tls && (tlsCert && tlsKey ? { certPath: tlsCert, keyPath: tlsKey } : undefined),
     tlsCaPath: flags.tlsCa,
     allowedHosts: flags.allowHost,
     allowedOrigins: flags.allowOrigin,
@@ -138,15 +151,18 @@ export async function startServing(
   // After a flood of submits V8 would make every event in its old space, where each keeps its young parts alive.
   setFlagsFromString("--no-allocation-site-pretenuring");
   const server = await startServer(serverOptions(flags, logger));
-  const { address, dir, adminToken } = server;
+  const { address, dir, adminToken, pin } = server;
   let withdraw: (() => void) | undefined;
   try {
-    withdraw = announceLocalServer({ address, token: adminToken, certificate: server.certificate });
+    withdraw = announceLocalServer({ address, token: adminToken, pin });
   } catch (error) {
     // A service account often has no home to write to.
     logger.warn({ reason: (error as Error).message }, "this user's clients will need --address and --token");
   }
-  logger.info({ address, dir, tokenFile: adminToken && adminTokenPath(dir), version: VERSION }, "listening");
+  logger.info(
+    { address, dir, pin, tokenFile: adminToken && adminTokenPath(dir), version: VERSION },
+    "listening",
+  );
   return {
     ...server,
     async close() {
@@ -172,7 +188,7 @@ export const command = serveCommand("serve")
     "after",
     examples([
       ["muster serve", "For this machine alone"],
-      ["muster serve --listen 0.0.0.0:50051 --tls-cert server.pem --tls-key server.key", "For a lab"],
+      ["muster serve --listen 0.0.0.0:50051 --advertise head.lab:50051", "For a lab, over TLS"],
       ["muster serve --kafka kafka-1:9092,kafka-2:9092 --topic muster", "With the log in Kafka"],
     ]),
   )

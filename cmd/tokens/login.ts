@@ -5,10 +5,10 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { roleOf } from "../../domain/access/tokens.js";
 import { type Token, TokenSchema } from "../../gen/muster/v1/access_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
+import { isOnLoopback } from "../../infra/client/address.js";
 import { connect } from "../../infra/client/connection.js";
 import { type Login, loginPath, readLogin, saveLogin } from "../../infra/client/login.js";
 import { resolveTarget, type Target } from "../../infra/client/target.js";
-import { isLoopback } from "../../infra/rpc/port/address.js";
 import { timeText } from "../../infra/support/time.js";
 import { clientCommand } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -63,8 +63,7 @@ async function needsToken(target: Target): Promise<boolean> {
 }
 
 function isExposed(address: string): boolean {
-  const { protocol, hostname } = new URL(address);
-  return protocol === "http:" && !isLoopback(hostname.replace(/^\[|\]$/g, ""));
+  return address.startsWith("http:") && !isOnLoopback(address);
 }
 
 export const command = clientCommand("login")
@@ -76,13 +75,17 @@ export const command = clientCommand("login")
   .addHelpText(
     "after",
     examples([
-      ["muster login https://head.lab:50051", "paste the token when asked"],
+      ["muster login head.lab:50051 --tls-pin sha256:…", 'as "muster token create" printed it'],
       ["muster login https://head.lab:50051 --tls-ca lab-ca.pem < token", "trust the lab's own authority"],
     ]),
   )
   .action(async (named, options) => {
     const given = [...(named ?? []), ...(options.address ?? [])];
-    const wanted = { addresses: given.length > 0 ? given : undefined, caPath: options.tlsCa };
+    const wanted = {
+      addresses: given.length > 0 ? given : undefined,
+      caPath: options.tlsCa,
+      pin: options.tlsPin,
+    };
     const target = resolveTarget(wanted, process.env, undefined, earlierLogin);
     const { addresses } = target;
     const isAsked = await needsToken(target);
@@ -90,8 +93,9 @@ export const command = clientCommand("login")
       note("Without https://, the token crosses the network in the clear.");
     const token = isAsked ? (options.token ?? process.env.MUSTER_TOKEN)?.trim() || (await askForToken()) : "";
     const caller = await callerAt(target, token);
-    const ca = addresses.map((address) => target.trust?.(address).ca).find(Boolean);
-    saveLogin({ addresses, token, ca: ca?.toString() });
+    const { ca, pin } =
+      addresses.map((address) => target.trust?.(address)).find((each) => each?.ca || each?.pin) ?? {};
+    saveLogin({ addresses, token, ca: ca?.toString(), pin: ca ? undefined : pin });
     if (options.json) return printJson(TokenSchema, caller);
     const until = caller.expireTime ? ` until ${timeText(caller.expireTime)}` : "";
     note(`Signed in to ${addresses.join(", ")} as ${caller.user} (${roleOf(caller)})${until}.`);

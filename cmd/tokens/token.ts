@@ -10,11 +10,12 @@ import {
   TokenService,
 } from "../../gen/muster/v1/token_service_pb.js";
 import { timeText } from "../../infra/support/time.js";
-import { askerOf, clientCommand, withConnection } from "../support/options/client.js";
+import { askerOf, clientCommand, targetOf, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { collectList, parseDuration, parseName } from "../support/options/parsers.js";
 import { note, print, printJson, show } from "../support/output/print.js";
 import { tokenDetails, tokenTable } from "./describe.js";
+import { howToJoin } from "./joining.js";
 
 function parseLifetime(text: string) {
   return durationFromMs(text === "never" ? 0 : parseDuration(text));
@@ -30,7 +31,9 @@ function termsCommand(name: string) {
 }
 
 const createToken = termsCommand("create")
-  .description("Create a token, and print its secret, which cannot be shown again")
+  .description(
+    "Create a token, and print its secret, which cannot be shown again, and the command that uses it",
+  )
   .argument("<user>", "whose it is; for --run-as submitter, their Unix account", parseName)
   .addOption(
     new Option("--role <role>", "what it may do")
@@ -49,6 +52,7 @@ const createToken = termsCommand("create")
       const expiry = token?.expireTime ? `expires at ${timeText(token.expireTime)}` : "never expires";
       note(`Created token ${token?.id} for ${user}. It ${expiry}. Its secret is shown only now.`);
       print(secret);
+      for (const line of howToJoin(response, targetOf(options), options.tlsCa)) note(line);
     }),
   );
 

@@ -1,8 +1,9 @@
 import type { ClientHttp2Stream } from "node:http2";
+import type { ConnectionOptions } from "node:tls";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { ignore } from "../support/async.js";
-import { type Trust, tlsOptionsOf } from "./trust.js";
+import { optionsForPin, type Trust } from "./trust.js";
 
 const PATIENT = { connectTimeoutMs: 10_000, pingIntervalMs: 10_000, pingTimeoutMs: 20_000 };
 /** With another server to turn to, one that is frozen is given up about when its peers replace it. */
@@ -17,9 +18,12 @@ const STRANGER = "what listens there is not Muster, or needs https://";
 const REASONS: readonly (readonly [RegExp, string])[] = [
   [/ECONNREFUSED/, "connection refused"],
   [/ENOTFOUND|EAI_AGAIN/, "no such host"],
-  [/SELF_SIGNED|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/, "its certificate is not trusted; see --tls-ca"],
+  [
+    /SELF_SIGNED|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/,
+    "its certificate is not trusted; see --tls-ca and --tls-pin",
+  ],
   [/CERT_ALTNAME/, "its certificate is for another name"],
-  [/wrong version number/, "it does not speak TLS"],
+  [/wrong version number/, "it does not speak TLS; to send your token in the clear, write http://"],
   [/Protocol error|HTTP 404|content.type/, STRANGER],
   [
     /http\/2|ECONNRESET|EPIPE|GOAWAY|premature|aborted|missing (status|trailer)|session/i,
@@ -46,14 +50,20 @@ class Session extends Http2SessionManager {
 export class Endpoint {
   private session: Session;
   private readonly timing: typeof PATIENT;
+  private readonly closing = new AbortController();
+  private tls: ConnectionOptions;
+  /** Until the server has shown the certificate that it names. */
+  private pin: string | undefined;
 
   constructor(
     readonly address: string,
-    private readonly trust?: Trust,
+    { ca, pin }: Trust = {},
     hasReplicas = false,
   ) {
     this.timing = hasReplicas ? HASTY : PATIENT;
-    this.session = new Session(address, this.timing, tlsOptionsOf(trust));
+    this.tls = { ca };
+    this.pin = address.startsWith("https:") ? pin : undefined;
+    this.session = new Session(address, this.timing, this.tls);
   }
 
   get transport(): Transport {
@@ -62,6 +72,7 @@ export class Endpoint {
 
   /** If this throws, nothing has been sent. */
   async open(): Promise<void> {
+    if (this.pin) await this.resolvePin(this.pin);
     const { session } = this;
     if (session.state() === "open") return;
     let timer: NodeJS.Timeout | undefined;
@@ -73,8 +84,7 @@ export class Endpoint {
     if (state !== "late") return;
     // A session whose ping was cut short waits for it for ever, so it is not used again.
     session.abort();
-    if (this.session === session)
-      this.session = new Session(this.address, this.timing, tlsOptionsOf(this.trust));
+    if (this.session === session) this.session = new Session(this.address, this.timing, this.tls);
     throw this.outage(new ConnectError("timed out"));
   }
 
@@ -89,7 +99,21 @@ export class Endpoint {
   }
 
   close(): void {
+    this.closing.abort();
     this.session.abort();
+  }
+
+  private async resolvePin(pin: string): Promise<void> {
+    const late = AbortSignal.timeout(this.timing.connectTimeoutMs);
+    const signal = AbortSignal.any([late, this.closing.signal]);
+    const tls = await optionsForPin(this.address, pin, signal).catch((error) => {
+      throw this.outage(ConnectError.from(late.aborted ? "timed out" : error));
+    });
+    // Another call may have got here first, and be using its session.
+    if (!this.pin) return;
+    this.pin = undefined;
+    this.tls = tls;
+    this.session = new Session(this.address, this.timing, tls);
   }
 
   private outage(error: ConnectError): ConnectError {

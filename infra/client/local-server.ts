@@ -9,8 +9,10 @@ export interface LocalServer {
   readonly address: string;
   /** Its admin token; empty if it asks for none. */
   readonly token: string;
-  /** Its own PEM certificate, which need not name the loopback address. */
-  readonly certificate?: string | undefined;
+  /** If it serves TLS. Its certificate need not name the loopback address. */
+  readonly pin?: string | undefined;
+  /** It is called only by those who name its address. */
+  readonly unlisted?: boolean | undefined;
   readonly pid: number;
   readonly startMs: number;
 }
@@ -22,13 +24,14 @@ function recordsDir(state: string): string {
 
 function readRecord(path: string): LocalServer | undefined {
   try {
-    const { address, token, certificate, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
+    const { address, token, pin, unlisted, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
     // Throws if the server is gone. Anyone may have its port by now, and must not be sent its token.
     process.kill(pid, 0);
     return {
       address: parseAddress(address),
       token: String(token),
-      certificate,
+      pin,
+      unlisted,
       pid,
       startMs: Number(startMs),
     };
@@ -55,13 +58,7 @@ export function findLocalServers(state = stateDir()): LocalServer[] {
 
 /** Lets this user's clients find the server that this process runs. Returns a function that undoes it. */
 export function announceLocalServer(
-  server: {
-    readonly address: string;
-    readonly token?: string;
-    readonly certificate?: string;
-    /** Clients prefer any other local server. */
-    readonly lastChoice?: boolean;
-  },
+  server: Pick<LocalServer, "address" | "pin" | "unlisted"> & { readonly token?: string },
   state = stateDir(),
 ): () => void {
   const url = new URL(parseAddress(server.address));
@@ -69,9 +66,10 @@ export function announceLocalServer(
   const record: LocalServer = {
     address: url.origin,
     token: server.token ?? "",
-    certificate: server.certificate,
+    pin: server.pin,
+    unlisted: server.unlisted,
     pid: process.pid,
-    startMs: server.lastChoice ? 0 : Date.now(),
+    startMs: Date.now(),
   };
   for (const stale of recordPaths(state)) if (!readRecord(stale)) rmSync(stale, { force: true });
   mkdirSync(recordsDir(state), { recursive: true, mode: 0o700 });

@@ -11,6 +11,7 @@ export interface Login {
   readonly token: string;
   /** PEM certificates to trust in place of the system's. */
   readonly ca?: string | undefined;
+  readonly pin?: string | undefined;
 }
 
 const GROUP_AND_OTHERS = 0o077;
@@ -21,9 +22,10 @@ export function loginPath(): string {
 
 function parseLogin(text: string): Login | undefined {
   try {
-    const { addresses, token, ca } = JSON.parse(text.replace(/^\ufeff/, ""));
-    const isWhole = addresses.length > 0 && typeof token === "string" && typeof (ca ?? "") === "string";
-    return isWhole ? { addresses: addresses.map(parseAddress), token, ca } : undefined;
+    const { addresses, token, ca, pin } = JSON.parse(text.replace(/^\ufeff/, ""));
+    const isWhole =
+      addresses.length > 0 && [token, ca ?? "", pin ?? ""].every((each) => typeof each === "string");
+    return isWhole ? { addresses: addresses.map(parseAddress), token, ca, pin } : undefined;
   } catch {
     // The parser's message would quote the file, token and all.
     return undefined;

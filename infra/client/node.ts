@@ -14,6 +14,8 @@ export interface ClientOptions {
   readonly token?: string;
   /** The path of a file of certificates to trust. */
   readonly tlsCa?: string;
+  /** The server's own authority, as `muster token create` prints it. */
+  readonly tlsPin?: string;
 }
 
 type Bound<Call> = Call extends (connection: never, ...rest: infer Rest) => infer Result
@@ -34,9 +36,9 @@ export interface MusterClient extends Services {
   close(): void;
 }
 
-export function createMusterClient({ address, token, tlsCa }: ClientOptions = {}): MusterClient {
+export function createMusterClient({ address, token, tlsCa, tlsPin }: ClientOptions = {}): MusterClient {
   const addresses = typeof address === "string" ? [address] : address;
-  const connection = connect(resolveTarget({ addresses, token, caPath: tlsCa }));
+  const connection = connect(resolveTarget({ addresses, token, caPath: tlsCa, pin: tlsPin }));
   return {
     ...servicesOver(connection.transport),
     submit: (request) => submitJobs(connection, request),

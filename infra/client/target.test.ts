@@ -14,8 +14,11 @@ const local = { address: "http://127.0.0.1:6000", token: "secret", pid: 1, start
 const tokenAt = ({ token }, address) => (typeof token === "function" ? token(address) : token);
 
 test.each([
-  ["head:7000", "http://head:7000"],
-  ["HEAD", "http://head:50051"],
+  ["head:7000", "https://head:7000"],
+  ["http://head:7000", "http://head:7000"],
+  ["localhost:7000", "http://localhost:7000"],
+  ["127.0.0.1.example:80", "https://127.0.0.1.example:80"],
+  ["HEAD", "https://head:50051"],
   ["[::1]", "http://[::1]:50051"],
   ["https://head/", "https://head"],
 ])("reads the address %s", (text, url) => expect(parseAddress(text)).toBe(url));
@@ -36,11 +39,11 @@ test.each([
 test("flags come before the environment, and the environment before a local server", () => {
   const env = { MUSTER_ADDRESS: "a:1, b:2", MUSTER_TOKEN: "from-env\n" };
   expect(resolveTarget({ addresses: ["c:3"], token: "t" }, env, () => [local])).toMatchObject({
-    addresses: ["http://c:3"],
+    addresses: ["https://c:3"],
     token: "t",
   });
   expect(resolveTarget({}, env, () => [local])).toMatchObject({
-    addresses: ["http://a:1", "http://b:2"],
+    addresses: ["https://a:1", "https://b:2"],
     token: "from-env",
   });
   expect(resolveTarget({}, {}, () => [local]).addresses).toEqual([local.address]);
@@ -75,6 +78,19 @@ test("a login gives the address when no local server runs, and its token and cer
     ["http://head:50051", undefined, undefined],
     ["https://other", undefined, undefined],
   ]);
+});
+
+test("a server of a past state is called only by those who name it", () => {
+  const past = { ...local, unlisted: true };
+  expect(resolveTarget({}, {}, () => [past]).addresses).toEqual(["http://127.0.0.1:50051"]);
+  expect(
+    tokenAt(
+      resolveTarget({ addresses: [past.address] }, {}, () => [past]),
+      past.address,
+    ),
+  ).toBe("secret");
+  const inTheWay = { ...past, address: "http://127.0.0.1:50051" };
+  expect(() => resolveTarget({}, {}, () => [inTheWay])).toThrow(/past state.*--address/);
 });
 
 test("a server is found while its process lives, and only its user can read the record", () => {

@@ -1,8 +1,8 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { DEFAULT_ADDRESS, parseAddress } from "./address.js";
+import { DEFAULT_ADDRESS, parseAddress, urlOf } from "./address.js";
 import { findLocalServers, type LocalServer } from "./local-server.js";
 import { type Login, readLogin } from "./login.js";
-import { readCertificates, type Trust } from "./trust.js";
+import { parsePin, readCertificates, type Trust } from "./trust.js";
 
 /** Which servers to call, and as whom. */
 export interface Target {
@@ -12,6 +12,13 @@ export interface Target {
   readonly token?: string | ((address: string) => string | undefined);
   /** For an address with TLS. */
   readonly trust?: (address: string) => Trust;
+}
+
+interface Given {
+  readonly addresses?: readonly string[];
+  readonly token?: string;
+  readonly caPath?: string;
+  readonly pin?: string;
 }
 
 type FindServers = () => readonly LocalServer[];
@@ -41,23 +48,31 @@ function localTokens(findServers: FindServers): (address: string) => string | un
  * gives the address, or else the saved login does. Either gives a token only for its own addresses.
  */
 export function resolveTarget(
-  given: { readonly addresses?: readonly string[]; readonly token?: string; readonly caPath?: string } = {},
+  given: Given = {},
   env: NodeJS.ProcessEnv = process.env,
   findServers: FindServers = findLocalServers,
   findLogin: () => Login | undefined = readLogin,
 ): Target {
   const [local, login] = [findServers(), findLogin()];
   const named = given.addresses ?? (env.MUSTER_ADDRESS ?? "").split(/[\s,]+/).filter(Boolean);
-  const found = local.find((server) => server.address === DEFAULT_ADDRESS) ?? local[0];
+  const listed = local.filter(({ unlisted }) => !unlisted);
+  const found = listed.find((server) => server.address === DEFAULT_ADDRESS) ?? listed[0];
   const unnamed = found ? [found.address] : (login?.addresses ?? [DEFAULT_ADDRESS]);
-  const caPath = given.caPath ?? env.MUSTER_TLS_CA;
-  const ca = caPath ? readCertificates(caPath) : undefined;
-  // A bare HOST:PORT means TLS if certificates are given, or if that server is known to speak it.
+  const past =
+    named.length === 0 && local.find(({ address, unlisted }) => unlisted && unnamed.includes(address));
+  if (past) throw new Error(`the server at ${past.address} shows a past state: to see it, give --address`);
+  const caPath = given.caPath ?? (given.pin ? undefined : env.MUSTER_TLS_CA);
+  const pin = given.pin ?? (given.caPath ? undefined : env.MUSTER_TLS_PIN);
+  const trust: Trust | undefined = pin
+    ? { pin: parsePin(pin) }
+    : caPath
+      ? { ca: readCertificates(caPath) }
+      : undefined;
+  // On loopback too, a bare HOST:PORT means TLS if whom to trust is given, or if that server is known to speak it.
   const known = [...(login?.addresses ?? []), ...local.map(({ address }) => address)];
   const addresses = (named.length > 0 ? named : unnamed).map((text) => {
-    const secure = pinLocalhost(parseAddress(text).replace(/^http:/, "https:"), local);
-    const isSecure = !text.includes("://") && (ca !== undefined || known.includes(secure));
-    return isSecure ? secure : pinLocalhost(parseAddress(text), local);
+    const secure = pinLocalhost(urlOf(text, "https"), local);
+    return trust || known.includes(secure) ? secure : pinLocalhost(parseAddress(text), local);
   });
   const loginAt = (address: string): Login | undefined =>
     login?.addresses.includes(address) ? login : undefined;
@@ -67,9 +82,10 @@ export function resolveTarget(
     token:
       (given.token ?? env.MUSTER_TOKEN)?.trim() ||
       ((address) => loginAt(address)?.token || localToken(address)),
-    trust: (address) => ({
-      ca: ca ?? loginAt(address)?.ca,
-      pinned: local.find((server) => server.address === address)?.certificate,
-    }),
+    trust(address) {
+      const own = local.find((server) => server.address === address);
+      if (own && !pin) return { ca: trust?.ca, pin: own.pin };
+      return trust ?? { ca: loginAt(address)?.ca, pin: loginAt(address)?.pin };
+    },
   };
 }

@@ -42,14 +42,17 @@ async function copy(batches: Batches, store: RecordStore): Promise<Checkpoint & 
   return { ...end, aligned: end.offset === source.tip.offset };
 }
 
-/** Makes `dir` the directory of a server whose embedded log holds the batches. It appears whole or not at all. */
-export async function writeBackup(batches: Batches, dir: string): Promise<Checkpoint> {
+/**
+ * Makes `dir` the directory of a server whose embedded log holds the batches. It appears whole or not at all:
+ * whatever else belongs in it, `read` puts in the draft.
+ */
+export async function writeBackup(read: (draft: string) => Batches, dir: string): Promise<Checkpoint> {
   if (existsSync(dir) && readdirSync(dir).length > 0) throw new Error(`${dir} is not empty`);
   mkdirSync(dirname(dir), { recursive: true });
   const draft = mkdtempSync(`${dir}.partial-`);
   try {
     const store = openSqliteStore(embeddedLogPath(draft));
-    const end = await copy(batches, store).finally(() => store.close());
+    const end = await copy(read(draft), store).finally(() => store.close());
     syncPath(draft);
     renameSync(draft, dir);
     syncPath(dirname(dir));

@@ -13,8 +13,16 @@ import { Refusal } from "../../domain/refusal.js";
 /**
  * Who may make a call. An admin may make any. What a caller may do in a queue is for the domain to say.
  * With `own-credentials` the handler checks what the request itself carries.
+ * With `user-or-stranger` a token is checked if one comes, and the handler says what a stranger gets.
  */
-export type Access = "public" | "own-credentials" | "user" | "agent" | "user-or-agent" | "admin";
+export type Access =
+  | "public"
+  | "own-credentials"
+  | "user"
+  | "user-or-stranger"
+  | "agent"
+  | "user-or-agent"
+  | "admin";
 
 /** One API as a listener serves it. A handler refuses by throwing a `Refusal` or a `ConnectError`. */
 export interface Door {

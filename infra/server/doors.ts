@@ -22,6 +22,10 @@ import { relayTargets } from "./relay-targets.js";
 export interface DoorOptions {
   /** With it, clusters register through Rainbow's API. Without it, that API is closed. */
   readonly rainbowSecret?: string;
+  /** Rainbow's `Satisfy` answers callers who bring no token. */
+  readonly rainbowPublicSatisfy?: boolean;
+  /** The server's own, if it has one. */
+  readonly authority?: { readonly pin: string; readonly key: string };
 }
 
 /** Every API on the server's main port. */
@@ -31,11 +35,11 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
       services: [
         jobService(cell),
         queueService(cell),
-        tokenService(cell),
+        tokenService(cell, options.authority?.pin),
         nodeService(cell),
         reservationService(cell),
         logService(cell),
-        backupService(cell),
+        backupService(cell, options.authority?.key),
         usageService(cell),
         tfDataService(cell),
         agentService(cell),
@@ -46,7 +50,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
     clusterDoor(cell),
     consoleDoor(),
     armadaDoor(cell),
-    ...rainbowDoors(cell, options.rainbowSecret),
+    ...rainbowDoors(cell, options.rainbowSecret, options.rainbowPublicSatisfy),
     cloudTpuDoor(cell),
   ];
 }

@@ -1,6 +1,6 @@
-import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { ANONYMOUS } from "../../domain/access/caller.js";
+import { urlOf } from "../client/address.js";
 import { type TfDataListeners, TfDataPorts } from "../doors/tf-data/ports.js";
 import type { TfDataSettings } from "../effects/tf-data/settings.js";
 import type { Election } from "../log/election.js";
@@ -12,8 +12,8 @@ import type { Door } from "../rpc/door.js";
 import { Upstream } from "../rpc/forward/upstream.js";
 import { everyoneIs } from "../rpc/guards/identity.js";
 import type { Limits } from "../rpc/guards/limits.js";
-import { type HostPort, isLoopback } from "../rpc/port/address.js";
-import { openPort, type PortOptions } from "../rpc/port/port.js";
+import { type HostPort, isEveryInterface, isLoopback } from "../rpc/port/address.js";
+import { openPort } from "../rpc/port/port.js";
 import type { Logger } from "../support/logger.js";
 import { adminTokenPath } from "../support/paths.js";
 import { loadAdminToken } from "./admin-token.js";
@@ -22,19 +22,20 @@ import { Closers } from "./closers.js";
 import { createDoors, type DoorOptions } from "./doors.js";
 import { Metrics } from "./metrics/metrics.js";
 import { openCell } from "./open-cell.js";
-import { loadCertificate, type TlsFiles, trustInPeers } from "./tls.js";
+import { keepRenewed, loadCertificate, makeCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
-export interface ServerOptions extends DoorOptions {
+export interface ServerOptions extends Omit<DoorOptions, "authority"> {
   readonly dir: string;
   readonly logger: Logger;
   readonly listen: HostPort;
-  /** The URL at which other machines reach this server. */
+  /** Where other machines reach this server, with or without a scheme. */
   readonly advertise?: string;
   readonly kafka?: KafkaOptions;
   readonly snapshotEvery?: number;
   /** Without it, every caller is an admin. */
   readonly auth: boolean;
-  readonly tls?: TlsFiles;
+  /** Without it, a server that listens beyond loopback makes its own certificate. False means plain text. */
+  readonly tls?: TlsFiles | false;
   /** The authorities that sign the certificates of the other servers of this log. */
   readonly tlsCaPath?: string;
   readonly allowedHosts?: readonly string[];
@@ -50,8 +51,8 @@ export interface Server {
   readonly dir: string;
   /** Undefined if it asks for no token. */
   readonly adminToken: string | undefined;
-  /** Its own PEM certificate, if it serves TLS. */
-  readonly certificate: string | undefined;
+  /** If it serves TLS. */
+  readonly pin: string | undefined;
   /** All that its main port serves. */
   readonly doors: readonly Door[];
   /** Resolves if the server cannot go on. It must still be closed. */
@@ -73,20 +74,40 @@ export async function startServer(options: ServerOptions): Promise<Server> {
 
 async function start(options: ServerOptions, closers: Closers): Promise<Server> {
   const { dir, logger, kafka, leaseTimeoutMs } = options;
-  const portOptions = checkPort(options);
-  const trust = trustInPeers(portOptions.tls?.cert, options.tlsCaPath);
+  const { listen, allowedOrigins, limits } = options;
+  if (!options.auth && !isLoopback(listen.host)) {
+    throw new Error(
+      `--no-auth lets anyone run code here, so it needs a loopback address, not ${listen.host}`,
+    );
+  }
+  const given = options.tls ? loadCertificate(options.tls, logger) : undefined;
+  const makesOwn = options.tls === undefined && !isLoopback(listen.host);
+  const advertise = options.advertise && urlOf(options.advertise, given || makesOwn ? "https" : "http");
+  if (makesOwn && advertise?.startsWith("http:"))
+    throw new Error("to advertise an http:// address, add --no-tls");
   const lock = lockDirectory(dir);
   closers.add(() => lock.release());
   const makesToken = options.auth && !existsSync(adminTokenPath(dir));
   const adminToken = options.auth ? loadAdminToken(dir) : undefined;
   const tokens = adminToken ? new Tokens(adminToken) : undefined;
   const authenticate = tokens?.authenticate ?? everyoneIs(ANONYMOUS);
-
+  const advertised = advertise ? [new URL(advertise).hostname.replace(/^\[|\]$/g, "")] : [];
+  const hosts = [...advertised, ...(options.allowedHosts ?? [])];
+  const named = isEveryInterface(listen.host) ? hosts : [...hosts, listen.host];
+  const tls = makesOwn && adminToken ? await makeCertificate(dir, adminToken, named) : given;
+  const trust = trustInPeers(tls?.cert, options.tlsCaPath);
   const metrics = new Metrics();
 
   // The port is bound first: its address goes into the log, and health checks pass during a long replay.
-  const port = await openPort({ ...portOptions, authenticate, observer: metrics });
+  const port = await openPort({
+    ...{ listen, logger, allowedOrigins, limits, authenticate },
+    observer: metrics,
+    allowedHosts: [...hosts, ...(tls?.names ?? [])],
+    tls: tls && { cert: tls.cert, key: tls.key },
+    plainOnLoopback: makesOwn,
+  });
   closers.add(() => port.close());
+  if (tls?.renew) closers.add(keepRenewed(tls.renew, port.renew, logger));
   const tfDataPorts = new TfDataPorts();
   closers.add(() => tfDataPorts.close());
   await tfDataPorts.open(options.tfData ?? {}, logger);
@@ -102,7 +123,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     tfData: options.tfData,
     logger,
     leaseTimeoutMs,
-    address: options.advertise ?? port.publicAddress,
+    address: advertise ?? port.publicAddress,
     listenHost: options.listen.host,
   });
   closers.add(() => cell.close());
@@ -111,19 +132,23 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   if (makesToken && kafka && writer) {
     logger.warn(
       { writer, tokenFile: adminTokenPath(dir) },
-      "made a new admin token, which other replicas will refuse: copy theirs over it, and restart",
+      "made a new admin token, which other replicas will refuse: copy theirs over it, and their authority.key if they have one, and restart",
     );
   }
 
   const upstream = new Upstream(cell.engine, trust);
   closers.add(() => upstream.close());
-  const doors = [...createDoors({ ...cell, query: pacedQueries(cell) }, options), metrics.door(cell)];
+  const doorOptions = {
+    ...options,
+    authority: tls?.authority,
+    rainbowPublicSatisfy: options.rainbowPublicSatisfy || !options.auth,
+  };
+  const doors = [...createDoors({ ...cell, query: pacedQueries(cell) }, doorOptions), metrics.door(cell)];
   port.serve(doors, () => !cell.engine.trouble, upstream);
-  const certificate = portOptions.tls && new X509Certificate(portOptions.tls.cert).toString();
   tfDataPorts.serve(cell, {
     addresses: [port.address],
     token: adminToken,
-    trust: () => ({ pinned: certificate }),
+    trust: () => ({ pin: tls?.pin }),
   });
   // Calls in progress finish before the cell closes under them.
   closers.add(() => tfDataPorts.close());
@@ -132,7 +157,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     address: port.address,
     dir,
     adminToken,
-    certificate,
+    pin: tls?.pin,
     doors: port.doors,
     failed: cell.failed,
     close: () => closers.close(),
@@ -142,27 +167,4 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
 async function electionOn(kafka: KafkaOptions, logger: Logger): Promise<Election> {
   const { KafkaGroup } = await import("../log/kafka/group.js");
   return new KafkaGroup({ ...kafka, topic: kafka.topic ?? DEFAULT_TOPIC }, logger);
-}
-
-function checkPort(options: ServerOptions): Omit<PortOptions, "authenticate"> {
-  const { listen, logger, allowedOrigins, limits, advertise } = options;
-  if (!options.auth && !isLoopback(listen.host)) {
-    throw new Error(
-      `--no-auth lets anyone run code here, so it needs a loopback address, not ${listen.host}`,
-    );
-  }
-  const tls = options.tls && loadCertificate(options.tls);
-  if (tls && tls.expiresAtMs < Date.now()) logger.warn("the TLS certificate has expired");
-  if (!tls && !isLoopback(listen.host))
-    logger.warn("without --tls-cert, tokens cross the network in the clear");
-  const advertised = advertise ? [new URL(advertise).hostname] : [];
-  const allowedHosts = [...(options.allowedHosts ?? []), ...advertised, ...(tls?.names ?? [])];
-  return {
-    listen,
-    logger,
-    allowedOrigins,
-    allowedHosts,
-    limits,
-    tls: tls && { cert: tls.cert, key: tls.key },
-  };
 }

@@ -26,3 +26,7 @@ export function defaultAgentDir(): string {
 export function adminTokenPath(serverDir: string): string {
   return join(serverDir, "admin-token");
 }
+
+export function authorityKeyPath(serverDir: string): string {
+  return join(serverDir, "authority.key");
+}

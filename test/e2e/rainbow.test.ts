@@ -188,7 +188,11 @@ test("matching names what is short, follows subsystems, and selects by state", a
   );
   const payload =
     "resources: { io: { type: node, replicas: 1, requires: [{ name: io, field: type, match: shm }] } }";
-  const satisfied = async () => (await muster.connectAs().client(MemoryGraph).satisfy({ payload })).clusters;
+  const satisfied = async () => (await muster.client(MemoryGraph).satisfy({ payload })).clusters;
+  expect(await failure(muster.connectAs().client(MemoryGraph).satisfy({ payload }))).toMatchObject({
+    code: Code.Unauthenticated,
+    rawMessage: expect.stringContaining("--rainbow-public-satisfy"),
+  });
   const as = { name: small.name, secret: small.secret };
   await rainbow().registerSubsystem({ ...as, subsystem: "io", nodes: subsystemOf({ type: "shm" }, "2") });
   expect(await satisfied()).toEqual(["small"]);

@@ -4,7 +4,7 @@ import { type Client, ConnectError } from "@connectrpc/connect";
 import { BadFieldSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { type Connection, connect } from "../../../infra/client/connection.js";
 import { retrying } from "../../../infra/client/retry.js";
-import { resolveTarget } from "../../../infra/client/target.js";
+import { resolveTarget, type Target } from "../../../infra/client/target.js";
 import { note } from "../output/print.js";
 import { collectList } from "./parsers.js";
 
@@ -12,6 +12,7 @@ export interface ClientOptions {
   readonly address?: string[];
   readonly token?: string;
   readonly tlsCa?: string;
+  readonly tlsPin?: string;
   readonly json?: boolean;
 }
 
@@ -49,14 +50,20 @@ export function clientCommand(name: string) {
         GROUP,
       ),
     )
+    .addOption(
+      new Option("--tls-pin <pin>", "trust the server's own authority (or MUSTER_TLS_PIN)")
+        .conflicts("tlsCa")
+        .helpGroup(GROUP),
+    )
     .addOption(new Option("--json", "print the API's protobuf JSON").helpGroup(GROUP));
 }
 
+export function targetOf({ address, token, tlsCa, tlsPin }: ClientOptions): Target {
+  return resolveTarget({ addresses: address, token, caPath: tlsCa, pin: tlsPin });
+}
+
 export function connectionOf(options: ClientOptions): Connection {
-  return connect({
-    ...resolveTarget({ addresses: options.address, token: options.token, caPath: options.tlsCa }),
-    notify: note,
-  });
+  return connect({ ...targetOf(options), notify: note });
 }
 
 export async function withConnection<T>(

@@ -4,12 +4,13 @@ import type { Cell } from "../../effects/cell.js";
 import { LogDamaged, LogUnavailable } from "../../log/log.js";
 import { type Service, service } from "../../rpc/door.js";
 
-export function backupService({ log }: Cell): Service {
+export function backupService({ log }: Cell, authorityKey = ""): Service {
   return service(
     BackupService,
     { readBatches: "admin" },
     {
       async *readBatches() {
+        if (authorityKey) yield { authorityKey };
         try {
           for await (const records of log.batches()) yield { records };
         } catch (error) {

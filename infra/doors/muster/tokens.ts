@@ -20,7 +20,7 @@ import { findToken, listTokens } from "../../../projections/queries/tokens.js";
 import type { Core } from "../../engine/core.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
-export function tokenService(core: Core): Service {
+export function tokenService(core: Core, tlsPin = ""): Service {
   /** Callers are identified from the read models, so a change is answered once they have it. */
   async function change<Result>(
     context: HandlerContext,
@@ -52,7 +52,8 @@ export function tokenService(core: Core): Service {
       async createToken(request, context) {
         const secret = secretOf(randomBytes(SECRET_RANDOM_BYTES));
         const hash = hashSecret(secret);
-        return { secret, token: await change(context, (...given) => createToken(...given, request, hash)) };
+        const token = await change(context, (...given) => createToken(...given, request, hash));
+        return { secret, token, serverAddress: core.engine.address, tlsPin };
       },
       getToken: ({ id }, context) => visibleToken(callerOf(context), id),
       async listTokens(request, context) {

@@ -9,7 +9,7 @@ import { RainbowScheduler } from "../../../gen/rainbow/rainbow_pb.js";
 import type { Core } from "../../engine/core.js";
 import { MAX_GRAPH_MEBIBYTES } from "../../formats/jgf.js";
 import { MAX_JOBSPEC_BYTES, parseJobspec } from "../../formats/jobspec.js";
-import { type Door, type Service, service } from "../../rpc/door.js";
+import { CALLER, type Door, type Service, service } from "../../rpc/door.js";
 import { jobHandlers } from "./jobs.js";
 import { registrationHandlers } from "./registration.js";
 import { orRefusal } from "./wire.js";
@@ -27,7 +27,7 @@ function schedulerService(core: Core, sharedSecret: string): Service {
   );
 }
 
-function graphService({ engine }: Core): Service {
+function graphService({ engine }: Core, isPublic: boolean): Service {
   async function satisfy(payload: string, matcher: string) {
     if (matcher !== "" && matcher !== "match") throw invalid("matcher", `${quoted(matcher)} is not "match"`);
     const jobspec = parseJobspec(payload, "payload");
@@ -42,14 +42,21 @@ function graphService({ engine }: Core): Service {
   }
   return service(
     MemoryGraph,
-    { satisfy: "public" },
+    { satisfy: isPublic ? "public" : "user-or-stranger" },
     {
-      satisfy: ({ payload, matcher }) =>
-        orRefusal(
+      satisfy({ payload, matcher }, { values }) {
+        if (!isPublic && !values.get(CALLER)) {
+          throw new Refusal(
+            "unauthenticated",
+            "Satisfy tells the clusters' names and sizes, so it needs a token, or a server with --rainbow-public-satisfy",
+          );
+        }
+        return orRefusal(
           SatisfyResponseSchema,
           () => ({ status: Result.ERROR }),
           () => satisfy(payload, matcher),
-        ),
+        );
+      },
     },
   );
 }
@@ -65,8 +72,8 @@ function closed({ descriptor, rpcs }: Service): Service {
 }
 
 /** Without a shared secret, each call says how to set one. */
-export function rainbowDoors(core: Core, sharedSecret = ""): Door[] {
-  const [scheduler, graph] = [schedulerService(core, sharedSecret), graphService(core)];
+export function rainbowDoors(core: Core, sharedSecret = "", publicSatisfy = false): Door[] {
+  const [scheduler, graph] = [schedulerService(core, sharedSecret), graphService(core, publicSatisfy)];
   if (sharedSecret === "") return [{ services: [closed(scheduler), closed(graph)] }];
   return [
     { services: [scheduler], maxMessageBytes: MAX_GRAPH_MEBIBYTES * 2 ** 20 },

@@ -71,8 +71,8 @@ export class GuardChain {
   async admit(call: Call, access: Access): Promise<void> {
     this.site.check(call.head);
     if (this.#stopping) throw STOPPING;
-    if (needsToken(access)) {
-      const { headers } = call.head;
+    const { headers } = call.head;
+    if (needsToken(access, headers.authorization !== undefined)) {
       const identity = this.options.authenticate(headers.authorization, FORWARDED_HEADER in headers);
       call.identity = identity instanceof Promise ? await identity : identity;
       requireAccess(call.identity.caller, access, call.name);

@@ -6,12 +6,14 @@ export type TokenAccess = Exclude<Access, "public" | "own-credentials">;
 
 const ROLES: Record<TokenAccess, readonly Role[]> = {
   user: ["user", "admin"],
+  "user-or-stranger": ["user", "admin"],
   agent: ["agent", "admin"],
   "user-or-agent": ["user", "agent", "admin"],
   admin: ["admin"],
 };
 
-export function needsToken(access: Access): access is TokenAccess {
+export function needsToken(access: Access, hasOne: boolean): access is TokenAccess {
+  if (access === "user-or-stranger") return hasOne;
   return access !== "public" && access !== "own-credentials";
 }
 

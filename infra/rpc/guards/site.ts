@@ -2,6 +2,7 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import { cors } from "@connectrpc/connect";
 import { quoted, Refusal } from "../../../domain/refusal.js";
+import { isLoopback } from "../port/address.js";
 import type { RequestHead } from "./call.js";
 
 export interface SiteOptions {
@@ -15,6 +16,8 @@ export interface SiteOptions {
    */
   readonly anyHostOverHttp2?: boolean;
   readonly requireTls?: boolean;
+  /** Callers on loopback need no TLS even so. */
+  readonly plainOnLoopback?: boolean;
 }
 
 const PREFLIGHT_MAX_AGE_S = 7200;
@@ -46,9 +49,13 @@ export class SiteGuard {
     this.#origins = new Set(options.allowedOrigins);
   }
 
-  check({ headers, isHttp2, encrypted }: RequestHead): void {
-    if (this.options.requireTls && !encrypted) {
-      throw new Refusal("denied", "this server needs TLS: give its address with https://");
+  check({ headers, isHttp2, encrypted, remoteAddress }: RequestHead): void {
+    const { requireTls, plainOnLoopback } = this.options;
+    if (requireTls && !encrypted && !(plainOnLoopback && isLoopback(remoteAddress))) {
+      throw new Refusal(
+        "denied",
+        "this server needs TLS: give its address with https://, or start it with --no-tls",
+      );
     }
     const authority = String(headers[":authority"] ?? headers.host ?? "");
     if (!(isHttp2 && this.options.anyHostOverHttp2)) this.#checkHost(authority);

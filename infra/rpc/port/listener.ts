@@ -20,6 +20,8 @@ export interface Protocols {
 
 export interface Listener {
   readonly port: number;
+  /** For the connections that come from now on. */
+  renew(tls: TlsIdentity): void;
   /** Takes no more connections, and cuts those that are still busy after the grace period. */
   close(graceMs: number): Promise<void>;
 }
@@ -74,7 +76,11 @@ export async function listen(
     clearInterval(sweep);
     clearTimeout(cut);
   }
-  return { port: (server.address() as AddressInfo).port, close };
+  return {
+    port: (server.address() as AddressInfo).port,
+    renew: (next) => secure?.setSecureContext(next),
+    close,
+  };
 }
 
 function createTlsSide(tls: TlsIdentity, accept: (socket: Socket, isHttp2: boolean) => void): TlsServer {

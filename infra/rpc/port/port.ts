@@ -9,7 +9,7 @@ import { createNodeSide } from "../http2/node-side.js";
 import { healthDoor } from "../standard/health.js";
 import { reflectionDoor } from "../standard/reflection.js";
 import { formatHostPort, type HostPort, isEveryInterface } from "./address.js";
-import { listen, type TlsIdentity } from "./listener.js";
+import { type Listener, listen, type TlsIdentity } from "./listener.js";
 
 export interface PortOptions
   extends Omit<GuardOptions, "requireTls">,
@@ -31,6 +31,7 @@ export interface Port {
   readonly doors: readonly Door[];
   /** Until this is called, the port is alive but not ready, and answers UNAVAILABLE. */
   serve(doors: readonly Door[], isReady?: () => boolean, upstream?: Upstream): void;
+  readonly renew: Listener["renew"];
   /** Ends streams and long polls with UNAVAILABLE, and lets other calls finish. */
   close(): Promise<void>;
 }
@@ -76,6 +77,7 @@ export async function openPort(options: PortOptions): Promise<Port> {
       served = withStandardDoors(doors, isReady);
       gateway = createGateway(served, guards, { ...options, upstream });
     },
+    renew: listener.renew,
     close: () => {
       guards.shutDown();
       closing ??= listener.close(SHUTDOWN_GRACE_MS);

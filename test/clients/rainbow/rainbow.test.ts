@@ -6,7 +6,7 @@ import { useMuster } from "../../support/muster.js";
 import { PYTHON_ENV, pythonWith } from "../../support/python.js";
 
 const SHARED = "shared-secret";
-const muster = useMuster({ args: ["--no-auth", "--rainbow-secret", SHARED] });
+const muster = useMuster({ args: ["--rainbow-secret", SHARED, "--rainbow-public-satisfy"] });
 
 /** Runs a script beside this file, and parses the last line that it prints. */
 async function run(version: string, script: string, ...args: string[]) {

@@ -29,8 +29,6 @@ const PUBLIC = [
   /^GET \/(health|healthz|readyz)$/,
   // The console's own files, which hold no data.
   /^GET \/(console(\/.*)?)?$/,
-  // Rainbow's clients send no credentials with it. It tells which clusters match a jobspec.
-  /^service\.MemoryGraph\/Satisfy$/,
 ];
 /** These take no token, and check credentials in the request. */
 const OWN_CREDENTIALS = [/^convergedcomputing\.org\.grpc\.v1\.RainbowScheduler\//];

@@ -178,6 +178,13 @@ describeBackEnds("with only a directory", (backEnd) => {
     await past.printed(/^http.*\n/);
     const there = ["--address", past.stdout.trim()];
     expect(await other.ok(["jobs", "--ids", ...there])).toBe(jobs[0].jobId);
+    // The login is of a server that is away, and a plain command must say so rather than show the past.
+    await other.ok(["login"], { env: { MUSTER_TOKEN: other.token } });
+    await other.server.stop();
+    expect(await other.cli(["jobs"], { env: { MUSTER_ADDRESS: "" } })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`no server answers at ${other.url}`),
+    });
     expect(await other.ok(["explain", jobs[0].jobId, ...there])).toMatch(/there are no nodes/);
     await past.stop();
   });
