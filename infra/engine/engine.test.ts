@@ -230,3 +230,14 @@ test("a command on a large job set goes in steps, each with the events that it s
     [200, 200],
   ]);
 });
+
+test.each([0, 2])("a writer whose log is cut to %i records stops, and names the position", async (kept) => {
+  const records: Uint8Array[] = [];
+  const cell = await open(createMemoryLog(records));
+  for (let count = 0; count < 3; count++) await submitOne(cell);
+  records.length = kept;
+  await expect(storedIds(cell)).rejects.toMatchObject({ code: "unavailable" });
+  expect((await cell.failed).message).toMatch(/has lost data.* position 5 /);
+  await expect(submitOne(cell)).rejects.toMatchObject({ code: "unavailable" });
+  expect(records).toHaveLength(kept);
+});

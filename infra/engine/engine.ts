@@ -1,27 +1,24 @@
 import { EventEmitter } from "node:events";
-import { create, toBinary } from "@bufbuild/protobuf";
-import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Caller, SYSTEM } from "../../domain/access/caller.js";
-import { type Draft, record } from "../../domain/decision.js";
+import { record } from "../../domain/decision.js";
 import { type Entry, UnknownEvent } from "../../domain/entry.js";
-import { foundingEvents } from "../../domain/jobs/queues.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { State } from "../../domain/workflows/state.js";
-import { EventSchema } from "../../gen/muster/v1/event_pb.js";
+import { ClockWasRepaired } from "../log/clock-repairs.js";
 import type { Election } from "../log/election.js";
-import { LogDamaged } from "../log/log.js";
+import { LogDamaged, LogUnavailable } from "../log/log.js";
 import { ignore } from "../support/async.js";
-import { VERSION } from "../support/version.js";
 import { Alarm } from "./alarm.js";
+import { CellClock, type Clocks } from "./clock.js";
 import { Follower } from "./follower.js";
-import { createReplica, type Replica, type Writer } from "./replica.js";
+import { createReplica, electionAfter, type Replica, type Writer } from "./replica.js";
 import { type Decide, type Surroundings, Term } from "./term.js";
 
 const RETRY_MS = 500;
 /** How often an idle server looks at the log's end. */
 const WATCH_MS = 1_000;
 
-export interface EngineSurroundings extends Surroundings {
+export interface EngineSurroundings extends Surroundings, Clocks {
   /** Without it, the log has no other server. */
   readonly election?: Election | undefined;
   /** The latest snapshot, as a new copy. */
@@ -41,16 +38,22 @@ export interface EngineEvents {
 
 class Deposed extends Error {}
 
+/** Trying again cures none of these. */
+const isFatal = (error: unknown): error is Error =>
+  [LogDamaged, UnknownEvent, ClockWasRepaired, Deposed].some((kind) => error instanceof kind);
+
 /** Follows the log, and while it is the writer, decides commands against its state and makes their events durable. */
 export class Engine extends EventEmitter<EngineEvents> {
   /** Resolves if the engine has stopped for good. */
   readonly failed: Promise<Error>;
+  readonly clock: CellClock;
   readonly #alarm: Alarm;
   readonly #id: string;
   #fail: (error: Error) => void = ignore;
   #term: Term | undefined;
   #following: Promise<Follower> | undefined;
   #watching: Promise<void> | undefined;
+  #joined: Election | undefined;
   #writer: Writer | undefined;
   #trouble: Error | undefined;
   #chosen = false;
@@ -63,7 +66,9 @@ export class Engine extends EventEmitter<EngineEvents> {
     super();
     this.setMaxListeners(0);
     this.#alarm = new Alarm(world.after);
-    this.#id = world.newId(world.now());
+    this.clock = new CellClock(world);
+    // Ids never fall, and the machine's clock may yet prove to be ahead.
+    this.#id = world.newId(1);
     this.failed = new Promise((resolve) => {
       this.#fail = resolve;
     });
@@ -112,10 +117,12 @@ export class Engine extends EventEmitter<EngineEvents> {
     const { election, models } = this.world;
     const follower = await this.#catchUp();
     await models.projected.reach(follower.replica.head.position);
+    await this.clock.start(follower.replica.timeMs);
     // A server that has the last writer's address need not wait for the election to miss that writer.
     const presumed = !election || (this.#writer?.address ?? this.address) === this.address;
     this.#chosen = (presumed && (await this.#stand(follower))) || !election;
     if (this.#closed) return;
+    this.#joined = election;
     election?.join({
       claim: () => (this.#term && this.#writer?.position) ?? 0,
       onOutcome: (chosen) => this.#hear(chosen),
@@ -137,7 +144,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     void this.#following?.then((follower) => follower.stop(), ignore);
     await term?.execute(SYSTEM, () => record([])).catch(ignore);
     term?.end(this.#refusal());
-    await this.world.election?.close();
+    await this.#joined?.close();
   }
 
   #refusal(cause?: Error): Refusal {
@@ -148,13 +155,13 @@ export class Engine extends EventEmitter<EngineEvents> {
   }
 
   async #readAsFollower<Result>(view: (state: State, nowMs: number) => Result): Promise<Result> {
-    if (this.#closed) throw this.#refusal();
+    if (this.#closed || isFatal(this.#trouble)) throw this.#refusal(this.#trouble);
     const following = this.#follow();
     const follower = await following;
     if (follower.failure) throw this.#refusal(follower.failure);
     await follower.catchUp().catch((error: Error) => Promise.reject(this.#refusal(error)));
     if (this.#closed || this.#following !== following) return this.read(view);
-    return view(follower.replica.state, Math.max(follower.replica.timeMs, this.world.now()));
+    return view(follower.replica.state, this.clock.notBefore(follower.replica.timeMs));
   }
 
   #hear(chosen: boolean): void {
@@ -166,10 +173,11 @@ export class Engine extends EventEmitter<EngineEvents> {
   async #run(): Promise<void> {
     while (!this.#closed) {
       try {
+        if (isFatal(this.#trouble)) throw this.#trouble;
         await (this.#term ? this.#watchOverTerm() : this.#followOrStand());
       } catch (error) {
         if (this.#closed) return;
-        if (error instanceof LogDamaged || error instanceof UnknownEvent || error instanceof Deposed) {
+        if (isFatal(error)) {
           this.#setTrouble(error);
           return this.#fail(error);
         }
@@ -210,9 +218,9 @@ export class Engine extends EventEmitter<EngineEvents> {
   async #catchUp(): Promise<Follower> {
     const follower = await this.#follow();
     // A round that a reader began may have spoilt the replica.
-    if (follower.failure instanceof LogDamaged || follower.failure instanceof UnknownEvent)
-      throw follower.failure;
+    if (isFatal(follower.failure)) throw follower.failure;
     await follower.catchUp();
+    this.clock.notBefore(follower.replica.timeMs);
     const [before, writer] = [this.#writer, follower.replica.writer];
     if (writer?.position === before?.position) return follower;
     this.#writer = writer;
@@ -248,7 +256,8 @@ export class Engine extends EventEmitter<EngineEvents> {
     const { log, models } = this.world;
     const { replica } = follower;
     await models.projected.reach(replica.head.position);
-    if (this.#closed || !(await log.append(replica.head, this.#electionAfter(replica))).won) return false;
+    const events = electionAfter(replica.head, this.#id, this.address, this.clock.notBefore(replica.timeMs));
+    if (this.#closed || !(await log.append(replica.head, events)).won) return false;
     await this.#catchUp();
     // Retry keys are looked up in the read models.
     await models.projected.reach(replica.head.position);
@@ -259,29 +268,24 @@ export class Engine extends EventEmitter<EngineEvents> {
     return true;
   }
 
-  #electionAfter({ head, timeMs }: Replica): Uint8Array[] {
-    const value = { writerId: this.#id, address: this.address, version: VERSION };
-    const elected: Draft = { area: { case: "writer", value: { kind: { case: "writerElected", value } } } };
-    const time = timestampFromMs(Math.max(timeMs, this.world.now()));
-    return [elected, ...(head.position === 0 ? foundingEvents() : [])].map((draft) =>
-      toBinary(EventSchema, { ...create(EventSchema, draft), time, actor: SYSTEM.user }),
-    );
-  }
-
   #begin({ state, head, timeMs }: Replica): void {
     const { logger, election } = this.world;
-    const term: Term = new Term(this.world, {
-      ...{ state, head, timeMs },
-      onCommit: (entries) => this.emit("commit", entries),
-      onEnd: (err) => {
-        if (this.#term !== term) return;
-        this.#term = undefined;
-        logger.warn({ err }, "stopped writing; building the state again from the log");
-        this.emit("reset");
-        this.emit("change");
-        this.#alarm.ring();
+    const term: Term = new Term(
+      { ...this.world, now: this.clock.now },
+      {
+        ...{ state, head, timeMs },
+        onCommit: (entries) => this.emit("commit", entries),
+        onEnd: (err) => {
+          if (this.#term !== term) return;
+          this.#term = undefined;
+          logger.warn({ err }, "stopped writing");
+          if (isFatal(err) || err instanceof LogUnavailable) this.#setTrouble(err);
+          this.emit("reset");
+          this.emit("change");
+          this.#alarm.ring();
+        },
       },
-    });
+    );
     this.#term = term;
     this.#setTrouble(undefined);
     if (election) logger.info({ position: head.position }, "writing");

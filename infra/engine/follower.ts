@@ -40,7 +40,9 @@ export class Follower {
     try {
       // The read models are behind a snapshot when they are being rebuilt.
       const isAhead = replica.head.position > models.fed.position;
-      if (isAhead) await requireInLog(log, replica.head);
+      // Reading checks only the place where it starts, and the log must still have the later one too.
+      if (replica.head.position !== models.fed.position)
+        await requireInLog(log, isAhead ? replica.head : models.fed);
       for await (const commit of log.read(isAhead ? models.fed : replica.head)) {
         if (this.#stopped) return;
         if (commit.end.position > replica.head.position) absorb(replica, commit);

@@ -39,6 +39,11 @@ const CHECKED_BYTES = 64 * 2 ** 20;
 const isDamage = (error: unknown): error is Error =>
   error instanceof Error && "code" in error && /^SQLITE_(CORRUPT|NOTADB)/.test(String(error.code));
 
+export const isDiskFault = (error: unknown): error is Error =>
+  error instanceof Error &&
+  (("code" in error && /^(SQLITE_(FULL|IOERR|CANTOPEN)|ENOSPC|EDQUOT)/.test(String(error.code))) ||
+    isDiskFault(error.cause));
+
 class WatchedViews extends Views {
   constructor(
     db: Database,
@@ -98,6 +103,8 @@ function openOrReset(dir: string, logger: Logger): Database {
     return db;
   } catch (error) {
     db?.close();
+    // Nothing is wrong with them, and building them again may take an hour.
+    if (isDiskFault(error)) throw error;
     logger.warn({ cause: String(error) }, "rebuilding the read models");
     rmSync(viewsDirectory(dir), { recursive: true, force: true });
     return open();

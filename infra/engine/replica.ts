@@ -1,6 +1,13 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { SYSTEM } from "../../domain/access/caller.js";
+import type { Draft } from "../../domain/decision.js";
 import { decodeEntry, timeOf } from "../../domain/entry.js";
+import { foundingEvents } from "../../domain/jobs/queues.js";
 import { createState, evolve, type State } from "../../domain/workflows/state.js";
+import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { type Checkpoint, type Commit, LogDamaged, START } from "../log/log.js";
+import { VERSION } from "../support/version.js";
 
 export interface Writer {
   readonly id: string;
@@ -21,6 +28,21 @@ export interface Replica {
 
 export function createReplica(): Replica {
   return { state: createState(), head: START, timeMs: 0, writer: undefined };
+}
+
+/** The events with which a server stands as the writer. */
+export function electionAfter(
+  head: Checkpoint,
+  writerId: string,
+  address: string,
+  nowMs: number,
+): Uint8Array[] {
+  const value = { writerId, address, version: VERSION };
+  const elected: Draft = { area: { case: "writer", value: { kind: { case: "writerElected", value } } } };
+  const time = timestampFromMs(nowMs);
+  return [elected, ...(head.position === 0 ? foundingEvents() : [])].map((draft) =>
+    toBinary(EventSchema, { ...create(EventSchema, draft), time, actor: SYSTEM.user }),
+  );
 }
 
 /** After a throw, the replica is spoilt. */

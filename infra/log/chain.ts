@@ -1,4 +1,4 @@
-import { type Content, contentsOf, seal, widthOf } from "./batch.js";
+import { type Content, contentsOf, seal, unseal, widthOf } from "./batch.js";
 import { Cursor } from "./cursor.js";
 import { type AppendResult, type Checkpoint, type Commit, type Log, START } from "./log.js";
 import type { RecordStore } from "./store.js";
@@ -69,6 +69,13 @@ export class Chain implements Log {
     return true;
   }
 
+  async extent(): Promise<number> {
+    const end = await this.#store.end();
+    const [last] = end > 0 ? await this.#store.fetch(end - 1) : [];
+    const batch = last && unseal(last.bytes);
+    return typeof batch === "object" ? batch.position + widthOf(batch.content) - 1 : 0;
+  }
+
   wait(head: Checkpoint): Promise<void> {
     // Batches that do not count may follow the head.
     const { offset } = this.#parked?.after.hash === head.hash ? this.#parked.cursor.tip : head;
@@ -89,9 +96,13 @@ export class Chain implements Log {
   /** Gives the place after the batch, or nothing if another writer committed first. */
   async #place(head: Checkpoint, content: Content): Promise<Checkpoint | undefined> {
     const random = this.#options.random ?? Math.random;
+    // A batch on a shortened log would leave a gap that no reader can pass, even once the loss is accepted.
+    const requireHead = async (): Promise<void> => {
+      for await (const _commit of this.read(head)) return;
+    };
     for (let tip = head; ; ) {
       const { bytes, hash } = seal(tip, content, Math.floor(random() * Number.MAX_SAFE_INTEGER));
-      const offset = await this.#store.send(bytes);
+      const offset = await this.#store.send(bytes, requireHead);
       if (offset === tip.offset)
         return { position: tip.position + widthOf(content), offset: offset + 1, hash };
       const cursor = new Cursor(this.#store, tip);

@@ -43,6 +43,8 @@ export interface Log {
   append(head: Checkpoint, events: readonly Uint8Array[]): Promise<AppendResult>;
   /** Whether nothing that counts followed `head` at some moment after this call began. */
   endsAt(head: Checkpoint): Promise<boolean>;
+  /** About how far the positions reach, without reading the log. It is only a hint. */
+  extent(): Promise<number>;
   /** Resolves when another process may have added something after `head`. It is only a hint. */
   wait(head: Checkpoint): Promise<void>;
   close(): Promise<void>;

@@ -5,6 +5,7 @@ import { Chain } from "./chain.js";
 import { Cursor } from "./cursor.js";
 import { DEFAULT_TOPIC, type KafkaOptions } from "./kafka/options.js";
 import { type Log, LogDamaged, LogMisconfigured, START } from "./log.js";
+import { markRestored } from "./restored.js";
 import { openSqliteStore } from "./sqlite.js";
 import type { RecordStore } from "./store.js";
 
@@ -25,6 +26,8 @@ export async function openLog({ dir, kafka: asked, readOnly = false }: OpenLogOp
   const kafka = chosen && { ...chosen, topic: chosen.topic ?? DEFAULT_TOPIC };
   if (known) requireSameBackEnd(dir, known, kafka?.topic);
   if (!readOnly) mkdirSync(dir, { recursive: true, mode: 0o700 });
+  // No server has run on this log here, so it is a copy, such as a backup that 0.1.0 made.
+  if (!readOnly && known && !readBinding(dir) && !existsSync(join(dir, "views"))) markRestored(dir);
 
   const create = !readOnly && !known?.firstHash;
   const store = kafka

@@ -7,8 +7,11 @@ export interface StoredRecord {
 export interface RecordStore {
   /** Names the store in messages. */
   readonly name: string;
-  /** Stores the record durably, once or more, and gives one copy's offset. After a throw it may still land. */
-  send(bytes: Uint8Array): Promise<number>;
+  /**
+   * Stores the record durably, once or more, and gives one copy's offset. After a throw it may still land.
+   * A store that may have come back with less than it had first calls `check`, and sends nothing if that throws.
+   */
+  send(bytes: Uint8Array, check?: () => Promise<void>): Promise<number>;
   /** Stores the records in order. Some may be stored twice. */
   sendAll(records: readonly Uint8Array[]): Promise<void>;
   /** An offset above that of every record that was acknowledged before this call began. */

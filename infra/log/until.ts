@@ -31,6 +31,7 @@ export function logUntil(log: Log, isLater: (position: number, event: Uint8Array
     batches: readOnly,
     append: readOnly,
     endsAt: async ({ position }) => position >= last,
+    extent: () => log.extent(),
     wait: () => new Promise(() => {}),
     close: async () => {},
   };

@@ -6,17 +6,24 @@ import { keepReservationTime } from "../effects/reservation-clock.js";
 import { createDispatchers } from "../effects/tf-data/dispatcher.js";
 import { DEFAULT_TF_DATA_SETTINGS, type TfDataSettings } from "../effects/tf-data/settings.js";
 import { afterRealTime } from "../engine/alarm.js";
+import { realClocks } from "../engine/clock.js";
 import { type CreateEngine, createCore } from "../engine/core.js";
+import { type OnProgress, withProgress } from "../engine/progress.js";
 import { openReadModels, type ReadModels } from "../engine/read-models.js";
+import { withRepairs } from "../engine/replay.js";
+import { createReplica, type Replica } from "../engine/replica.js";
 import { type SnapshotOptions, Snapshots } from "../engine/snapshots/snapshots.js";
 import type { Election } from "../log/election.js";
 import type { Log } from "../log/log.js";
+import { holdIfRestored } from "../log/restored.js";
 import { idFactory } from "../support/ids.js";
 
 export interface CellOptions extends SnapshotOptions {
   readonly log: Log;
   /** For a log that several servers share. The cell closes it. */
   readonly election?: Election | undefined;
+  /** Hears how far a long replay has come. */
+  readonly onProgress?: (text: string) => void;
   readonly leaseTimeoutMs: number;
   readonly tfData?: TfDataSettings | undefined;
   /** Where other servers reach this one, as a URL. */
@@ -30,12 +37,23 @@ export interface CellOptions extends SnapshotOptions {
 }
 
 export async function openCell(options: CellOptions): Promise<Cell> {
+  await holdIfRestored(options.log, options.dir);
+  return withRepairs(options.log, options.dir, (log) => openOn({ ...options, log }));
+}
+
+async function openOn(options: CellOptions): Promise<Cell> {
   const { log, logger, election } = options;
   const models = options.models ?? (await openReadModels(log, options.dir, logger));
   const snapshots = new Snapshots(options);
-  const clock = { now: Date.now, newId: idFactory(), defer: setImmediate, after: afterRealTime };
+  let replica = createReplica();
+  const restore = async (): Promise<Replica> => {
+    replica = createReplica();
+    replica = (await snapshots.restore()) ?? replica;
+    return replica;
+  };
+  const clock = { ...realClocks(), newId: idFactory(), defer: setImmediate, after: afterRealTime };
   const core = createCore(
-    { log, models, logger, election, restore: snapshots.restore, ...clock },
+    { log, models, logger, election, restore, ...clock },
     options.address,
     options.createEngine,
   );
@@ -63,8 +81,17 @@ export async function openCell(options: CellOptions): Promise<Cell> {
     await models.close();
   }
 
+  const report: OnProgress = (text, isLine) => {
+    options.onProgress?.(text);
+    if (isLine) logger.warn(text);
+  };
   try {
-    await Promise.race([models.failed.then((error) => Promise.reject(error)), engine.start()]);
+    await withProgress(
+      log,
+      () => Math.min(replica.head.position, models.projected.value),
+      report,
+      () => Promise.race([models.failed.then((error) => Promise.reject(error)), engine.start()]),
+    );
   } catch (error) {
     await close();
     throw error;

@@ -11,6 +11,7 @@ import { stampAt } from "../../projections/queries/moments.js";
 import { NOW } from "../../projections/queries/now.js";
 import type { Cell } from "../effects/cell.js";
 import { Engine } from "../engine/engine.js";
+import { repaired } from "../log/clock-repairs.js";
 import type { Log } from "../log/log.js";
 import { logUntil } from "../log/until.js";
 import { type Authenticator, everyoneIs, readCredentials } from "../rpc/guards/identity.js";
@@ -65,7 +66,10 @@ function adminOnly(adminToken: string): Authenticator {
   };
 }
 
-async function openPastCell({ log, at: { at }, logger }: PastOptions, dir: string): Promise<Cell> {
+async function openPastCell(
+  { log, dir: ownDir, at: { at }, logger }: PastOptions,
+  dir: string,
+): Promise<Cell> {
   // A follower's clock is never behind its last event, which is the time of a position.
   const atMs = at.case === "time" ? timestampMs(at.value) : 0;
   let passed = false;
@@ -77,8 +81,8 @@ async function openPastCell({ log, at: { at }, logger }: PastOptions, dir: strin
   };
   const cell = await openCell({
     ...{ dir, logger, address: "", snapshotEvery: 0, leaseTimeoutMs: LEASE_TIMEOUT_MS },
-    log: logUntil(log, isLater),
-    createEngine: (world, address) => new PastEngine({ ...world, now: () => atMs }, address),
+    log: logUntil(repaired(log, ownDir), isLater),
+    createEngine: (world, address) => new PastEngine({ ...world, now: () => atMs, steady: () => 0 }, address),
   });
   const end = cell.engine.position;
   if (at.case !== "position" || passed || at.value <= end) return cell;

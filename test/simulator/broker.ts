@@ -4,12 +4,15 @@ import type { Clock, Life } from "./clock.js";
 import type { Weather } from "./weather.js";
 
 const FETCH_RECORDS = 8;
+/** In place of an offset. */
+const LOST = -1;
 
 /** A partition behind a bad network: requests and answers are late or lost, and sends land twice or long after. */
 export class Broker {
   readonly #records: Uint8Array[] = [];
   readonly #waiting: (() => void)[] = [];
   downUntilMs = 0;
+  hasLostData = false;
 
   constructor(
     private readonly clock: Clock,
@@ -21,7 +24,11 @@ export class Broker {
     const records = this.#records;
     return {
       name: "the simulator",
-      send: (bytes) => {
+      send: async (bytes, check) => {
+        if (this.hasLostData) {
+          await check?.();
+          throw new Error("a server wrote to a log that had lost data");
+        }
         if (this.weather.brings("duplicate"))
           this.clock.after(50 * this.weather.delayMs(), () => this.#add(bytes));
         return this.#ask(life, () => this.#add(bytes));
@@ -42,7 +49,14 @@ export class Broker {
     };
   }
 
+  /** It comes back from an older disk, with so many records. What was on its way to it is lost. */
+  loseAllBut(kept: number): void {
+    this.hasLostData = true;
+    this.#records.length = kept;
+  }
+
   #add(bytes: Uint8Array): number {
+    if (this.hasLostData) return LOST;
     const offset = this.#records.push(bytes) - 1;
     this.onRecord(offset, bytes);
     for (const answer of this.#waiting.splice(0)) answer();
@@ -62,7 +76,7 @@ export class Broker {
       }
       clock.after(weather.delayMs(), () => {
         const answer = serve();
-        if (weather.brings("loss")) giveUp();
+        if (answer === LOST || weather.brings("loss")) giveUp();
         else life.after(weather.delayMs(), () => resolve(answer));
       });
     });

@@ -18,8 +18,8 @@ import { type Clock, Life } from "./clock.js";
 import type { Group } from "./group.js";
 import type { Weather } from "./weather.js";
 
-const EPOCH_MS = 1_800_000_000_000;
-const MAX_SKEW_MS = 5_000;
+export const EPOCH_MS = 1_800_000_000_000;
+export const MAX_SKEW_MS = 5_000;
 
 export interface Setting {
   readonly random: Random;
@@ -48,6 +48,10 @@ export class Server {
   /** Undefined until it has started. */
   core: Core | undefined;
   snapshot: Uint8Array | undefined;
+  /** How wrong its machine's clock is for now, besides its skew. */
+  stepMs = 0;
+  /** Why its engine has stopped for good. */
+  failure: Error | undefined;
   #disk = newDisk();
 
   constructor(
@@ -61,6 +65,7 @@ export class Server {
       this.close();
       this.#disk = newDisk();
     }
+    this.stepMs = 0;
     const life = new Life(clock);
     const [ulid, skewMs] = [monotonicFactory(random.next), random.int(MAX_SKEW_MS)];
     const core = createCore(
@@ -70,7 +75,8 @@ export class Server {
         election: group.electionFor(life),
         logger: this.#logger(),
         restore: async () => this.snapshot && (decodeData(this.snapshot) as Replica),
-        now: () => EPOCH_MS + clock.nowMs + skewMs,
+        now: () => EPOCH_MS + clock.nowMs + skewMs + this.stepMs,
+        steady: () => clock.nowMs,
         newId: (nowMs) => ulid(nowMs).toLowerCase(),
         defer: (work) => life.after(0, work),
         after: life.after,
@@ -78,7 +84,10 @@ export class Server {
       this.address,
     );
     this.life = life;
-    void core.engine.failed.then(fail);
+    void core.engine.failed.then((error) => {
+      this.failure = error;
+      if (!broker.hasLostData) fail(error);
+    });
     core.engine.start().then(
       () => {
         this.core = core;
@@ -127,7 +136,7 @@ export class Server {
     const inspect = ({ err }: { err?: Error }): void => {
       const isExpected =
         err instanceof LogUnavailable || err instanceof Refusal || /^another /.test(`${err?.message}`);
-      if (err && !isExpected) this.setting.fail(err);
+      if (err && !isExpected && !this.setting.broker.hasLostData) this.setting.fail(err);
     };
     return { info: () => {}, warn: inspect, error: inspect } as unknown as Logger;
   }

@@ -8,12 +8,14 @@ import { Clients } from "./clients.js";
 import { Clock } from "./clock.js";
 import { Group } from "./group.js";
 import { differenceOf } from "./same-data.js";
-import { Server, type Setting } from "./server.js";
+import { EPOCH_MS, MAX_SKEW_MS, Server, type Setting } from "./server.js";
 import { Truth } from "./truth.js";
 import { Weather } from "./weather.js";
 
 const CALM_PATIENCE_MS = 300_000;
 const LONGEST_FAULT_MS = 1_500;
+const HOUR_MS = 3_600_000;
+const YEAR_MS = 8_760 * HOUR_MS;
 
 export interface Outcome {
   /** That of the log's last batch. The same seed gives the same. */
@@ -51,6 +53,7 @@ class Simulation {
     this.#watch().catch(fail);
     this.#storm(stormMs)
       .then(() => this.#calm())
+      .then(() => this.#loseData())
       .catch(fail);
     clock.after(stormMs + CALM_PATIENCE_MS, () => fail(new Error("no progress in the calm")));
     try {
@@ -114,6 +117,11 @@ class Simulation {
       () => core?.engine.close().then(kill),
       () => Object.assign(life, { frozenUntilMs: clock.nowMs + forMs }),
       () => group.cutOff(life, clock.nowMs + forMs),
+      () => {
+        // A server that is starting has no earlier reading to doubt the clock by.
+        if (core) server.stepMs = random.pick([YEAR_MS, -YEAR_MS, HOUR_MS, -HOUR_MS]) as number;
+        clock.after(forMs, () => Object.assign(server, { stepMs: 0 }));
+      },
       () => Object.assign(broker, { downUntilMs: clock.nowMs + forMs / 2 }),
     ];
     if (!life.isRunning) return;
@@ -127,6 +135,21 @@ class Simulation {
     while (!(await this.#finishSome()));
     while (!(await this.#serversAgree())) await clock.sleep(200);
     while (this.#clients.watched < this.#truth.entries.length) await clock.sleep(200);
+    const leadMs = this.#truth.replica.timeMs - EPOCH_MS - clock.nowMs;
+    if (leadMs > MAX_SKEW_MS) throw new Error(`the log's time is ${leadMs} ms ahead`);
+  }
+
+  /** Every server has seen what the log now loses, so each must stop, and none may write. */
+  async #loseData(): Promise<void> {
+    const { clock, random, broker, fail } = this.#setting;
+    const { offset } = this.#truth.replica.head;
+    while (!(await this.#serversAgree())) await clock.sleep(200);
+    broker.downUntilMs = clock.nowMs + random.int(LONGEST_FAULT_MS);
+    broker.loseAllBut(random.int(offset));
+    if (random.chance(0.5)) this.#clients.submitOnce().catch(fail);
+    while (!this.#servers.every(({ failure }) => failure)) await clock.sleep(200);
+    for (const { failure } of this.#servers)
+      if (!/has lost data.*position \d+/.test(`${failure}`)) throw failure;
     this.#isOver = true;
   }
 

@@ -1,6 +1,7 @@
 // The process that takes a snapshot: it brings the last one up to the log's end, and replaces it.
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { repaired } from "../../log/clock-repairs.js";
 import { type OpenLogOptions, openLog } from "../../log/open.js";
 import { absorb, createReplica } from "../replica.js";
 import { readSnapshot, writeSnapshot } from "./file.js";
@@ -16,7 +17,7 @@ async function take({ dir, kafka, onlyIdle }: Order): Promise<Outcome> {
   if (onlyIdle) spawnSync("chrt", ["--idle", "--all-tasks", "--pid", "0", String(process.pid)]);
   const log = await openLog({ dir, kafka, readOnly: true });
   const replica = (await readSnapshot(dir, () => {})) ?? createReplica();
-  for await (const commit of log.read(replica.head)) absorb(replica, commit);
+  for await (const commit of repaired(log, dir).read(replica.head)) absorb(replica, commit);
   await log.close();
   writeSnapshot(dir, replica);
   const { user, system } = process.cpuUsage();

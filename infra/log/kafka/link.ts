@@ -1,10 +1,12 @@
-import { setTimeout } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { LogDamaged, LogMisconfigured, LogUnavailable } from "../log.js";
 import type { KafkaOptions } from "./options.js";
 import { Session } from "./session.js";
 
 /** Outlasts Kafka's choice of a new partition leader, which takes 9 s by default. */
 const PATIENCE_MS = 20_000;
+/** Silence is counted in ticks, so that a process that was frozen does not blame Kafka. */
+const TICK_MS = 500;
 const FIRST_PAUSE_MS = 25;
 const LONGEST_PAUSE_MS = 500;
 const HOPELESS = /SASL|AUTHORIZATION_FAILED|INVALID_TOPIC|POLICY_VIOLATION|MESSAGE_TOO_LARGE|certificate/;
@@ -16,8 +18,15 @@ export class Link<Ready> {
   #current: { readonly session: Session; readonly ready: Promise<Ready> } | undefined;
   #sessions = 0;
   #closed = false;
+  /** How many times any broker has sent something. */
+  #hearings = 0;
 
-  constructor(options: KafkaOptions, prepare: (session: Session) => Promise<Ready>) {
+  /** With `silenceMs`, work is given up early once no broker at all has answered for so long. */
+  constructor(
+    options: KafkaOptions,
+    prepare: (session: Session) => Promise<Ready>,
+    private readonly silenceMs = Number.POSITIVE_INFINITY,
+  ) {
     for (const broker of options.brokers.length > 0 ? options.brokers : [""]) {
       const port = Number(/^[\w.-]+:(\d+)$/.exec(broker)?.[1]);
       if (!(port > 0 && port < 65_536))
@@ -28,7 +37,22 @@ export class Link<Ready> {
   }
 
   async run<T>(work: (ready: Ready) => Promise<T>, patienceMs = PATIENCE_MS): Promise<T> {
-    const deadline = performance.now() + patienceMs;
+    let [deadline, hearings, silentMs] = [performance.now() + patienceMs, this.#hearings, 0];
+    const timer = setInterval(() => {
+      silentMs = hearings === this.#hearings ? silentMs + TICK_MS : 0;
+      hearings = this.#hearings;
+      if (silentMs < this.silenceMs) return;
+      deadline = 0;
+      this.#current?.session.close(`no broker has answered for ${this.silenceMs / 1000} s`);
+    }, TICK_MS).unref();
+    try {
+      return await this.#retry(work, () => deadline);
+    } finally {
+      clearInterval(timer);
+    }
+  }
+
+  async #retry<T>(work: (ready: Ready) => Promise<T>, deadline: () => number): Promise<T> {
     for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       if (this.#closed) throw new LogUnavailable("The log is closed");
       this.#current ??= this.#open();
@@ -36,12 +60,12 @@ export class Link<Ready> {
       try {
         return await work(await current.ready);
       } catch (error) {
-        if (error instanceof LogDamaged || error instanceof LogMisconfigured) throw error;
+        if ([LogDamaged, LogMisconfigured, LogUnavailable].some((kind) => error instanceof kind)) throw error;
         current.session.close();
         if (this.#current === current) this.#current = undefined;
-        this.#giveUpIfDue(error, deadline);
+        this.#giveUpIfDue(error, deadline());
       }
-      await setTimeout(pauseMs);
+      await sleep(pauseMs);
     }
   }
 
@@ -52,7 +76,8 @@ export class Link<Ready> {
 
   #open(): { session: Session; ready: Promise<Ready> } {
     const { brokers } = this.#options;
-    const session = new Session(this.#options, brokers[this.#sessions++ % brokers.length] ?? "");
+    const seed = brokers[this.#sessions++ % brokers.length] ?? "";
+    const session = new Session(this.#options, seed, () => this.#hearings++);
     return { session, ready: this.#prepare(session) };
   }
 

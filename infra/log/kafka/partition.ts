@@ -22,23 +22,34 @@ function only<T>(answers: readonly Answer<T>[]): T {
 /** The topic's one partition, at the broker that led it when this object was made. */
 export class Partition {
   #fetching: Promise<unknown> = Promise.resolve();
+  /** The session's `drops` at the last check. */
+  #checkedAt: number | undefined;
 
   private constructor(
-    private readonly cluster: Cluster,
+    private readonly session: Session,
     private readonly topic: string,
     private readonly leader: Leader,
     private readonly leaderId: number,
     private readonly followerIds: readonly number[],
   ) {}
 
-  static async find({ cluster }: Session, topic: string): Promise<Partition> {
+  static async find(session: Session, topic: string): Promise<Partition> {
+    const { cluster } = session;
     await cluster.connect();
     await cluster.addTargetTopic(topic);
     const [found] = cluster.findTopicPartitionMetadata(topic);
     if (!found || found.leader < 0) throw new Error(`topic ${topic} has no leader`);
     const leader = (await cluster.findBroker({ nodeId: String(found.leader) })) as Leader;
     const followerIds = found.replicas.filter((id) => id !== found.leader);
-    return new Partition(cluster, topic, leader, found.leader, followerIds);
+    return new Partition(session, topic, leader, found.leader, followerIds);
+  }
+
+  /** Calls `check` unless it has passed since a connection last ended. */
+  async checkIfReconnected(check: () => Promise<void>): Promise<void> {
+    const { drops } = this.session;
+    if (this.#checkedAt === drops) return;
+    await check();
+    this.#checkedAt = drops;
   }
 
   /** Not idempotent: kafkajs reuses a failed send's sequence number, and a broker would drop the next batch. */
@@ -110,7 +121,7 @@ export class Partition {
 
   async #leaderKnownTo(id: number): Promise<number | undefined> {
     // The cluster's own `findBroker` refreshes its metadata on each failure, and a follower may be down for long.
-    const pool: Pick<Cluster, "findBroker"> = Reflect.get(this.cluster, "brokerPool");
+    const pool: Pick<Cluster, "findBroker"> = Reflect.get(this.session.cluster, "brokerPool");
     const broker = await pool.findBroker({ nodeId: String(id) });
     return (await broker.metadata([this.topic])).topicMetadata[0]?.partitionMetadata[0]?.leader;
   }

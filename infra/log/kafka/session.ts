@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import net from "node:net";
 import tls from "node:tls";
 import kafkajs, { type Admin, type Cluster, type ISocketFactory, type Kafka } from "kafkajs";
+import { ignore } from "../../support/async.js";
 import type { KafkaOptions } from "./options.js";
 
 export const REQUEST_TIMEOUT_MS = 5_000;
@@ -31,11 +32,17 @@ function stopIdleTimer(): void {
 export class Session {
   /** kafkajs's layer below its producer and consumer: it can fetch an offset without joining a group. */
   readonly cluster: Cluster;
+  /** How many connections have ended. kafkajs opens another unasked, perhaps to a broker that has restarted. */
+  drops = 0;
   readonly #kafka: Kafka;
   readonly #sockets = new Set<net.Socket>();
   #closed = false;
 
-  constructor(options: KafkaOptions, seed: string) {
+  constructor(
+    options: KafkaOptions,
+    seed: string,
+    private readonly onHeard: () => void = ignore,
+  ) {
     this.#kafka = new kafkajs.Kafka({
       clientId: "muster",
       brokers: [seed],
@@ -63,9 +70,9 @@ export class Session {
   }
 
   /** Fails every request in flight. */
-  close(): void {
+  close(why = "the connection was given up"): void {
     this.#closed = true;
-    for (const socket of this.#sockets) socket.destroy(new Error("the connection was given up"));
+    for (const socket of this.#sockets) socket.destroy(new Error(why));
   }
 
   readonly #connect: ISocketFactory = ({ host, port, ssl, onConnect }) => {
@@ -74,7 +81,10 @@ export class Session {
       ? tls.connect({ host, port, servername: net.isIP(host) ? undefined : host, ...ssl }, onConnect)
       : net.connect({ host, port }, onConnect);
     this.#sockets.add(socket);
-    socket.once("close", () => this.#sockets.delete(socket));
+    socket.on("data", this.onHeard).once("close", () => {
+      this.#sockets.delete(socket);
+      if (socket.bytesRead > 0) this.drops++;
+    });
     return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
   };
 }

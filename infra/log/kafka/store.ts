@@ -3,9 +3,11 @@ import type { RecordStore, StoredRecord } from "../store.js";
 import { Link, rootCause } from "./link.js";
 import type { TopicOptions } from "./options.js";
 import { Partition } from "./partition.js";
-import { faultsOf, prepareTopic } from "./topic.js";
+import { acknowledgersOf, faultsOf, prepareTopic } from "./topic.js";
 
 const FETCH_WAIT_MS = 500;
+/** A server that hears no broker is cut off. By now its session has ended, and another server writes. */
+const SILENCE_MS = 6_000;
 const BYTES_AROUND_RECORD = 32;
 
 /** The topic's limit on size is for all the records of a request together. */
@@ -30,8 +32,8 @@ export async function openKafkaStore(
   const facts = await prepareTopic(options, create);
   const faults = readOnly ? [] : faultsOf(facts);
   if (faults.length > 0) throw new LogMisconfigured(`${name} cannot keep the log safe: ${faults.join("; ")}`);
-  const inSync = Number(facts.settings["min.insync.replicas"]);
-  const link = new Link(options, (session) => Partition.find(session, options.topic));
+  const inSync = acknowledgersOf(facts);
+  const link = new Link(options, (session) => Partition.find(session, options.topic), SILENCE_MS);
   /** What the last wait brought, for the fetch that follows it. */
   let awaited: StoredRecord[] = [];
 
@@ -51,14 +53,17 @@ export async function openKafkaStore(
     }
   }
 
-  async function produce(records: readonly Uint8Array[]): Promise<number> {
+  async function produce(records: readonly Uint8Array[], check?: () => Promise<void>): Promise<number> {
     if (readOnly) throw new Error(`The log in ${name} is open for reading only`);
-    return await link.run((partition) => partition.produce(records));
+    return await link.run(async (partition) => {
+      if (check) await partition.checkIfReconnected(check);
+      return partition.produce(records);
+    });
   }
 
   return {
     name,
-    send: (bytes) => produce([bytes]),
+    send: (bytes, check) => produce([bytes], check),
     async sendAll(records) {
       for (const group of groupsThatFit(records)) await produce(group);
     },

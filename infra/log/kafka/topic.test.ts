@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { faultsOf } from "./topic.js";
+import { acknowledgersOf, faultsOf } from "./topic.js";
 
 const SAFE = {
   "cleanup.policy": "delete",
@@ -28,4 +28,15 @@ test.for([
 ])("with %i replicas and %j, the faults are %j", ([replicas, changes, names]) => {
   const faults = faultsOf({ partitions: 1, replicas, settings: { ...SAFE, ...changes } });
   expect(faults.map((fault) => fault.split(" ")[0])).toEqual(names);
+});
+
+test("Redpanda is safe without Kafka's settings for replication, unless it answers before it syncs", () => {
+  const kafkas = /^(unclean|min\.insync|flush\.messages)/;
+  const common = Object.fromEntries(Object.entries(SAFE).filter(([name]) => !kafkas.test(name)));
+  const facts = (more) => ({ partitions: 1, replicas: 3, settings: { ...common, ...more } });
+  const redpanda = (caching) => facts({ "redpanda.remote.write": "false", "write.caching": caching });
+  expect([faultsOf(redpanda("false")), faultsOf(redpanda("disabled"))]).toEqual([[], []]);
+  expect(acknowledgersOf(redpanda("false"))).toBe(2);
+  expect(faultsOf(redpanda("true"))).toEqual(["write.caching is true and must be false"]);
+  expect(faultsOf(facts({}))).toContain("unclean.leader.election.enable is not reported and must be false");
 });

@@ -9,8 +9,8 @@ const KEEP_EVERYTHING = {
   "cleanup.policy": "delete",
   "retention.ms": "-1",
   "retention.bytes": "-1",
-  "unclean.leader.election.enable": "false",
 };
+const CLEAN_ELECTIONS = "unclean.leader.election.enable";
 
 export interface TopicFacts {
   readonly partitions: number;
@@ -18,18 +18,35 @@ export interface TopicFacts {
   readonly settings: Readonly<Record<string, string>>;
 }
 
+/** Redpanda replicates by Raft, so it has none of Kafka's settings for elections and in-sync replicas. */
+function isRedpanda({ settings }: TopicFacts): boolean {
+  return Object.keys(settings).some((name) => name.startsWith("redpanda."));
+}
+
+/** How many replicas have a write before it is acknowledged, at least. */
+export function acknowledgersOf(facts: TopicFacts): number {
+  return isRedpanda(facts)
+    ? Math.floor(facts.replicas / 2) + 1
+    : Number(facts.settings["min.insync.replicas"]);
+}
+
 /** What must change before the topic can be trusted with acknowledged writes. */
-export function faultsOf({ partitions, replicas, settings }: TopicFacts): string[] {
+export function faultsOf(facts: TopicFacts): string[] {
+  const { partitions, replicas, settings } = facts;
   const faults = partitions === 1 ? [] : [`it has ${partitions} partitions and needs exactly 1`];
   const need = (name: string, wanted: string, met: boolean): void => {
-    if (!met) faults.push(`${name} is ${settings[name]} and must be ${wanted}`);
+    if (!met) faults.push(`${name} is ${settings[name] ?? "not reported"} and must be ${wanted}`);
   };
   for (const [name, value] of Object.entries(KEEP_EVERYTHING)) need(name, value, settings[name] === value);
-  const inSync = Number(settings["min.insync.replicas"]);
-  if (replicas >= REPLICAS) need("min.insync.replicas", "at least 2", inSync >= 2);
-  // Kafka answers before it syncs to disk, and counts on a second copy instead.
-  else if (inSync < 2) need("flush.messages", "1", settings["flush.messages"] === "1");
-  need("min.insync.replicas", `at most ${replicas}, the number of replicas`, inSync <= replicas);
+  if (isRedpanda(facts)) need("write.caching", "false", settings["write.caching"] !== "true");
+  else {
+    need(CLEAN_ELECTIONS, "false", settings[CLEAN_ELECTIONS] === "false");
+    const inSync = acknowledgersOf(facts);
+    if (replicas >= REPLICAS) need("min.insync.replicas", "at least 2", inSync >= 2);
+    // Kafka answers before it syncs to disk, and counts on a second copy instead.
+    else if (inSync < 2) need("flush.messages", "1", settings["flush.messages"] === "1");
+    need("min.insync.replicas", `at most ${replicas}, the number of replicas`, inSync <= replicas);
+  }
   need(
     "max.message.bytes",
     `at least ${MESSAGE_BYTES}`,
@@ -72,6 +89,7 @@ async function createTopic(admin: Admin, { topic, brokers }: TopicOptions): Prom
   const replicationFactor = Math.min(known, REPLICAS);
   const settings = {
     ...KEEP_EVERYTHING,
+    [CLEAN_ELECTIONS]: "false",
     "max.message.bytes": "1048588",
     "compression.type": "producer",
     "min.insync.replicas": String(Math.min(replicationFactor, 2)),

@@ -1,6 +1,7 @@
 import type { Event } from "../../../gen/muster/v1/event_pb.js";
 import { summarizeAccess } from "./access.js";
 import { summarizeCapacity } from "./capacity.js";
+import { summarizeCell } from "./cell.js";
 import { summarizeCoordination } from "./coordination.js";
 import { summarizeFederation } from "./federation.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
@@ -12,6 +13,8 @@ export function summarize({ area }: Event): string {
   switch (area.case) {
     case "writer":
       return `the server at ${area.value.kind.value?.address} became the writer`;
+    case "cell":
+      return summarizeCell(area.value);
     case "access":
       return summarizeAccess(area.value);
     case "capacity":
