@@ -7,7 +7,6 @@ jobs:
       - &rank
         containers:
           - name: rank
-            image: busybox:1.37
             command: [sh, -c, 'echo "rank $MUSTER_RANK of $MUSTER_WORLD_SIZE"']
             resources:
               requests: { cpu: 250m, memory: 64Mi }

@@ -6,7 +6,6 @@ jobs:
   - podSpec:
       containers:
         - name: hello
-          image: busybox:1.37
           command: [sh, -c, 'echo "Hello from $FROM"']
           env:
             - { name: FROM, value: Muster }

@@ -9,7 +9,6 @@ jobs:
       containers:
         - &trial
           name: trial
-          image: busybox:1.37
           command: [sh, -c, 'echo "training with batch size $BATCH"']
           env: [{ name: BATCH, value: "32" }]
           resources:

@@ -48,7 +48,7 @@ function planLines(plans: readonly Explanation[], title: (index: number) => stri
 
 export async function dryRun(
   connection: Connection,
-  request: Partial<Pick<SubmitJobsRequest, "jobs" | "queues">>,
+  request: Partial<Pick<SubmitJobsRequest, "jobs" | "queues" | "replaceQueues">>,
   options: { readonly json?: boolean },
   title: (index: number) => string,
 ): Promise<void> {

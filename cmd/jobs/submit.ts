@@ -16,6 +16,7 @@ export const command = clientCommand("submit")
   )
   .argument("<file...>", 'YAML or JSON; "-" is standard input')
   .option("-w, --wait", "wait for the jobs, and exit 0 only if all succeed")
+  .option("--replace", "let a queue file overwrite the settings of a queue that exists")
   .addOption(
     new Option("--dry-run", "store nothing; say where each job would run, or why not").conflicts("wait"),
   )
@@ -32,11 +33,11 @@ export const command = clientCommand("submit")
     await withConnection(options, async (connection) => {
       if (options.dryRun) {
         const { jobs, queues, locate } = work;
-        return dryRun(connection, { jobs, queues }, options, (index) => locate(`jobs[${index}]`)).catch(
-          locatedBy(locate),
-        );
+        return dryRun(connection, { jobs, queues, replaceQueues: options.replace }, options, (index) =>
+          locate(`jobs[${index}]`),
+        ).catch(locatedBy(locate));
       }
-      const response = await submitWork(connection, work);
+      const response = await submitWork(connection, work, options.replace);
       show(options, SubmitJobsResponseSchema, response, idsOf);
       if (!options.wait || response.jobs.length === 0) return;
       process.exitCode = conclude(

@@ -44,12 +44,12 @@ export function settingsCommand(name: string) {
   return clientCommand(name)
     .argument("<name>", "the queue", parseName)
     .option("--priority-factor <number>", "at least 1; the queue's weight is 1 / this", parseNumber)
-    .option("--owner <users>", "users who may do anything in it", collectList)
-    .option("--group-owner <groups>", "groups who may do anything in it", collectList)
+    .option("--owner <users>", "users who may submit to it, and watch and steer all its jobs", collectList)
+    .option("--group-owner <groups>", "groups who may do the same", collectList)
     .option("--limit <resource=share>", "the most that it may hold, such as cpu=50%", pairsOf(parseFraction))
     .option(
       "--grant <who=verbs>",
-      "user:NAME or group:NAME = submit,cancel,preempt,reprioritize,watch",
+      "user:NAME or group:NAME = submit,cancel,preempt,reprioritize,watch,reserve,class:NAME",
       collectGrants,
     )
     .option("--label <key=value>", "a label; repeat for more", collectPairs);

@@ -15,9 +15,15 @@ export function locatedBy(locate: (path: string) => string): (error: unknown) =>
 }
 
 /** Stores all that the files hold, or none of it. */
-export async function submitWork(connection: Connection, work: Work): Promise<SubmitJobsResponse> {
+export async function submitWork(
+  connection: Connection,
+  work: Work,
+  replaceQueues = false,
+): Promise<SubmitJobsResponse> {
   const { queues, jobs } = work;
-  const response = await submitJobs(connection, { queues, jobs }).catch(locatedBy(work.locate));
+  const response = await submitJobs(connection, { queues, jobs, replaceQueues }).catch(
+    locatedBy(work.locate),
+  );
   for (const { name } of queues) note(`Stored queue ${name}.`);
   const known = response.jobs.filter((job) => job.duplicate).length;
   if (known > 0) note(`Not submitted again: ${plural(known, "job")} whose client id the queue already has.`);

@@ -5,6 +5,11 @@ import { type Caller, EVERYONE } from "./caller.js";
 export const VERBS = ["submit", "cancel", "preempt", "reprioritize", "watch"] as const;
 export type Verb = (typeof VERBS)[number];
 
+export const RESERVE = "reserve";
+export const CLASS_PREFIX = "class:";
+/** These take capacity from other queues, so owning a queue does not give them. */
+export type Privilege = typeof RESERVE | `${typeof CLASS_PREFIX}${string}`;
+
 export function requireAdmin(caller: Caller, action: string): void {
   if (caller.role !== "admin") throw new Refusal("denied", `only an admin may ${action}`);
 }
@@ -14,15 +19,31 @@ export function isAllowed(caller: Caller, queue: Queue | undefined, verb: Verb, 
   if (caller.role !== "user") return caller.role === "admin";
   if (jobOwner === caller.user) return true;
   if (!queue) return false;
-  const isCaller = (kind: string, name: string): boolean =>
-    kind === "User" ? name === caller.user : name === EVERYONE || caller.groups.includes(name);
   return (
-    queue.userOwners.some((name) => isCaller("User", name)) ||
-    queue.groupOwners.some((name) => isCaller("Group", name)) ||
-    queue.permissions.some(
-      ({ subjects, verbs }) =>
-        verbs.includes(verb) && subjects.some(({ kind, name }) => isCaller(kind, name)),
-    )
+    queue.userOwners.includes(caller.user) ||
+    queue.groupOwners.some((name) => isInGroup(caller, name)) ||
+    isGranted(caller, queue, verb)
+  );
+}
+
+function isInGroup(caller: Caller, name: string): boolean {
+  return name === EVERYONE || caller.groups.includes(name);
+}
+
+function isGranted(caller: Caller, { permissions }: Queue, verb: Verb | Privilege): boolean {
+  return permissions.some(
+    ({ subjects, verbs }) =>
+      verbs.includes(verb) &&
+      subjects.some(({ kind, name }) => (kind === "User" ? name === caller.user : isInGroup(caller, name))),
+  );
+}
+
+export function requirePrivilege(caller: Caller, queue: Queue, privilege: Privilege, action: string): void {
+  if (caller.role === "admin" || isGranted(caller, queue, privilege)) return;
+  const remedy = `muster queue update ${queue.name} --grant user:${caller.user}=${privilege}`;
+  throw new Refusal(
+    "denied",
+    `${quoted(caller.user)} may not ${action} without a grant. An admin gives it with: ${remedy}`,
   );
 }
 

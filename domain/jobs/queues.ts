@@ -1,7 +1,7 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { type PriorityClass, type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import { type Caller, EVERYONE } from "../access/caller.js";
-import { requireAdmin, VERBS } from "../access/permissions.js";
+import { CLASS_PREFIX, RESERVE, requireAdmin, VERBS } from "../access/permissions.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkName, plural } from "../text.js";
@@ -29,7 +29,7 @@ function checkFractions(fractions: Readonly<Record<string, number>>, path: strin
   }
 }
 
-function checkQueue(queue: Queue, path: string): void {
+function checkQueue({ classes }: Jobs, queue: Queue, path: string): void {
   checkName(queue.name, `${path}.name`);
   if (!(queue.priorityFactor >= 1 && Number.isFinite(queue.priorityFactor))) {
     throw invalid(`${path}.priorityFactor`, `must be at least 1, not ${queue.priorityFactor}`);
@@ -50,20 +50,57 @@ function checkQueue(queue: Queue, path: string): void {
         `each needs a name and the kind User or Group, not ${quoted(subject.kind)}`,
       );
     }
-    const verb = verbs.find((each) => !VERBS.some((known) => known === each));
-    if (verb !== undefined) throw invalid(`${at}.verbs`, `${quoted(verb)} is not one of ${VERBS.join(", ")}`);
+    const known = [...VERBS, RESERVE, ...[...classes.keys()].map((name) => CLASS_PREFIX + name)];
+    const verb = verbs.find((each) => !known.includes(each));
+    if (verb !== undefined) throw invalid(`${at}.verbs`, `${quoted(verb)} is not one of ${known.join(", ")}`);
   }
 }
 
 /** Creates the queue, or replaces it. A new queue that names no user as its owner gets the caller. */
 export function putQueue(jobs: Jobs, caller: Caller, queue: Queue, path: string): Draft[] {
   requireAdmin(caller, "create or change a queue");
-  checkQueue(queue, path);
+  checkQueue(jobs, queue, path);
   const existing = jobs.queues.get(queue.name)?.config;
   if (existing)
     return equals(QueueSchema, existing, queue) ? [] : [queueEvent({ case: "queueUpdated", value: queue })];
   const userOwners = queue.userOwners.length > 0 ? queue.userOwners : [caller.user];
   return [queueEvent({ case: "queueCreated", value: { ...queue, userOwners } })];
+}
+
+/** The settings that would change. A queue that names no owner was given one when it was created. */
+function differences(existing: Queue, queue: Queue): string[] {
+  const given =
+    queue.userOwners.length === 0 && existing.userOwners.length === 1
+      ? { ...queue, userOwners: existing.userOwners }
+      : queue;
+  return QueueSchema.fields
+    .filter(
+      ({ localName }) =>
+        !equals(QueueSchema, existing, { ...existing, [localName]: Reflect.get(given, localName) }),
+    )
+    .map(({ localName }) => localName);
+}
+
+/** The queues that come with a submission. One that exists stays as it is, unless `replace`. */
+export function submitQueues(
+  jobs: Jobs,
+  caller: Caller,
+  queues: readonly Queue[],
+  replace: boolean,
+): Draft[] {
+  const names = new Set<string>();
+  return queues.flatMap((queue, index) => {
+    const [path, name] = [`queues[${index}]`, quoted(queue.name)];
+    if (names.has(queue.name)) throw invalid(`${path}.name`, `queue ${name} appears twice`);
+    names.add(queue.name);
+    const events = putQueue(jobs, caller, queue, path);
+    const existing = jobs.queues.get(queue.name)?.config;
+    if (!existing || replace) return events;
+    const changed = differences(existing, queue);
+    if (changed.length === 0) return [];
+    const problem = `queue ${name} exists, and differs in ${changed.join(", ")}. To overwrite all of its settings, add --replace`;
+    throw new Refusal("already-exists", problem, `${path}.name`);
+  });
 }
 
 export function createQueue(jobs: Jobs, caller: Caller, queue: Queue): Decision<void> {

@@ -3,6 +3,7 @@ import { isBuiltInAdmin } from "../access/caller.js";
 import { requireAdmin, requireVerb } from "../access/permissions.js";
 import type { Context, Decision } from "../decision.js";
 import { Admission, type FailedDependencies } from "./admission.js";
+import { requireClassGrant } from "./class-grants.js";
 import { requireQueue } from "./queues.js";
 import type { Jobs } from "./state.js";
 
@@ -33,6 +34,7 @@ export function retryJobs(
     const wasByAdmin = submitted.byAdmin ?? (isBuiltInAdmin(owner) || owner === caller.user);
     const byAdmin = wasByAdmin && caller.role === "admin";
     const resubmission = { earlierAttempts: attempts };
+    if (spec) requireClassGrant(jobs, caller, config, spec);
     if (spec)
       admission.admit(
         id,

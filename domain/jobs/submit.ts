@@ -2,12 +2,13 @@ import type { NewJob, SubmitJobsRequest } from "../../gen/muster/v1/job_service_
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../gen/muster/v1/spec_pb.js";
 import { requireVerb } from "../access/permissions.js";
-import type { Context, Decision, Draft } from "../decision.js";
-import { invalid, quoted } from "../refusal.js";
+import type { Context, Decision } from "../decision.js";
+import { invalid } from "../refusal.js";
 import { checkLine } from "../text.js";
 import { Admission, type FailedDependencies } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
-import { DEFAULT_QUEUE, noSuchQueue, putQueue } from "./queues.js";
+import { requireClassGrant } from "./class-grants.js";
+import { DEFAULT_QUEUE, noSuchQueue, submitQueues } from "./queues.js";
 import type { Jobs } from "./state.js";
 
 export const DEFAULT_JOB_SET = "default";
@@ -18,6 +19,7 @@ const MAX_PRIORITY = 2 ** 53;
 
 export interface Submission extends Pick<SubmitJobsRequest, "jobs"> {
   readonly queues?: readonly Queue[];
+  readonly replaceQueues?: boolean;
   /** The jobs wait for a cluster with its own scheduler. */
   readonly pulled?: boolean;
   /** Whether the jobs count as an admin's. By default, the caller's role decides. */
@@ -52,16 +54,6 @@ function withJobId(spec: JobSpec, id: string): JobSpec {
   return { ...spec, labels: fill(spec.labels), annotations: fill(spec.annotations) };
 }
 
-function putQueues(jobs: Jobs, { caller }: Context, queues: readonly Queue[]): Draft[] {
-  const names = new Set<string>();
-  return queues.flatMap((queue, index) => {
-    if (names.has(queue.name))
-      throw invalid(`queues[${index}].name`, `queue ${quoted(queue.name)} appears twice`);
-    names.add(queue.name);
-    return putQueue(jobs, caller, queue, `queues[${index}]`);
-  });
-}
-
 /** Stores all of the submission or none of it. */
 export function submitJobs(jobs: Jobs, context: Context, submission: Submission): Decision<Submitted[]> {
   const { queues = [], pulled = false, failedDependencies = () => [] } = submission;
@@ -72,7 +64,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       `${submission.jobs.length} in one request is too many; the limit is ${MAX_JOBS_PER_REQUEST}`,
     );
   }
-  const queueEvents = putQueues(jobs, context, queues);
+  const queueEvents = submitQueues(jobs, context.caller, queues, submission.replaceQueues ?? false);
   const admission = new Admission(jobs, failedDependencies);
   const idsByRetryKey = new Map<string, string>();
 
@@ -89,6 +81,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     const earlierId = earlier?.case === "jobs" ? earlier.value.jobId : idsByRetryKey.get(retryKey);
     if (earlierId) return { jobId: earlierId, duplicate: true };
 
+    requireClassGrant(jobs, context.caller, config, spec);
     const jobId = context.newId();
     if (retryKey) idsByRetryKey.set(retryKey, jobId);
     const { clientId, priority } = job;

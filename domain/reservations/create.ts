@@ -1,7 +1,7 @@
 import { type Duration, type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type ReservationSpec, ReservationVerb } from "../../gen/muster/v1/reservation_pb.js";
 import type { CreateReservationRequest } from "../../gen/muster/v1/reservation_service_pb.js";
-import { requireVerb } from "../access/permissions.js";
+import { RESERVE, requirePrivilege, requireVerb } from "../access/permissions.js";
 import type { Capacity } from "../capacity/state.js";
 import type { Context } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
@@ -89,6 +89,7 @@ export function createReservation(scope: Scope, context: Context, creation: Crea
   const queue = scope.queueNamed(spec.queue);
   if (!queue) throw new Refusal("not-found", `queue ${quoted(spec.queue)} does not exist`, "spec.queue");
   requireVerb(context.caller, queue, "submit");
+  requirePrivilege(context.caller, queue, RESERVE, "make a reservation");
   checkUnused(scope.reservations, spec);
   const { user, role } = context.caller;
   return {

@@ -7,7 +7,7 @@ const example = (name) => join(ROOT, "examples", name);
 const HELLO = readFileSync(example("hello.yaml"), "utf8");
 const muster = useMuster();
 beforeAll(async () => {
-  await muster.startAgent({ args: ["--ignore-images"] });
+  await muster.startAgent();
 });
 
 test.each([
@@ -15,7 +15,7 @@ test.each([
   [
     "misspells a key",
     HELLO.replace("command", "comand"),
-    /bad\.yaml:10: .*\.comand: unknown key; did you mean "command"/,
+    /bad\.yaml:9: .*\.comand: unknown key; did you mean "command"/,
   ],
   [
     "names a missing queue",
@@ -30,7 +30,7 @@ test.each([
   [
     "has a bad quantity",
     HELLO.replace("64Mi", "64MB"),
-    /bad\.yaml:14: .*\.requests\.memory: "64MB" is not a quantity/,
+    /bad\.yaml:13: .*\.requests\.memory: "64MB" is not a quantity/,
   ],
 ])("a file that %s is named with its cause, and nothing is stored", async (_, content, message) => {
   const files = [example("queue.yaml"), example("hello.yaml"), muster.write("bad.yaml", content)];
@@ -48,4 +48,24 @@ test("the examples do what their comments say", async () => {
   expect(await muster.output(gang)).toBe("rank 0 of 2\nrank 1 of 2\n");
   expect(await muster.output(sweep[2])).toBe("training with batch size 128\n");
   expect((await muster.ok(["submit", example("sweep.yaml")])).split("\n")).toEqual(sweep);
+});
+
+test("a queue file changes a queue that exists only with --replace", async () => {
+  const submit = (...flags) => muster.cli(["submit", example("queue.yaml"), ...flags]);
+  const stored = async () =>
+    (await muster.queues.listQueues({})).queues.find(({ queue }) => queue.name === "vision").queue;
+  await submit();
+  const created = await stored();
+  expect(await submit()).toMatchObject({ code: 0 });
+  expect(await stored()).toEqual(created);
+
+  await muster.queues.updateQueue({ queue: { ...created, userOwners: ["ada", "bo"], cordoned: true } });
+  const refused = {
+    code: 1,
+    stderr: expect.stringMatching(/queue\.yaml:5: .*userOwners, cordoned.*--replace/),
+  };
+  expect(await Promise.all([submit(), submit("--dry-run")])).toMatchObject([refused, refused]);
+  expect(await stored()).toMatchObject({ userOwners: ["ada", "bo"], cordoned: true });
+  expect(await submit("--replace")).toMatchObject({ code: 0 });
+  expect(await stored()).toMatchObject({ userOwners: [], cordoned: false });
 });

@@ -221,6 +221,9 @@ test("a short name means the caller's own, and a stranger may do nothing", () =>
   const [ada, bob, eve] = ["ada", "bob", "eve"].map((user) => ({ user, groups: [], role: "user" }));
   for (const caller of [ada, bob]) {
     lab.putQueue(caller.user, { userOwners: [caller.user] });
+    expect(() => lab.reserve("r", { project: caller.user }, {}, caller)).toThrow("=reserve");
+    const permissions = [{ subjects: [{ kind: "User", name: caller.user }], verbs: ["reserve"] }];
+    lab.putQueue(caller.user, { userOwners: [caller.user], permissions });
     lab.reserve("r", { project: caller.user }, {}, caller);
   }
   expect(lab.job(lab.inside("r", {}, bob))).toMatchObject({

@@ -82,8 +82,8 @@ export function jobService(cell: Cell): Service {
       readOutput: "user",
     },
     {
-      submitJobs: async ({ jobs, queues }, context) => ({
-        jobs: await submit(cell, callerOf(context), { jobs, queues }),
+      submitJobs: async ({ jobs, queues, replaceQueues }, context) => ({
+        jobs: await submit(cell, callerOf(context), { jobs, queues, replaceQueues }),
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
@@ -96,8 +96,8 @@ export function jobService(cell: Cell): Service {
         steer(callerOf(context), selector, reprioritize(priority)),
       retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
       explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
-      planJobs: async ({ jobs, queues }, context) => ({
-        jobs: await plan(cell, callerOf(context), { jobs, queues }),
+      planJobs: async ({ jobs, queues, replaceQueues }, context) => ({
+        jobs: await plan(cell, callerOf(context), { jobs, queues, replaceQueues }),
       }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
