@@ -49,6 +49,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["usage", "Sum resource hours by queue and owner", () => import("./log/usage.js")],
     ["replay", "Rebuild the read models, or serve a past state", () => import("./log/replay.js")],
     ["backup", "Copy a running server's log", () => import("./log/backup.js")],
+    ["cell", "Go on after a restore, or repair the log's times", () => import("./log/cell.js")],
     ["move-log", "Move an embedded log to Kafka", () => import("./log/move-log.js")],
   ],
   "Set up": [["completion", "Print a shell completion script", () => import("./completion/completion.js")]],

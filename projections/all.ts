@@ -9,6 +9,7 @@ import { queuesProjection } from "./queues.js";
 import { reservationHoldsProjection } from "./reservation-holds.js";
 import { reservationOperationsProjection } from "./reservation-operations.js";
 import { reservationsProjection } from "./reservations.js";
+import { restoresProjection } from "./restores.js";
 import { runsProjection } from "./runs.js";
 import { tfDataProjection } from "./tf-data.js";
 import { tfDataDatasetsProjection } from "./tf-data-datasets.js";
@@ -25,6 +26,7 @@ export const PROJECTIONS: readonly Projection[] = [
   reservationHoldsProjection,
   reservationOperationsProjection,
   tokensProjection,
+  restoresProjection,
   tfDataDatasetsProjection,
   tfDataProjection,
   nodesProjection,

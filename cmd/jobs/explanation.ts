@@ -1,3 +1,4 @@
+import { shortened } from "../../domain/jobs/like-previous.js";
 import { plural } from "../../domain/text.js";
 import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
 import {
@@ -52,7 +53,8 @@ export async function dryRun(
   options: { readonly json?: boolean },
   title: (index: number) => string,
 ): Promise<void> {
-  const plan = await retrying(connection, () => connection.client(JobService).planJobs(request));
+  const jobs = shortened(request.jobs ?? []);
+  const plan = await retrying(connection, () => connection.client(JobService).planJobs({ ...request, jobs }));
   show(options, PlanJobsResponseSchema, plan, ({ jobs }) => planLines(jobs, title));
   const starting = plan.jobs.filter(({ placement }) => placement.length > 0).length;
   note(`${starting} of ${plural(plan.jobs.length, "job")} would start now. Nothing was stored.`);

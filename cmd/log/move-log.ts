@@ -5,6 +5,9 @@ import { dropCaches } from "../../infra/engine/replay.js";
 import { moveToKafka } from "../../infra/log/copy.js";
 import { DEFAULT_TOPIC } from "../../infra/log/kafka/options.js";
 import { lockDirectory } from "../../infra/log/lock.js";
+import type { Checkpoint } from "../../infra/log/log.js";
+import { openLog } from "../../infra/log/open.js";
+import { holdIfRestored } from "../../infra/log/restored.js";
 import { defaultServerDir } from "../../infra/support/paths.js";
 import { Misuse } from "../support/failure.js";
 import { examples } from "../support/options/help.js";
@@ -26,9 +29,14 @@ export const command = withKafkaSecurity(
     const dir = resolve(flags.dir);
     if (!existsSync(dir)) throw new Error(`There is no log in ${dir}`);
     const lock = lockDirectory(dir, "Stop it first");
-    const { position, hash } = await moveToKafka(dir, kafka, () => dropCaches(dir)).finally(() =>
-      lock.release(),
-    );
+    const move = async (): Promise<Checkpoint> => {
+      const end = await moveToKafka(dir, kafka, () => dropCaches(dir));
+      // The first server to start on the topic may be one with an empty directory.
+      const log = await openLog({ dir, kafka });
+      await holdIfRestored(log, dir).finally(() => log.close());
+      return end;
+    };
+    const { position, hash } = await move().finally(() => lock.release());
     note(`Moved the log, up to position ${position} (hash ${hash}).`);
     note(`Start the server with --kafka ${kafka.brokers.join(",")} --topic ${kafka.topic ?? DEFAULT_TOPIC}.`);
   });

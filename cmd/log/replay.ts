@@ -22,8 +22,12 @@ const ANY_PORT = parseHostPort("127.0.0.1:0");
 
 async function rebuild(log: Log, dir: string): Promise<void> {
   const lock = lockDirectory(dir, "Stop it first");
-  const { events, position } = await rebuildViews({ log, dir }).finally(() => lock.release());
+  const onProgress = (text: string, isLine: boolean): unknown => isLine && note(text);
+  const { events, position, isRestored } = await rebuildViews({ log, dir, onProgress }).finally(() =>
+    lock.release(),
+  );
   note(`Rebuilt the read models from ${plural(events, "event")}, up to position ${position}.`);
+  if (isRestored) note('The log has lost its end, so the cell will be held: see "muster cell status".');
 }
 
 async function servePast(

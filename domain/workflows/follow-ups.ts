@@ -32,4 +32,9 @@ const settleDoomed: Chore = function* ({ jobs }) {
 /** A coordinator comes first, since it must hear of a rank's exit before the end of its run ends it. */
 export const REACTIONS: readonly Reaction[] = [coordinate, settleJob, endReservations, rerouteRetried];
 
-export const CHORES: readonly Chore[] = [settleDoomed, provision, schedule];
+const unlessHeld =
+  (chore: Chore): Chore =>
+  (state, context) =>
+    state.restore.heldAt ? [] : chore(state, context);
+
+export const CHORES: readonly Chore[] = [settleDoomed, unlessHeld(provision), unlessHeld(schedule)];

@@ -44,7 +44,7 @@ function placeOf(job: Job, node: Node, rank: number): Place {
   return { hosts, localRank: neighbours.indexOf(rank), localSize: neighbours.length };
 }
 
-function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
+function orderFor({ restore }: State, job: Job, { pod, node, phase }: RunPod): Order[] {
   const { run } = job;
   if (!run || phase === "exited") return [];
   const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
@@ -52,7 +52,7 @@ function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
   const rank = run.firstRank + pod;
   const { leaderStart } = gangOf(job) ?? run;
   // The other ranks need to be told where rank 0 is.
-  if (phase !== "leased" || job.fate || (rank > 0 && !leaderStart)) return [];
+  if (phase !== "leased" || job.fate || restore.heldAt || (rank > 0 && !leaderStart)) return [];
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
   const place = worldSize > 1 ? placeOf(job, node, rank) : undefined;
@@ -60,21 +60,22 @@ function orderFor(job: Job, { pod, node, phase }: RunPod): Order[] {
   return [{ agentId, ref, kind: "start", ...terms, rank, worldSize, rendezvous, place }];
 }
 
-export function ordersForJobs({ jobs }: State, jobIds: Iterable<string>): Order[] {
+export function ordersForJobs(state: State, jobIds: Iterable<string>): Order[] {
   const affected = new Set<Job>();
   for (const id of jobIds) {
-    const job = jobs.byId.get(id);
+    const job = state.jobs.byId.get(id);
     if (job && !affected.has(job)) for (const member of membersOf(job)) affected.add(member);
   }
-  return [...affected].flatMap((job) => job.run?.pods.flatMap((pod) => orderFor(job, pod)) ?? []);
+  return [...affected].flatMap((job) => job.run?.pods.flatMap((pod) => orderFor(state, job, pod)) ?? []);
 }
 
-export function ordersForAgent({ jobs, capacity }: State, agentId: string): Order[] {
+export function ordersForAgent(state: State, agentId: string): Order[] {
+  const { jobs, capacity } = state;
   return [...(capacity.agents.get(agentId)?.nodes ?? [])].flatMap((node) =>
     [...node.allocations].flatMap(({ jobId, pod: index }) => {
       const job = jobs.byId.get(jobId);
       const pod = job?.run?.pods[index];
-      return job && pod ? orderFor(job, pod) : [];
+      return job && pod ? orderFor(state, job, pod) : [];
     }),
   );
 }

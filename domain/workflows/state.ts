@@ -16,12 +16,14 @@ import { evolveReservations } from "../reservations/evolve.js";
 import { createReservations, type Reservations } from "../reservations/state.js";
 import { evolveTfData, noteNewWriter } from "../tf-data/evolve.js";
 import { createTfData, type TfData } from "../tf-data/state.js";
+import { evolveRestore, type Restore } from "./restore.js";
 
 /**
  * What the writer decides from: live things only.
  * It is plain data (objects, arrays, maps, sets; no classes or functions), so that it can be copied whole.
  */
 export interface State {
+  readonly restore: Restore;
   readonly access: Access;
   readonly capacity: Capacity;
   readonly coordinators: Coordinators;
@@ -33,6 +35,7 @@ export interface State {
 
 export function createState(): State {
   return {
+    restore: { heldAt: undefined },
     access: createAccess(),
     capacity: createCapacity(),
     coordinators: new Map(),
@@ -57,6 +60,9 @@ export function evolve(state: State, { area, actor, time, tokenId }: Event): voi
     case "writer":
       silenceAgents(state.capacity);
       noteNewWriter(state.tfData);
+      break;
+    case "cell":
+      evolveRestore(state.restore, area.value, time);
       break;
     case "access":
       evolveAccess(state.access, area.value);

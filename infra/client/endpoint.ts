@@ -9,6 +9,8 @@ const PATIENT = { connectTimeoutMs: 10_000, pingIntervalMs: 10_000, pingTimeoutM
 /** With another server to turn to, one that is frozen is given up about when its peers replace it. */
 const HASTY = { connectTimeoutMs: 3_000, pingIntervalMs: 2_000, pingTimeoutMs: 4_000 };
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
+/** Node counts a request that was refused before it was all sent for ever, and past its limit drops every answer. */
+const UNLIMITED_SESSION_MEMORY_MB = 2 ** 31;
 /** What a proxy, or a refusal by HTTP status alone, turns into. Trying again does not cure these. */
 const LASTING = new Set([Code.Unauthenticated, Code.PermissionDenied, Code.DeadlineExceeded]);
 /** The library's words for a message that it cannot write or read. The connection is sound. */
@@ -33,6 +35,10 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
 
 /** The library stops listening to a session that has failed before Node reports it, which would end the process. */
 class Session extends Http2SessionManager {
+  constructor(address: string, timing: typeof PATIENT, tls: ConnectionOptions) {
+    super(address, timing, { ...tls, maxSessionMemory: UNLIMITED_SESSION_MEMORY_MB });
+  }
+
   readonly transport: Transport = createGrpcTransport({
     baseUrl: this.authority,
     sessionManager: this,

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { create, equals, type MessageInitShape } from "@bufbuild/protobuf";
+import { shortened } from "../../domain/jobs/like-previous.js";
 import {
   type Job,
   JobSchema,
@@ -32,7 +33,7 @@ export async function submitJobs(
   const request = create(SubmitJobsRequestSchema, init);
   // Ids that rise lie together in the server's index of them.
   const prefix = `${Date.now().toString(36)}-${randomUUID()}`;
-  const jobs = request.jobs.map((job, index) =>
+  const jobs = shortened(request.jobs).map((job, index) =>
     job.clientId ? job : { ...job, clientId: `${prefix}-${index}` },
   );
   const client = connection.client(JobService);

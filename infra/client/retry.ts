@@ -9,7 +9,7 @@ const CALL_PATIENCE_MS = 60_000;
 
 /** Paces the attempts during one outage, and speaks of it once. */
 class Outage {
-  private readonly startMs = Date.now();
+  private readonly startMs = performance.now();
   private pauseMs = FIRST_PAUSE_MS;
 
   constructor(
@@ -19,7 +19,7 @@ class Outage {
 
   /** Throws the error unless another attempt is worthwhile. */
   async pause(error: unknown, signal?: AbortSignal): Promise<void> {
-    if (!this.connection.mayRecover(error) || Date.now() - this.startMs > this.patienceMs) throw error;
+    if (!this.connection.mayRecover(error) || performance.now() - this.startMs > this.patienceMs) throw error;
     if (this.pauseMs === FIRST_PAUSE_MS) {
       this.connection.notify(`Waiting for the server: ${ConnectError.from(error).rawMessage}`);
     }

@@ -1,6 +1,7 @@
 // What the package's two entry points share. Nothing here needs Node.
 
 import { type Client, createClient, type Transport } from "@connectrpc/connect";
+import { CellService } from "../../gen/muster/v1/cell_pb.js";
 import { ClusterService } from "../../gen/muster/v1/cluster_service_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
@@ -17,6 +18,7 @@ const SERVICES = {
   queues: QueueService,
   nodes: NodeService,
   clusters: ClusterService,
+  cell: CellService,
   log: LogService,
   usage: UsageService,
   tokens: TokenService,

@@ -6,6 +6,7 @@ import { Cursor } from "./cursor.js";
 import { DEFAULT_TOPIC, type KafkaOptions } from "./kafka/options.js";
 import { type Checkpoint, LogDamaged, LogMisconfigured, START } from "./log.js";
 import { embeddedLogPath, openLog } from "./open.js";
+import { markRestored } from "./restored.js";
 import { openSqliteStore } from "./sqlite.js";
 import type { RecordStore } from "./store.js";
 
@@ -53,6 +54,7 @@ export async function writeBackup(read: (draft: string) => Batches, dir: string)
   try {
     const store = openSqliteStore(embeddedLogPath(draft));
     const end = await copy(read(draft), store).finally(() => store.close());
+    markRestored(draft);
     syncPath(draft);
     renameSync(draft, dir);
     syncPath(dirname(dir));

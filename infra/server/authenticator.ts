@@ -2,6 +2,7 @@ import { ADMIN, type Caller } from "../../domain/access/caller.js";
 import { hashSecret, SECRET_PREFIX } from "../../domain/access/secret.js";
 import { callerWith, lapseOf, tokenIdOf } from "../../domain/access/tokens.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
+import { HELD } from "../../domain/workflows/restore.js";
 import { findToken, type StoredToken } from "../../projections/queries/tokens.js";
 import type { Core } from "../engine/core.js";
 import { type Authenticator, type Identity, readCredentials } from "../rpc/guards/identity.js";
@@ -45,7 +46,8 @@ export class Tokens {
     const core = this.#core;
     if (!core) throw new Refusal("unavailable", "the server is starting");
     const known = this.#caughtUp ? this.#find(core, hash) : undefined;
-    if (known && !lapseOf(known.token, Date.now())) return named(user, this.#identify(core, known));
+    if (known && !lapseOf(known.token, core.engine.clock.now()))
+      return named(user, this.#identify(core, known));
     // Another replica may have only just created or renewed it.
     return core
       .query(() => undefined)
@@ -61,8 +63,11 @@ export class Tokens {
     const lapsed = (): Refusal | undefined => {
       const now = this.#find(core, known.hash);
       if (!now) return unknown();
-      const lapse = lapseOf(now.token, Date.now());
+      const lapse = lapseOf(now.token, core.engine.clock.now());
       if (lapse) return refused(`token ${now.token.id} ${lapse}`);
+      // Agents are given no work meanwhile, and without them the runs that are still alive would be lost.
+      if (now.isDoubted && now.caller.role !== "agent")
+        return new Refusal("wrong-state", `${HELD}; until then, use the server's own admin token`);
       if (now.position === known.position) return undefined;
       return new Refusal("unavailable", `token ${now.token.id} has been changed; call again`);
     };

@@ -3,6 +3,7 @@ import { armadaDoor } from "../doors/armada/door.js";
 import { cloudTpuDoor } from "../doors/cloud-tpu/door.js";
 import { agentService } from "../doors/muster/agents.js";
 import { backupService } from "../doors/muster/backup.js";
+import { cellService } from "../doors/muster/cell.js";
 import { clusterDoor } from "../doors/muster/clusters.js";
 import { coordinatorService } from "../doors/muster/coordinators.js";
 import { jobService } from "../doors/muster/jobs.js";
@@ -39,6 +40,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
         nodeService(cell),
         reservationService(cell),
         logService(cell),
+        cellService(cell),
         backupService(cell, options.authority?.key),
         usageService(cell),
         tfDataService(cell),

@@ -19,6 +19,7 @@ import { adminTokenPath } from "../support/paths.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Tokens } from "./authenticator.js";
 import { Closers } from "./closers.js";
+import { withDiskAdvice } from "./disk.js";
 import { createDoors, type DoorOptions } from "./doors.js";
 import { Metrics } from "./metrics/metrics.js";
 import { openCell } from "./open-cell.js";
@@ -68,7 +69,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     await closers
       .close()
       .catch((err) => options.logger.warn({ err }, "could not close after a failed start"));
-    throw error;
+    throw withDiskAdvice(error, options.dir);
   }
 }
 

@@ -98,6 +98,7 @@ test("a log that was altered or cut short stops the server, which names the posi
   await muster.ok(["replay", ...muster.logArgs]);
   await muster.start();
   expect(await listAllJobs(muster)).toHaveLength(2);
+  expect(await muster.ok(["cell", "status"])).toContain("held after a restore");
   await muster.server.stop();
 
   const bytes = db.prepare("SELECT bytes FROM records WHERE offset = 1").pluck().get();
@@ -151,7 +152,7 @@ test("a backup of a running server starts as a server, with the same history", a
   await restored.start();
   const lineOf = ({ position, summary }) => `${position} ${summary}`;
   const history = (await historyOf(muster)).map(lineOf);
-  expect((await historyOf(restored)).map(lineOf).slice(0, -1)).toEqual(history);
+  expect((await historyOf(restored)).map(lineOf).slice(0, -2)).toEqual(history);
 });
 
 test.skipIf(!kafkaAvailable)(
@@ -161,6 +162,9 @@ test.skipIf(!kafkaAvailable)(
     const to = ["--kafka", kafka, "--topic", topic];
     await muster.submit("true");
     await muster.ok(["backup", muster.path("early")]);
+    // As the server's own directory was then: the move of a backup would add its hold to the topic.
+    rmSync(muster.path("early/restored"));
+    muster.write("early/log.json", readFileSync(join(muster.serverDir, "log.json")));
     await muster.ok(["move-log", "--dir", muster.path("early"), ...to]);
     const jobId = await muster.submit("true", { clientId: "once" });
     const { hash } = await muster.json(["backup", muster.path("late")]);

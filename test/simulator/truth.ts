@@ -14,6 +14,7 @@ export class Truth {
   readonly jobIds = new Map<string, string>();
   elections = 0;
   skipped = 0;
+  #isHeld = false;
   readonly #retryKeys = new Set<string>();
   readonly #cursor = new Cursor(createMemoryStore(), START);
 
@@ -32,6 +33,9 @@ export class Truth {
     const { event, position } = entry;
     const before = this.entries.at(-1);
     if (before && timeOf(event) < timeOf(before.event)) throw new Error(`time runs backwards at ${position}`);
+    if (this.#isHeld && ["runLeased", "reservationGranted"].includes(kindOf(event)))
+      throw new Error(`a held cell started work, at ${position}`);
+    if (event.area.case === "cell") this.#isHeld = kindOf(event) === "cellRestored";
     this.entries.push(entry);
     this.requestIds.add(event.requestId);
     if (kindOf(event) === "writerElected") this.elections++;

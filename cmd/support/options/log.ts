@@ -9,6 +9,8 @@ export interface LogOptions extends KafkaSecurityFlags {
   readonly dir: string;
   readonly kafka?: string[];
   readonly topic?: string;
+  /** The caller holds the directory's lock. */
+  readonly writes?: boolean | undefined;
 }
 
 /** For a command that reads a log without its server. */
@@ -25,7 +27,7 @@ export function logOptions(command: Command) {
   );
 }
 
-/** Opens the log for reading, and changes nothing in the directory. */
+/** Unless it `writes`, this changes nothing in the directory. */
 export async function withLog<T>(options: LogOptions, work: (log: Log) => Promise<T>): Promise<T> {
   const [{ readBinding }, { openLog }] = await Promise.all([
     import("../../../infra/log/binding.js"),
@@ -35,7 +37,7 @@ export async function withLog<T>(options: LogOptions, work: (log: Log) => Promis
   const dir = resolve(options.dir);
   const bound = readBinding(dir)?.kafka;
   const kafka = kafkaOptions(options, options.kafka ?? bound?.brokers, options.topic ?? bound?.topic);
-  const log = await openLog({ dir, kafka, readOnly: true });
+  const log = await openLog({ dir, kafka, readOnly: !options.writes });
   try {
     return await work(log);
   } finally {

@@ -5,11 +5,13 @@ import { federationArea } from "../federation/testing/area.js";
 import type { SimulatedArea } from "./area.js";
 import { JOBS } from "./random-jobs.js";
 import { RESERVATIONS } from "./random-reservations.js";
+import { RESTORES } from "./random-restores.js";
 
 /** Every area that the simulator drives. */
 export const AREAS: readonly SimulatedArea[] = [
   simulatedAccess,
   JOBS,
+  RESTORES,
   federationArea,
   RESERVATIONS,
   tfDataArea,

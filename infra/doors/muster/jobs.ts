@@ -1,5 +1,6 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import { jobFor } from "../../../domain/access/secrecy.js";
+import { writtenOut } from "../../../domain/jobs/like-previous.js";
 import { cancel, reprioritize, type Steering } from "../../../domain/jobs/steer.js";
 import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
 import {
@@ -83,7 +84,7 @@ export function jobService(cell: Cell): Service {
     },
     {
       submitJobs: async ({ jobs, queues, replaceQueues }, context) => ({
-        jobs: await submit(cell, callerOf(context), { jobs, queues, replaceQueues }),
+        jobs: await submit(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
@@ -97,7 +98,7 @@ export function jobService(cell: Cell): Service {
       retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
       explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
       planJobs: async ({ jobs, queues, replaceQueues }, context) => ({
-        jobs: await plan(cell, callerOf(context), { jobs, queues, replaceQueues }),
+        jobs: await plan(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
       }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },

@@ -61,7 +61,9 @@ export function tokenService(core: Core, tlsPin = ""): Service {
         const user = request.user || (caller.role === "admin" ? "" : caller.user);
         if (!maySeeTokensOf(caller, user)) requireAdmin(caller, "see another's tokens");
         const tokens = await core.query((views) => listTokens(views, user));
-        return { tokens: tokens.filter((token) => request.includeLapsed || !lapseOf(token, Date.now())) };
+        return {
+          tokens: tokens.filter((token) => request.includeLapsed || !lapseOf(token, core.engine.clock.now())),
+        };
       },
       updateToken: (request, context) => change(context, (...given) => updateToken(...given, request)),
       async revokeTokens(request, context) {

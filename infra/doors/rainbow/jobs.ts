@@ -54,14 +54,17 @@ export function jobHandlers({ engine, query }: Core): Handlers {
     (desc: typeof RequestJobsResponseSchema | typeof ReceiveJobsResponseSchema) =>
     ({ cluster, secret, maxJobs }: Omit<RequestJobsRequest, "$typeName">, context: HandlerContext) => {
       const { requestId } = callerIn(context, cluster);
-      const check = (): Promise<void> =>
-        engine.read(({ federation }) => void authenticate(federation, cluster, "secret", secret));
+      const check = (): Promise<boolean> =>
+        engine.read(({ federation, restore }) => {
+          authenticate(federation, cluster, "secret", secret);
+          return !restore.heldAt;
+        });
       return orRefusal(
         desc,
         (denied) => ({ requestId, status: denied ? Polled.REQUEST_JOBS_DENIED : Polled.REQUEST_JOBS_ERROR }),
         async () => {
-          await check();
-          const jobs = await query((views) => offer(views, cluster, maxJobs));
+          const mayStart = await check();
+          const jobs = mayStart ? await query((views) => offer(views, cluster, maxJobs)) : {};
           if (Object.keys(jobs).length === 0) return { requestId, status: Polled.REQUEST_JOBS_NORESULTS };
           // The name may have passed to another cluster meanwhile.
           await check();

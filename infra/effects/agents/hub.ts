@@ -27,7 +27,7 @@ export class AgentHub {
   readonly #turnstile = new Turnstile(NODES_PER_TURN, () =>
     Promise.race([this.core.query(() => undefined), sleep(MAX_REST_MS)]),
   );
-  #readyMs = Date.now();
+  #readyMs = performance.now();
 
   constructor(
     private readonly core: Core,
@@ -41,14 +41,14 @@ export class AgentHub {
         this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent's lease has expired")),
     });
     core.engine.on("ready", () => {
-      this.#readyMs = Date.now();
+      this.#readyMs = performance.now();
     });
     core.engine.on("reset", () => this.#dropAll("the server is catching up with its log"));
   }
 
   /** This server has only just become the writer, so an agent that is missing may be on its way. */
   get isGathering(): boolean {
-    return Date.now() < this.#readyMs + GATHERING_MS;
+    return performance.now() < this.#readyMs + GATHERING_MS;
   }
 
   sessionOf(agentId: string): AgentSession | undefined {

@@ -1,11 +1,20 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
+import { SYSTEM } from "../../../domain/access/caller.js";
 import { type Entry, kindOf } from "../../../domain/entry.js";
 import { Refusal } from "../../../domain/refusal.js";
+import { reportPod } from "../../../domain/workflows/agent-reports.js";
 import { type Order, ordersForAgent, ordersForJobs } from "../../../domain/workflows/orders.js";
+import { PodReportSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
+import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { submissionsOf } from "../../../projections/queries/jobs.js";
 import type { Core } from "../../engine/core.js";
+import { ignore } from "../../support/async.js";
 import { assignmentFor } from "./assignment.js";
 import type { AgentSession } from "./session.js";
+
+const RETRY_MS = 1_000;
 
 /** Tells agents to start and stop pods, one round at a time so that a stop never overtakes its start. */
 export class OrderSender {
@@ -28,6 +37,7 @@ export class OrderSender {
 
   #notice(entries: readonly Entry[]): void {
     for (const { event } of entries) {
+      if (kindOf(event) === "cellResumed") for (const id of this.sessions.keys()) this.#agents.add(id);
       if (event.area.case !== "jobs") continue;
       const { jobId, kind } = event.area.value;
       const leaderStarted = kind.case === "podStarted" && kind.value.pod === 0;
@@ -43,11 +53,11 @@ export class OrderSender {
       const [jobs, agents] = [[...this.#jobs], [...this.#agents]];
       this.#jobs.clear();
       this.#agents.clear();
-      await this.#round(jobs, agents).catch((err: unknown) => {
+      await this.#round(jobs, agents).catch(async (err: unknown) => {
         if (!(err instanceof Refusal)) this.core.logger.error({ err }, "could not send orders");
-        // Agents that come back are sent all that they have missed.
-        for (const session of this.sessions.values())
-          session.close(new Refusal("unavailable", "connect again"));
+        await sleep(RETRY_MS, undefined, { ref: false });
+        // Orders may be repeated. An agent that has left meanwhile is sent what it has missed when it returns.
+        for (const id of this.sessions.keys()) this.#agents.add(id);
       });
     }
     this.#running = false;
@@ -69,7 +79,24 @@ export class OrderSender {
     const read = (): Map<string, JobSubmitted> => submissionsOf(views, starting);
     let submissions = read();
     if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
-    for (const { order, session } of addressed) send(session, order, submissions.get(order.ref.jobId));
+    for (const { order, session } of addressed) {
+      try {
+        send(session, order, submissions.get(order.ref.jobId));
+      } catch (err) {
+        this.#giveUp(session, order, err as Error);
+      }
+    }
+  }
+
+  /** The same order would fail again, so its pod ends, and the job says why. */
+  #giveUp(session: AgentSession, { ref }: Order, err: Error): void {
+    this.core.logger.error({ err, jobId: ref.jobId }, "could not send an order");
+    const exit = {
+      cause: Cause.CANNOT_START,
+      message: `the server could not send the pod to its node: ${err.message}`,
+    };
+    const report = create(PodReportSchema, { ref, exit });
+    this.core.engine.execute(SYSTEM, (state) => reportPod(state, session.identity, report)).catch(ignore);
   }
 }
 

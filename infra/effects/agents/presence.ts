@@ -41,7 +41,7 @@ export class Presence {
 
   /** The agent's connection has ended, so it gets no new runs from now on. */
   disconnected(agentId: string): void {
-    const lastHeardMs = Date.now() - this.#silenceOf(agentId);
+    const lastHeardMs = this.engine.clock.now() - this.#silenceOf(agentId);
     this.engine
       .execute(SYSTEM, ({ capacity }) =>
         record(recordHearings(capacity, [{ agentId, heard: false, lastHeardMs }])),

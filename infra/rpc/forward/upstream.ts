@@ -13,7 +13,8 @@ const PING_MS = 5_000;
 const CONNECTION_WINDOW_BYTES = 16 << 20;
 /** Well below what a server takes on one connection. */
 const STREAMS_PER_LINE = 1_000;
-const MAX_SESSION_MEMORY_MB = 256;
+/** No limit: Node would count each request that the writer refused halfway for ever. The guards bound the rest. */
+const MAX_SESSION_MEMORY_MB = 2 ** 31;
 
 export type Leadership = Pick<Engine, "isWriter" | "writerAddress" | "trouble" | "address" | "on">;
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { quoted, Refusal } from "../../../domain/refusal.js";
+import { withCause } from "../../../domain/text.js";
 import {
   Health,
   HealthCheckResponse_ServingStatus as Status,
@@ -9,7 +10,7 @@ import { type Door, type HttpResponse, service } from "../door.js";
 const WATCH_INTERVAL_MS = 1000;
 
 /** `grpc.health.v1`, `/healthz` for whether the process answers, and `/readyz` for whether it serves. */
-export function healthDoor(doors: readonly Door[], isReady: () => boolean): Door {
+export function healthDoor(doors: readonly Door[], isReady: () => boolean, why = ""): Door {
   const names = ["", ...doors.flatMap((door) => door.services ?? []).map((s) => s.descriptor.typeName)];
   const statusOf = (name: string): Status => {
     if (!names.includes(name)) return Status.SERVICE_UNKNOWN;
@@ -43,7 +44,7 @@ export function healthDoor(doors: readonly Door[], isReady: () => boolean): Door
         method: "GET",
         path: "/readyz",
         access: "public",
-        handle: () => (isReady() ? plain(200, "ready") : plain(503, "not ready")),
+        handle: () => (isReady() ? plain(200, "ready") : plain(503, withCause("not ready", why))),
       },
     ],
   };
