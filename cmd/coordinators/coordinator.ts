@@ -46,6 +46,9 @@ function confirm(options: ClientOptions, done: string, coordinator: Coordinator)
   else note(`${done} coordinator ${coordinator.id}.`);
 }
 
+const onlyOnTheServer = (id: string): string =>
+  `That port is on the server's machine alone. For ranks elsewhere, run "muster relay --coordinator ${id}" beside them, or have an admin give --listen.`;
+
 const create = clientCommand("create")
   .description(
     "Create a coordinator for ranks that Muster does not start. It prints its id, then their HOST:PORT.",
@@ -60,7 +63,16 @@ const create = clientCommand("create")
       .argParser(parseName)
       .conflicts(["tasks", "heartbeatTimeout", "registerTimeout", "shutdownTimeout", "recoverable"]),
   )
-  .option("--listen <host:port>", "its port on the server, for admins (default: a free one)", parseName)
+  .option(
+    "--listen <host:port>",
+    "its port on the server, for admins; beyond loopback, whoever reaches it is let in (default: a free one on loopback)",
+    parseName,
+  )
+  .addOption(
+    new Option("--any-user", "admit every account of the server's machine to its loopback port").conflicts(
+      "relayOnly",
+    ),
+  )
   .addOption(new Option("--relay-only", 'open no port: the ranks use "muster relay"').conflicts("listen"))
   .action((options) =>
     withConnection(options, async (connection) => {
@@ -68,9 +80,11 @@ const create = clientCommand("create")
         config: await configOf(options),
         listen: options.listen,
         relayOnly: options.relayOnly,
+        anyUser: options.anyUser,
       };
       const created = await connection.client(CoordinatorService).createCoordinator(request);
       show(options, CoordinatorSchema, created, ({ id, address }) => (address ? [id, address] : [id]));
+      if (created.address && !options.listen && !options.json) note(onlyOnTheServer(created.id));
     }),
   );
 

@@ -5,13 +5,16 @@ import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
 import { Link } from "../../infra/relay/link.js";
 import { openRelayPort } from "../../infra/relay/port.js";
-import { formatHostPort, isLoopback, parseHostPort } from "../../infra/rpc/port/address.js";
+import { formatHostPort, isLoopback } from "../../infra/rpc/port/address.js";
+import { parseTokenlessPort } from "../../infra/rpc/port/tokenless.js";
 import { createLogger, LOG_LEVELS } from "../../infra/support/logger.js";
 import { untilSignal } from "../support/lifecycle.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { parseName } from "../support/options/parsers.js";
 import { print } from "../support/output/print.js";
+
+const ADVICE = 'run your own "muster relay", or have this one started with --any-user';
 
 interface TargetFlags {
   readonly coordinator?: string;
@@ -39,7 +42,7 @@ async function targetOf(
 export const command = clientCommand("relay")
   .description(
     "Open a port for JAX or TensorFlow that outlives a restart or failover of the server, and print its " +
-      "HOST:PORT. Whoever reaches the port uses what it stands for, with your token.",
+      "HOST:PORT. On loopback it admits only your own processes, whose calls go with your token.",
   )
   .addOption(
     new Option("--coordinator <id>", "stand for this coordinator")
@@ -48,7 +51,13 @@ export const command = clientCommand("relay")
   )
   .addOption(new Option("--tf-data", "stand for the tf.data dispatcher").conflicts("tfDataLegacy"))
   .option("--tf-data-legacy", "stand for the tf.data dispatcher's legacy API")
-  .option("--listen <host:port>", "port 0 picks a free one", parseName, "127.0.0.1:0")
+  .option(
+    "--listen <host:port>",
+    "port 0 picks a free one; beyond loopback, whoever reaches it is let in",
+    parseName,
+    "127.0.0.1:0",
+  )
+  .option("--any-user", "admit every account of this machine to a loopback port")
   .addOption(
     new Option("--log-level <level>", "how much to log").choices(LOG_LEVELS).default("info" as const),
   )
@@ -64,12 +73,13 @@ export const command = clientCommand("relay")
   )
   .action((options) =>
     withConnection(options, async (connection) => {
-      const listen = parseHostPort(options.listen);
+      const listen = parseTokenlessPort(options.listen);
       const target = await targetOf(connection, options);
       const signalled = untilSignal();
       const logger = createLogger({ level: options.logLevel });
       const link = new Link(connection.transport, logger);
-      const relay = await openRelayPort({ listen, upstream: link, target });
+      const admission = { anyUser: options.anyUser, advice: ADVICE };
+      const relay = await openRelayPort({ listen, admission, upstream: link, target });
       if (!isLoopback(listen.host))
         logger.warn("this port asks for no token, and other machines can reach it");
       const address = formatHostPort({ host: listen.host, port: relay.port });

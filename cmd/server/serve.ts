@@ -22,7 +22,7 @@ import {
   parseName,
   refuse,
 } from "../support/options/parsers.js";
-import { tfDataFlags } from "../tf-data/server-flags.js";
+import { tfDataOptions, withTfData } from "../tf-data/server-flags.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:50051";
 const DEFAULT_LEASE_TIMEOUT = "2m";
@@ -40,8 +40,7 @@ function collectHosts(text: string, earlier: string[] = []): string[] {
 
 /** A command with the server's flags. */
 export function serveCommand(name: string) {
-  const tfData = tfDataFlags();
-  return withKafkaSecurity(new Command(name))
+  return withTfData(withKafkaSecurity(new Command(name)))
     .option("--dir <dir>", "where the server keeps its log and read models", parseName, defaultServerDir())
     .addOption(
       new Option("--listen <host:port>", "the one port for every protocol; port 0 picks a free one")
@@ -96,13 +95,6 @@ export function serveCommand(name: string) {
         .argParser(parseDuration)
         .default(parseDuration(DEFAULT_LEASE_TIMEOUT), DEFAULT_LEASE_TIMEOUT),
     )
-    .addOption(tfData.listen)
-    .addOption(tfData.listenLegacy)
-    .addOption(tfData.legacyVersion)
-    .addOption(tfData.workers)
-    .addOption(tfData.workerTimeout)
-    .addOption(tfData.clientTimeout)
-    .addOption(tfData.retention)
     .addOption(new Option("--log-level <level>", "how much to log on standard error").choices(LOG_LEVELS));
 }
 
@@ -127,15 +119,7 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
     allowedOrigins: flags.allowOrigin,
     limits: { callsPerSecond: flags.rateLimit },
     leaseTimeoutMs: flags.leaseTimeout,
-    tfData: {
-      "tf-data": flags.tfData,
-      "tf-data-legacy": flags.tfDataLegacy,
-      legacyVersion: flags.tfDataLegacyVersion,
-      workerList: flags.tfDataWorkers ?? [],
-      workerTimeoutMs: flags.tfDataWorkerTimeout,
-      clientTimeoutMs: flags.tfDataClientTimeout,
-      retentionMs: flags.tfDataRetention,
-    },
+    tfData: tfDataOptions(flags),
   };
 }
 

@@ -51,9 +51,10 @@ export type Environment = Record<string, string>;
 export interface PodHook {
   /**
    * Gives variables to add before the pod starts; a throw fails the pod with that message.
+   * `uid` is the account in which the pod runs.
    * Called again when a new agent adopts the pod, with what the hooks gave the first time.
    */
-  attach(assignment: Assignment, earlier?: Environment): Promise<Environment>;
+  attach(assignment: Assignment, uid: number, earlier?: Environment): Promise<Environment>;
   /** May be called more than once, and for a pod that was never attached. */
   detach(ref: PodRef): void;
 }

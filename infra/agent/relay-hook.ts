@@ -9,12 +9,6 @@ import { type Environment, type PodHook, podKey } from "./executor.js";
 
 const LOOPBACK = "127.0.0.1";
 
-/** For pods that do not share the agent's loopback interface. */
-export interface RelayHosts {
-  readonly listenHost?: string;
-  readonly advertise?: string;
-}
-
 /** With these, `jax.distributed.initialize()` needs no arguments. */
 export function jaxEnvironment(
   { rank, worldSize, pod, coordinator }: Assignment,
@@ -37,23 +31,25 @@ export function jaxEnvironment(
 }
 
 /** Gives each pod of a JAX job a relay to its run's coordinator. All share one stream to the server. */
-export function relayHook(
-  { transport }: { readonly transport: Transport },
-  logger: Logger,
-  { listenHost = LOOPBACK, advertise = listenHost }: RelayHosts = {},
-): PodHook {
+export function relayHook({ transport }: { readonly transport: Transport }, logger: Logger): PodHook {
   const ports = new Map<string, Promise<RelayPort>>();
   let link: Link | undefined;
   return {
-    async attach(assignment, earlier) {
+    async attach(assignment, uid, earlier) {
       const { ref, coordinator } = assignment;
       if (!ref || coordinator === "") return {};
       const before = earlier?.JAX_COORDINATOR_ADDRESS;
-      const listen = { host: listenHost, port: before ? parseHostPort(before).port : 0 };
+      const listen = { host: LOOPBACK, port: before ? parseHostPort(before).port : 0 };
       link ??= new Link(transport, logger);
-      const opening = openRelayPort({ listen, upstream: link, target: `coordinator/${coordinator}` });
+      const admission = { account: uid, advice: "it is the relay of another user's job" };
+      const opening = openRelayPort({
+        listen,
+        admission,
+        upstream: link,
+        target: `coordinator/${coordinator}`,
+      });
       ports.set(podKey(ref), opening);
-      return jaxEnvironment(assignment, formatHostPort({ host: advertise, port: (await opening).port }));
+      return jaxEnvironment(assignment, formatHostPort({ host: LOOPBACK, port: (await opening).port }));
     },
     detach(ref) {
       ports.get(podKey(ref))?.then(

@@ -7,6 +7,7 @@ import type { CallStream, HeaderFields } from "../rpc/http2/stream.js";
 import { isBinaryGrpc } from "../rpc/lanes/fast.js";
 import type { HostPort } from "../rpc/port/address.js";
 import { listen } from "../rpc/port/listener.js";
+import { type Admission, screened } from "../rpc/port/tokenless.js";
 import { ignore } from "../support/async.js";
 import { failure, type Upstream } from "./call.js";
 import { readRequest, respond } from "./grpc.js";
@@ -17,6 +18,7 @@ const CLOSING_GRACE_MS = 500;
 
 export interface RelayPortOptions {
   readonly listen: HostPort;
+  readonly admission: Admission;
   readonly upstream: Upstream;
   /** What the port stands for, such as "coordinator/ID". */
   readonly target: string;
@@ -96,6 +98,7 @@ class Relay {
 /** Opens a port that asks for no credentials. Browsers cannot reach it, since it takes only cleartext HTTP/2. */
 export async function openRelayPort(options: RelayPortOptions): Promise<RelayPort> {
   const relay = new Relay(options);
-  const listener = await listen(options.listen, { http2: createLeanSide((socket) => relay.serve(socket)) });
+  const http2 = createLeanSide((socket) => relay.serve(socket));
+  const listener = await listen(options.listen, screened({ http2 }, options.listen, options.admission));
   return { port: listener.port, close: () => listener.close(CLOSING_GRACE_MS) };
 }

@@ -158,7 +158,9 @@ test("a hook adds variables, is given them back on adoption, and is told of the 
   await bench.printed(ref, "7");
   await bench.executor.close();
   await bench.open();
-  expect(hook.attach).toHaveBeenLastCalledWith(expect.objectContaining({ ref }), { PORT: "7" });
+  expect(hook.attach).toHaveBeenLastCalledWith(expect.objectContaining({ ref }), process.getuid(), {
+    PORT: "7",
+  });
   hook.detach.mockClear();
   bench.release();
   await bench.exited(ref);

@@ -17,6 +17,7 @@ import {
   type Stop,
   stoppedBeforeStart,
 } from "../executor.js";
+import { ownAccount } from "./accounts.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
 import { Census } from "./census.js";
 import { claimCgroup } from "./cgroups.js";
@@ -104,9 +105,10 @@ class ProcessExecutor implements Executor {
       else found.push([record.assignment.ref, record]);
     }
     for (const [ref, { assignment, hookEnv }] of found) {
+      const { uid } = await this.settings.accountFor(assignment).catch(ownAccount);
       for (const hook of this.settings.hooks) {
         await hook
-          .attach(assignment, hookEnv)
+          .attach(assignment, uid, hookEnv)
           .catch((err: unknown) =>
             this.#logger.warn({ err, job: ref.jobId }, "a pod was adopted only in part"),
           );

@@ -62,7 +62,7 @@ export async function prepare(assignment: Assignment, settings: LaunchSettings):
     : undefined;
   const leader = rendezvous ?? assignment.rendezvous;
   const hookEnv: Environment = {};
-  for (const hook of settings.hooks) Object.assign(hookEnv, await hook.attach(assignment));
+  for (const hook of settings.hooks) Object.assign(hookEnv, await hook.attach(assignment, account.uid));
   const env = {
     ...baseEnvironment(account),
     ...(leader && gangEnvironment(assignment, leader.host, leader.port)),

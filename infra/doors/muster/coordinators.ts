@@ -25,7 +25,8 @@ import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
 import { visibleTo } from "../../operations/visibility.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
-import { type HostPort, parseHostPort } from "../../rpc/port/address.js";
+import type { HostPort } from "../../rpc/port/address.js";
+import { parseTokenlessPort } from "../../rpc/port/tokenless.js";
 
 /** A job's coordinator follows its queue's permissions. Any other is for its owner and admins. */
 function permitted(views: Views, caller: Caller, id: string, verb: Verb): CoordinatorRow {
@@ -40,9 +41,9 @@ function permitted(views: Views, caller: Caller, id: string, verb: Verb): Coordi
 function chosenPort(caller: Caller, { listen, relayOnly }: CreateCoordinatorRequest): HostPort | undefined {
   if (listen === "") return undefined;
   if (relayOnly) throw invalid("listen", "a coordinator that is only for relays has no port");
-  requireAdmin(caller, "choose a coordinator's port");
+  requireAdmin(caller, 'choose a coordinator\'s port; ranks on other machines can use "muster relay"');
   try {
-    return parseHostPort(listen);
+    return parseTokenlessPort(listen);
   } catch (error) {
     throw invalid("listen", (error as Error).message);
   }
@@ -57,16 +58,12 @@ export function coordinatorService({ engine, query, coordinators: hub }: Cell): 
 
   async function createFor(caller: Caller, request: CreateCoordinatorRequest): Promise<Coordinator> {
     const config = completeConfig(create(CoordinatorConfigSchema, request.config));
-    const listen = chosenPort(caller, request);
+    const wish = { at: chosenPort(caller, request), owner: caller.user, anyUser: request.anyUser };
     const createOn = (port?: CoordinatorPort): Promise<string> =>
       engine.execute(caller, ({ coordinators }, context) =>
         createCoordinator(coordinators, context, config, port),
       );
-    return read(
-      caller,
-      await (request.relayOnly ? createOn() : hub.ports.openFor(listen, createOn)),
-      "watch",
-    );
+    return read(caller, await (request.relayOnly ? createOn() : hub.ports.openFor(wish, createOn)), "watch");
   }
 
   async function end(

@@ -20,11 +20,17 @@ const MAX_MESSAGE_BYTES = MAX_GRAPH_BYTES + 2 * MAX_ELEMENT_SPEC_BYTES;
 const REPLY_BYTES = MAX_LENT_BYTES + MAX_MESSAGE_BYTES;
 const LIMITS = { responseBytes: REPLY_BYTES, unreadBytes: REPLY_BYTES, bytesInFlight: 2 * MAX_MESSAGE_BYTES };
 
-export type TfDataListeners = { readonly [Name in keyof typeof TF_DATA_SERVICES]?: HostPort | undefined };
+const ADVICE = 'use "muster relay --tf-data", or have the server started with --tf-data-any-user';
+
+type Protocol = keyof typeof TF_DATA_SERVICES;
+
+export interface TfDataListeners extends Partial<Record<Protocol, HostPort>> {
+  readonly anyUser?: boolean;
+}
 
 /** A listener for each protocol, since nothing in a call tells them apart. */
 export class TfDataPorts {
-  readonly #ports = new Map<keyof TfDataListeners, Port>();
+  readonly #ports = new Map<Protocol, Port>();
   #connection: Connection | undefined;
   #link: Link | undefined;
 
@@ -41,6 +47,7 @@ export class TfDataPorts {
         limits: LIMITS,
         anyHostOverHttp2: true,
         lean: true,
+        admission: { anyUser: listeners.anyUser, advice: ADVICE },
       });
       this.#ports.set(name, port);
       logger.info({ address: port.address.replace("http:", "grpc:") }, `listening for --${name}`);

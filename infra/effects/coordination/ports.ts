@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { SYSTEM } from "../../../domain/access/caller.js";
+import { ADMIN, ANONYMOUS, SYSTEM } from "../../../domain/access/caller.js";
 import type { Coordinators } from "../../../domain/coordination/state.js";
 import { Refusal } from "../../../domain/refusal.js";
 import { type CoordinatorPort, CoordinatorPortSchema } from "../../../gen/muster/v1/coordination_pb.js";
@@ -7,10 +7,18 @@ import type { Core } from "../../engine/core.js";
 import type { Handler, Target } from "../../relay/call.js";
 import { localUpstream } from "../../relay/local.js";
 import { openRelayPort, type RelayPort } from "../../relay/port.js";
-import { formatHostPort, type HostPort, isEveryInterface } from "../../rpc/port/address.js";
+import { formatHostPort, type HostPort, isEveryInterface, isLoopback } from "../../rpc/port/address.js";
 
 /** So that tasks that are slow to call learn why their coordinator has ended. */
 const LINGER_MS = 60_000;
+const FREE_LOOPBACK_PORT = { host: "127.0.0.1", port: 0 };
+const ADVICE = 'its owner can use "muster relay --coordinator", or create it with --any-user';
+
+export interface PortWish {
+  readonly at: HostPort | undefined;
+  readonly owner: string;
+  readonly anyUser: boolean;
+}
 
 export interface PortHosts {
   /** Where the server's main port listens. */
@@ -37,19 +45,19 @@ export class CoordinatorPorts {
 
   /** Binds a port, and keeps it if `createOn` gives the id of a coordinator that it has recorded with that port. */
   async openFor(
-    at: HostPort | undefined,
+    { at = FREE_LOOPBACK_PORT, owner, anyUser }: PortWish,
     createOn: (port: CoordinatorPort) => Promise<string>,
   ): Promise<string> {
-    const { host, port: wanted } = at ?? { host: this.hosts.listen, port: 0 };
+    const { host } = at;
     let id: string | undefined;
-    const relay = await this.#listen({ host, port: wanted }, () => id).catch((error: Error) => {
+    const relay = await this.#listen({ ...at, anyUser }, owner, () => id).catch((error: Error) => {
       throw new Refusal("wrong-state", error.message);
     });
     const { port } = relay;
-    const isMain = isEveryInterface(host) || host === this.hosts.listen;
+    const isMain = isEveryInterface(host) || (host === this.hosts.listen && !isLoopback(host));
     const address = formatHostPort({ host: isMain ? this.hosts.advertised : host, port });
     try {
-      id = await createOn(create(CoordinatorPortSchema, { host, port, address }));
+      id = await createOn(create(CoordinatorPortSchema, { host, port, address, anyUser }));
     } finally {
       if (id === undefined || this.#closed) await relay.close();
       else this.#ports.set(id, Promise.resolve(relay));
@@ -60,9 +68,9 @@ export class CoordinatorPorts {
   /** Opens the ports that an earlier server had, and gives up those of coordinators that have ended meanwhile. */
   resume(coordinators: Coordinators): void {
     for (const id of this.#ports.keys()) if (!coordinators.has(id)) this.retire(id);
-    for (const { id, port } of coordinators.values()) {
+    for (const { id, port, owner } of coordinators.values()) {
       if (!port || this.#ports.has(id) || this.#closed) continue;
-      const opened = this.#listen(port, () => id).catch(({ message: reason }: Error) => {
+      const opened = this.#listen(port, owner, () => id).catch(({ message: reason }: Error) => {
         this.core.logger.warn(
           { coordinator: id, reason },
           "a coordinator can be reached only through relays",
@@ -93,7 +101,11 @@ export class CoordinatorPorts {
     await (await port)?.close();
   }
 
-  #listen({ host, port }: HostPort, idOf: () => string | undefined): Promise<RelayPort> {
+  #listen(
+    { host, port, anyUser }: HostPort & { anyUser: boolean },
+    owner: string,
+    idOf: () => string | undefined,
+  ): Promise<RelayPort> {
     let found: Promise<Handler> | undefined;
     const handler: Handler = async (call, cancellation) => {
       const id = idOf();
@@ -105,6 +117,9 @@ export class CoordinatorPorts {
       return (await found)(call, cancellation);
     };
     const upstream = localUpstream(handler, this.core.logger);
-    return openRelayPort({ listen: { host, port }, upstream, target: "" });
+    // A Unix account that happens to be called "admin" is not thereby Muster's.
+    const account = owner === ADMIN.user || owner === ANONYMOUS.user ? undefined : owner;
+    const admission = { account, anyUser, advice: ADVICE };
+    return openRelayPort({ listen: { host, port }, admission, upstream, target: "" });
   }
 }

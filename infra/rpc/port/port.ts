@@ -9,7 +9,8 @@ import { createNodeSide } from "../http2/node-side.js";
 import { healthDoor } from "../standard/health.js";
 import { reflectionDoor } from "../standard/reflection.js";
 import { formatHostPort, type HostPort, isEveryInterface } from "./address.js";
-import { type Listener, listen, type TlsIdentity } from "./listener.js";
+import { type Listener, listen, type Protocols, type TlsIdentity } from "./listener.js";
+import { type Admission, screened } from "./tokenless.js";
 
 export interface PortOptions
   extends Omit<GuardOptions, "requireTls">,
@@ -18,6 +19,8 @@ export interface PortOptions
   readonly tls?: TlsIdentity;
   /** Over HTTP/2 the port takes only gRPC, which it serves for less. It has no TLS, and forwards nothing. */
   readonly lean?: boolean;
+  /** For a port that asks for no token. */
+  readonly admission?: Admission;
 }
 
 export interface Port {
@@ -56,9 +59,10 @@ export async function openPort(options: PortOptions): Promise<Port> {
             gateway.grpc(stream, { headers, isHttp2: true, encrypted: false, remoteAddress }),
       )
     : createNodeSide((stream, headers) => gateway.http2(stream, headers));
+  const protocols: Protocols = { http2, http1: (request, response) => gateway.http1(request, response) };
   const listener = await listen(
     options.listen,
-    { http2, http1: (request, response) => gateway.http1(request, response) },
+    options.admission ? screened(protocols, options.listen, options.admission) : protocols,
     options.tls,
     guards.limits.connections,
   );
