@@ -6,6 +6,7 @@ import type { Capacity } from "../capacity/state.js";
 import { breakGang, isSuccess, tellDependents, waitForDependencies } from "./dependencies.js";
 import { evolveRun } from "./evolve-runs.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
+import { putAside } from "./set-aside.js";
 import { shapeOf } from "./shape.js";
 import { arrayOf, type Gang, gangOf, type Job, type JobArray, type JobSet, type Jobs } from "./state.js";
 
@@ -32,6 +33,9 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
       leaveHeap(job);
       break;
     }
+    case "jobSetAside":
+      putAside(jobs, job);
+      break;
     case "jobEnded":
       remove(jobs, job, kind.value);
       break;

@@ -13,6 +13,8 @@ export interface Jobs {
   readonly shapes: Map<string, Shape>;
   /** Jobs that another job's end has given a fate, and that have not yet been told. */
   readonly doomed: Set<Job>;
+  /** The jobs that wait for the next writer. Some may have ended. */
+  readonly asideIds: string[];
   submissions: number;
   /** Counts the changes after which the scheduler might decide otherwise. */
   revision: number;
@@ -92,6 +94,7 @@ export interface Job {
   dependents: Job[] | undefined;
   fate: Fate | undefined;
   run: Run | undefined;
+  isAside?: boolean;
 }
 
 export interface Run {
@@ -119,6 +122,7 @@ export function createJobs(): Jobs {
     byId: new Map(),
     shapes: new Map(),
     doomed: new Set(),
+    asideIds: [],
     submissions: 0,
     revision: 0,
   };

@@ -16,6 +16,8 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return `has priority ${kind.value.priority}`;
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
+    case "jobSetAside":
+      return "is set aside until the server starts again";
     case "runLeased":
       return `run ${kind.value.attempt} placed on ${someNodes(kind.value.nodes)}`;
     case "podAccepted":
