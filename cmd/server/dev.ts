@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { join } from "node:path";
+import { quoted } from "../../domain/refusal.js";
+import { plural } from "../../domain/text.js";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { type Agent, startAgent } from "../../infra/agent/agent.js";
@@ -31,11 +33,13 @@ const FAREWELL_MS = 5000;
 const devCommand = serveCommand("dev")
   .description(
     "Start a server and an agent on this machine, submit the files, and show their jobs' progress and output. " +
-      "Commands run on this machine, without their images. Stopping it stops the running jobs, and they start afresh with the next dev.",
+      "Stopping it stops the running jobs, and they start afresh with the next dev.",
   )
   .argument("[file...]", "job and queue files")
-  .option("--exit", "stop when the files' jobs have ended, and exit 0 only if all succeeded")
+  .option("--exit", "run the files' jobs alone, then stop, and exit 0 only if all succeeded")
+  .option("--replace", "let a queue file overwrite the settings of a queue that exists")
   .optionsGroup("The agent:")
+  .option("--ignore-images", "take jobs that name an image, and run their commands on this machine")
   .option("--cpu <n>", "CPUs to offer (default: detected)", parseQuantityText)
   .option("--memory <quantity>", "memory to offer, such as 64Gi (default: detected)", parseMemory)
   .option("--resource <name=quantity>", "offer another resource, such as nvidia.com/gpu=4", collectQuantities)
@@ -57,7 +61,7 @@ function untilStopped(): Promise<unknown> {
 }
 
 async function startLocalAgent(server: Server, connection: Connection, flags: DevFlags, logger: Logger) {
-  const { cpu, memory, resource: resources, label: labels } = flags;
+  const { cpu, memory, resource: resources, label: labels, ignoreImages } = flags;
   const dir = join(server.dir, "agent");
   return startAgent({
     connection,
@@ -67,21 +71,51 @@ async function startLocalAgent(server: Server, connection: Connection, flags: De
     memory,
     resources,
     labels,
-    ignoreImages: true,
+    ignoreImages,
     runAs: SELF,
   });
 }
 
-/** Gives the exit code that the work has earned. */
-async function runWork(connection: Connection, work: Work | undefined, signal: AbortSignal): Promise<number> {
-  const jobIds = work ? idsOf(await submitWork(connection, work)) : [];
+/** A command that was written for a container can do harm outside one, and its job would wait for ever. */
+function refuseImages({ jobs, locate }: Work): void {
+  for (const [index, { spec }] of jobs.entries()) {
+    const containers = spec?.pods.flatMap((pod) => [...pod.initContainers, ...pod.containers]);
+    const image = containers?.find((container) => container.image)?.image;
+    if (!image) continue;
+    throw new Error(
+      `${locate(`jobs[${index}]`)}: the image ${quoted(image)} cannot be run here. To run its command on this machine itself, add --ignore-images`,
+    );
+  }
+}
+
+/** Before the agent starts, which would take up the jobs that an earlier "dev" left. */
+async function storeWork(
+  server: Server,
+  connection: Connection,
+  flags: DevFlags,
+  work: Work,
+): Promise<string[]> {
+  const jobIds = idsOf(await submitWork(connection, work, flags.replace));
+  const left = flags.exit ? await server.setAsideAllBut(jobIds) : 0;
+  if (left > 0) note(`Leaving ${plural(left, "earlier job")} for a "muster dev" without --exit.`);
+  return jobIds;
+}
+
+/** Gives the exit code that the jobs have earned. */
+async function runJobs(connection: Connection, jobIds: string[], signal: AbortSignal): Promise<number> {
   if (jobIds.length === 0) return 0;
   const output = jobIds.length > 1 ? "labelled" : "plain";
   const jobs = await followJobs(connection, { jobIds }, { progress: true, output, signal });
   return signal.aborted ? INTERRUPTED : conclude(jobs);
 }
 
-async function attend(server: Server, agent: Agent, connection: Connection, flags: DevFlags, work?: Work) {
+async function attend(
+  server: Server,
+  agent: Agent,
+  connection: Connection,
+  flags: DevFlags,
+  jobIds: string[],
+) {
   const over = new AbortController();
   const failed = Promise.race([server.failed, agent.failed]).then((error) => Promise.reject(error));
   const stopped = untilStopped().then(() => (flags.exit ? INTERRUPTED : 0));
@@ -89,7 +123,7 @@ async function attend(server: Server, agent: Agent, connection: Connection, flag
     note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
     // The link holds the admin token, and the output of --exit is often kept by a CI system.
     if (!flags.exit) note(`The console, signed in: ${consoleLink(server.address, server.adminToken)}`);
-    const code = await runWork(connection, work, over.signal);
+    const code = await runJobs(connection, jobIds, over.signal);
     if (flags.exit || over.signal.aborted) return code;
     note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');
     return stopped;
@@ -119,6 +153,7 @@ export const command = devCommand.action(async (files, flags) => {
   const reader = files.length > 0 ? await import("../../infra/formats/work-file.js") : undefined;
   const work = await reader?.readWorkFile(...files);
   warn(doubtsAboutNames(flags.resource));
+  if (work && !flags.ignoreImages) refuseImages(work);
   if (work) warnAboutWork(work);
   const logger = createLogger({ level: flags.logLevel ?? "warn" });
   const server = await startServing(flags, logger);
@@ -129,8 +164,9 @@ export const command = devCommand.action(async (files, flags) => {
   });
   let agent: Agent | undefined;
   try {
+    const jobIds = work ? await storeWork(server, connection, flags, work) : [];
     agent = await startLocalAgent(server, connection, flags, logger);
-    process.exitCode = await attend(server, agent, connection, flags, work);
+    process.exitCode = await attend(server, agent, connection, flags, jobIds);
   } finally {
     if (agent) await stopAgent(agent, connection);
     connection.close();

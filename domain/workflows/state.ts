@@ -11,6 +11,7 @@ import type { Coordinators } from "../coordination/state.js";
 import { createFederation, evolveFederation, type Federation, forgetEndedJob } from "../federation/state.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
+import { bringBack } from "../jobs/set-aside.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
 import { evolveReservations } from "../reservations/evolve.js";
 import { createReservations, type Reservations } from "../reservations/state.js";
@@ -59,6 +60,7 @@ export function evolve(state: State, { area, actor, time, tokenId }: Event): voi
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
+      bringBack(state.jobs);
       noteNewWriter(state.tfData);
       break;
     case "cell":

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { ANONYMOUS } from "../../domain/access/caller.js";
+import { ANONYMOUS, SYSTEM } from "../../domain/access/caller.js";
+import { setAsideAllBut } from "../../domain/jobs/set-aside.js";
 import { urlOf } from "../client/address.js";
 import { type TfDataListeners, TfDataPorts } from "../doors/tf-data/ports.js";
 import type { TfDataSettings } from "../effects/tf-data/settings.js";
@@ -58,6 +59,8 @@ export interface Server {
   readonly doors: readonly Door[];
   /** Resolves if the server cannot go on. It must still be closed. */
   readonly failed: Promise<Error>;
+  /** No other job that is stored now starts, until a server starts again. Returns how many those are. */
+  setAsideAllBut(jobIds: readonly string[]): Promise<number>;
   close(): Promise<void>;
 }
 
@@ -161,6 +164,11 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     pin: tls?.pin,
     doors: port.doors,
     failed: cell.failed,
+    setAsideAllBut: (jobIds) =>
+      cell.engine.execute(SYSTEM, ({ jobs }) => {
+        const events = setAsideAllBut(jobs, jobIds);
+        return { events, result: events.length };
+      }),
     close: () => closers.close(),
   };
 }

@@ -51,6 +51,11 @@ export function arrayLimit(maxRunning: number): Hold {
 function ownHolds({ jobs }: State, job: Job): Hold[] {
   const [gang, array] = [gangOf(job), arrayOf(job)];
   const holds: Hold[] = [];
+  if (job.isAside)
+    holds.push({
+      kind: HoldKind.SET_ASIDE,
+      message: '"muster dev --exit" runs only the files that it was given',
+    });
   const dependent = membersOf(job).find(({ waitingFor }) => waitingFor > 0);
   if (dependent) {
     const names = dependenciesOf(jobs, dependent);

@@ -77,6 +77,7 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)("a ser
     expect(await muster(["backup", "copy"], { env }).exited).toMatchObject({ code: 0 });
     await server.stop();
     await serve("--dir", "copy");
+    await muster(["cell", "resume", "--yes"]).exited;
     expect(await run()).toMatchObject({ code: 0, stdout: "over TLS\n" });
     await muster(["backup", "--dir", "copy", "offline"]).exited;
     expect(readFileSync(box.path("offline/authority.key"))).toEqual(

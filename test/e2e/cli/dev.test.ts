@@ -1,6 +1,7 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { describeBackEnds } from "../../support/back-ends.js";
 import { eventually, freePort, Muster, ROOT } from "../../support/muster.js";
 
@@ -41,6 +42,35 @@ describeBackEnds("muster dev", (backEnd) => {
       stdout: "",
       stderr: expect.stringMatching(/^muster: .*empty\.yaml.*\n$/),
     });
+  });
+
+  test("a job with an image runs on the host only with --ignore-images", async () => {
+    const { muster, dev } = await unstarted();
+    const text = readFileSync(example("hello.yaml"), "utf8")
+      .replace("echo", `touch ${muster.path("ran")}; echo`)
+      .replace(/^( *)command/m, "$1image: python:3.8\n$&");
+    const file = muster.write("image.yaml", text);
+    expect(await dev("--exit", file)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/image\.yaml.*python:3\.8.*--ignore-images/),
+    });
+    expect(existsSync(muster.path("ran"))).toBe(false);
+    expect(await dev("--exit", "--ignore-images", file)).toMatchObject({ code: 0 });
+    expect(existsSync(muster.path("ran"))).toBe(true);
+  });
+
+  test("--exit leaves an earlier job for the next dev", async () => {
+    const { muster, dev } = await unstarted();
+    await muster.start();
+    const id = await muster.submit("exec sleep 600");
+    await muster.untilState(id, JobState.RUNNING);
+    await muster.server.stop("SIGINT");
+    expect(await dev("--exit", example("hello.yaml"))).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("Leaving 1 earlier job"),
+    });
+    await muster.start();
+    expect((await muster.untilState(id, JobState.RUNNING)).runs).toHaveLength(2);
   });
 
   test("stopping it stops its jobs", async () => {
