@@ -123,6 +123,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     dir,
     kafka,
     election: kafka && (await electionOn(kafka, logger)),
+    onProgress: port.starting,
     snapshotEvery: options.snapshotEvery,
     tfData: options.tfData,
     logger,

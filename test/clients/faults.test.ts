@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
-import { runFaults } from "../faults/faults.js";
+import { trial } from "../faults/trial.js";
 
 test("three servers on three brokers keep every promise through a few faults", async () => {
-  const { history, violations } = await runFaults(["kill writer", "freeze writer", "kill leader"]);
+  const faults = ["kill writer", "advance writer", "cut writer", "freeze writer", "kill leader"] as const;
+  const { violations, reads, executions } = await trial(faults);
   expect(violations).toEqual([]);
-  expect([history.reads.length > 0, history.executions.length > 0]).toEqual([true, true]);
+  expect([reads > 0, executions > 0]).toEqual([true, true]);
 });

@@ -75,6 +75,15 @@ const watches: Check = function* ({ watches, armadaWatch, writes }, log) {
     yield `broken watch: Armada's gave ${armadaWatch.length} submissions, which are not the log's ${due.length}`;
 };
 
+const HOUR_MS = 3_600_000;
+
+const times: Check = function* ({ startMs }, log) {
+  const wrong = log.find(
+    ({ timeMs }, at) => timeMs < (log[at - 1]?.timeMs ?? startMs - HOUR_MS) || timeMs > Date.now() + HOUR_MS,
+  );
+  if (wrong) yield `wrong time: ${new Date(wrong.timeMs).toISOString()}, at ${wrong.position}`;
+};
+
 /** Every promise that the history breaks, given the log as each server shows it at the end. */
 export function violationsOf(history: History, logs: readonly (readonly Logged[])[]): string[] {
   const [log = [], ...others] = logs;
@@ -83,6 +92,6 @@ export function violationsOf(history: History, logs: readonly (readonly Logged[]
     ...others
       .flatMap((other) => firstDifference(other, log) ?? [])
       .map((where) => `servers differ: one has ${where}`),
-    ...[durability, freshness, grants, leases, watches].flatMap((check) => [...check(history, log)]),
+    ...[durability, freshness, grants, leases, watches, times].flatMap((check) => [...check(history, log)]),
   ];
 }

@@ -1,6 +1,7 @@
 // The load that each door gets.
 import { randomUUID } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
+import { timeOf } from "../../domain/entry.js";
 import { jobspecOf, SMALL_CLUSTER } from "../../domain/federation/testing/graphs.js";
 import { Event } from "../../gen/armada/event_service_pb.js";
 import { JobState as ArmadaState } from "../../gen/armada/job_pb.js";
@@ -30,7 +31,7 @@ export const RAINBOW_SECRET = "shared-secret";
 export function logged({ position, kind, jobId, event }: LogEntry): Logged {
   const bytes = Buffer.from(toBinary(EventSchema, event));
   const [digest, marks] = [sha256(bytes).toString("base64"), marksIn(bytes.toString("latin1"))];
-  return { position: Number(position), kind, jobId, digest, marks };
+  return { position: Number(position), timeMs: timeOf(event), kind, jobId, digest, marks };
 }
 
 /** Jobs append their marks to the file `executions`. */

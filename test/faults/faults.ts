@@ -3,16 +3,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { tailLog } from "../../infra/client/tail.js";
 import { Link } from "../../infra/log/kafka/link.js";
 import { type KafkaBroker, startKafkaCluster } from "../support/kafka-cluster.js";
+import { giveMachine, setClock, YEAR_MS } from "../support/machine.js";
 import { eventually, type Muster } from "../support/muster.js";
 import { type Replicas, startReplicas } from "../support/replicas.js";
 import { violationsOf } from "./checker.js";
 import { loadEveryDoor, logged, RAINBOW_SECRET } from "./doors.js";
+import { cut } from "./firewall.js";
 import type { History, Logged } from "./history.js";
 import { Load } from "./load.js";
 
 const PATIENCE_MS = 240_000;
 
-export type Fault = `${"kill" | "freeze"} ${"writer" | "follower" | "leader"}`;
+export type Fault =
+  | `${"kill" | "freeze" | "cut"} ${"writer" | "follower" | "leader"}`
+  | `${"isolate" | "advance" | "rewind"} ${"writer" | "follower"}`;
 
 export const FAULTS: readonly Fault[] = [
   "kill writer",
@@ -21,7 +25,27 @@ export const FAULTS: readonly Fault[] = [
   "freeze writer",
   "kill leader",
   "freeze follower",
+  "cut writer",
+  "advance writer",
+  "cut leader",
+  "rewind writer",
+  "isolate writer",
+  "cut follower",
+  "advance follower",
+  "isolate follower",
 ];
+
+/** A server's sockets belong to a group of its own, by which the firewall knows them. */
+const groupOf = ({ port }: Muster): number => port;
+
+/** A load balancer must learn of a server that is cut off from Kafka well before its retries would end, at 20 s. */
+async function untilNotReady({ url }: Muster): Promise<void> {
+  const startMs = performance.now();
+  await eventually(async () => (await fetch(`${url}/readyz`)).status === 503, 18_000);
+  say(`   not ready after ${Math.round(performance.now() - startMs)} ms`);
+}
+
+const say = (line: string) => void process.stderr.write(`${line}\n`);
 
 /** Brokers, servers and an agent, under load. */
 class Trial {
@@ -39,14 +63,33 @@ class Trial {
   async strike(fault: Fault): Promise<void> {
     const [kind, whom] = fault.split(" ");
     const victim = whom === "leader" ? await this.#partitionLeader() : await this.#server(whom);
-    const process = () => ("server" in victim ? victim.server : victim);
-    await (kind === "kill" ? process().kill() : process().signal("SIGSTOP"));
-    await this.untilEveryDoorIsServed().finally(() =>
-      kind === "kill" ? victim.start() : process().signal("SIGCONT"),
-    );
+    const mend = await this.#inflict(kind, victim);
+    try {
+      if (kind === "cut" && "server" in victim) await untilNotReady(victim);
+      await this.untilEveryDoorIsServed();
+    } finally {
+      await mend();
+    }
     await this.untilEveryDoorIsServed();
     for (const { server } of this.replicas.servers)
       if (!server.running) throw new Error(`a server stopped by itself: ${server.stderr.slice(-1_000)}`);
+  }
+
+  /** Gives what ends the fault. */
+  async #inflict(kind: string, victim: Muster | KafkaBroker): Promise<() => unknown> {
+    const process = "server" in victim ? victim.server : victim;
+    if (kind === "kill") return process.kill().then(() => () => victim.start());
+    if (kind === "freeze") {
+      process.signal("SIGSTOP");
+      return () => process.signal("SIGCONT");
+    }
+    if (!("server" in victim))
+      return cut(...victim.ports.flatMap((port) => [`tcp dport ${port}`, `tcp sport ${port}`]));
+    const own = `meta skgid ${groupOf(victim)}`;
+    if (kind === "cut") return cut(...this.brokers.map(({ ports }) => `${own} tcp dport ${ports[0]}`));
+    if (kind === "isolate") return cut(own, `tcp dport ${victim.port}`);
+    await setClock(victim, kind === "advance" ? YEAR_MS : -YEAR_MS);
+    return () => setClock(victim, 0);
   }
 
   async untilEveryDoorIsServed(): Promise<void> {
@@ -116,10 +159,7 @@ export function servedIn({ writes, grants }: History): Map<string, number> {
 }
 
 /** Runs three brokers and three servers through the faults. `bug` is planted in the servers. */
-export async function runFaults(
-  faults: readonly Fault[],
-  { bug = "", brokers = 3, say = (_: string) => {} } = {},
-) {
+export async function runFaults(faults: readonly Fault[], { bug = "", brokers = 3 } = {}) {
   const kafka = await startKafkaCluster({ size: brokers });
   const args = ["--rainbow-secret", RAINBOW_SECRET, "--snapshot-every", "2000"];
   const nodeFlags = bug
@@ -127,7 +167,10 @@ export async function runFaults(
     : [];
   let [replicas, trial]: [Replicas?, Trial?] = [];
   try {
-    replicas = await startReplicas({ kafka: kafka.brokers, args }, nodeFlags);
+    replicas = await startReplicas({ kafka: kafka.brokers, args }, (server) => {
+      server.nodeFlags.push(...nodeFlags);
+      giveMachine(server, groupOf(server));
+    });
     const [first] = replicas.servers;
     await first.startAgent({ args: ["--address", replicas.addresses] });
     trial = new Trial(kafka.nodes, replicas);

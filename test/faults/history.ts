@@ -7,6 +7,7 @@ export interface Seen {
 
 export interface Logged extends Seen {
   readonly kind: string;
+  readonly timeMs: number;
   readonly jobId: string;
   /** The marks of the writes whose text it holds. */
   readonly marks: readonly string[];
@@ -30,6 +31,7 @@ export class History {
   executions: string[] = [];
   /** Errors other than UNAVAILABLE, and servers that stopped by themselves. */
   readonly surprises: string[] = [];
+  readonly startMs = Date.now();
   #marks = 0;
 
   /** Also a valid name in every door. */

@@ -1,22 +1,31 @@
 import { expect, test } from "vitest";
-import { FAULTS, runFaults, servedIn } from "../faults/faults.js";
+import { FAULTS } from "../faults/faults.js";
+import { trial } from "../faults/trial.js";
 
 const say = (line: string) => void process.stderr.write(`${line}\n`);
+/** The checker reads a whole log from every server, so each cell gets only so many faults. */
+const FAULTS_PER_CELL = 40;
 
-test("three servers on three brokers keep every promise through 30 faults", async () => {
-  const { history, violations } = await runFaults(Array(5).fill(FAULTS).flat(), { say });
-  const { reads, executions, watches } = history;
-  const more = { reads: reads.length, executions: executions.length, events: watches[0].length };
-  say(JSON.stringify({ ...Object.fromEntries(servedIn(history)), ...more }));
-  expect(violations).toEqual([]);
-  expect(executions.length).toBeGreaterThan(30);
-});
+test.each([0, 1, 2, 3, 4])(
+  "three servers on three brokers keep every promise through 200 faults, part %i",
+  async (part) => {
+    const faults = Array.from(
+      { length: FAULTS_PER_CELL },
+      (_, at) => FAULTS[(part * FAULTS_PER_CELL + at) % FAULTS.length],
+    );
+    const { violations, ...counts } = await trial(faults);
+    say(JSON.stringify(counts));
+    expect(violations).toEqual([]);
+    expect(counts.executions).toBeGreaterThan(30);
+  },
+);
 
 test.each([
   ["reply-before-commit", ["kill writer", "freeze writer"]],
   ["skipped-gap-check", ["freeze writer", "freeze writer", "freeze writer"]],
+  ["clock-believed-at-once", ["advance writer"]],
 ])("the checker catches the planted bug %s", async (bug, faults) => {
-  const { violations } = await runFaults(faults, { bug, brokers: 1, say });
+  const { violations } = await trial(faults, { bug, brokers: 1 });
   const broken = violations.filter((violation) => !violation.startsWith("surprise"));
   say(`${violations.length} violations, such as: ${broken[0] ?? violations[0]}`);
   expect(broken).not.toEqual([]);

@@ -24,10 +24,17 @@ export class KafkaBroker {
 
   constructor(
     readonly id: number,
-    readonly address: string,
+    /** For clients, and for the other controllers. */
+    readonly ports: readonly [number, number],
+    /** The directory of its data. */
+    readonly disk: string,
     private readonly java: string[],
     private readonly properties: string,
   ) {}
+
+  get address() {
+    return `127.0.0.1:${this.ports[0]}`;
+  }
 
   async format(clusterId: string, flags: string[]) {
     const tool = ["kafka.tools.StorageTool", "format", "-t", clusterId, "-c", this.properties];
@@ -107,7 +114,7 @@ export async function startKafkaCluster({
         .map(([name, value]) => `${name}=${value}\n`)
         .join(""),
     );
-    return new KafkaBroker(id, `127.0.0.1:${port}`, java, path);
+    return new KafkaBroker(id, [port, ports[size + index]], all["log.dirs"], java, path);
   });
   const close = async () => {
     await Promise.all(nodes.map((node) => node.kill()));

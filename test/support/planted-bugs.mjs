@@ -22,6 +22,16 @@ export const BUGS = {
     from: "won: await log.endsAt(this.head)",
     to: "won: true",
   },
+  "clock-believed-at-once": {
+    file: "infra/engine/clock",
+    from: "steadyMs - this.#jump.sinceMs < DOUBT_MS",
+    to: "false",
+  },
+  "damage-is-tried-again": {
+    file: "infra/engine/engine",
+    from: "[LogDamaged, UnknownEvent,",
+    to: "[UnknownEvent,",
+  },
 };
 
 /** The file's text, with the bug if it belongs there. */

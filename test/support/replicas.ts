@@ -67,10 +67,10 @@ export class Replicas {
   }
 }
 
-/** Three servers. The caller closes them. `options.kafka` is needed. */
-export async function startReplicas(options: MusterOptions, nodeFlags: string[] = []): Promise<Replicas> {
+/** Three servers, each given to `prepare` before it starts. The caller closes them. `options.kafka` is needed. */
+export async function startReplicas(options: MusterOptions, prepare = (_: Muster) => {}): Promise<Replicas> {
   const replicas = new Replicas(await freePorts(3), options);
-  for (const server of replicas.servers) server.nodeFlags.push(...nodeFlags);
+  for (const server of replicas.servers) prepare(server);
   try {
     const [first, ...rest] = replicas.servers;
     await first.start();

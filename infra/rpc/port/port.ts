@@ -1,8 +1,9 @@
 import { hostname } from "node:os";
 import { Refusal } from "../../../domain/refusal.js";
+import { withCause } from "../../../domain/text.js";
 import type { Door } from "../door.js";
 import type { Upstream } from "../forward/upstream.js";
-import { createGateway, type GatewayOptions } from "../gateway.js";
+import { createGateway, type Gateway, type GatewayOptions } from "../gateway.js";
 import { GuardChain, type GuardOptions } from "../guards/chain.js";
 import { createLeanSide } from "../http2/lean/side.js";
 import { createNodeSide } from "../http2/node-side.js";
@@ -32,6 +33,8 @@ export interface Port {
   readonly publicAddress: string;
   /** Those that it serves now, the standard ones too. */
   readonly doors: readonly Door[];
+  /** Says how far the server has come, at `/readyz` and to callers, until `serve` is called. */
+  starting(progress: string): void;
   /** Until this is called, the port is alive but not ready, and answers UNAVAILABLE. */
   serve(doors: readonly Door[], isReady?: () => boolean, upstream?: Upstream): void;
   readonly renew: Listener["renew"];
@@ -49,9 +52,13 @@ export async function openPort(options: PortOptions): Promise<Port> {
     allowedHosts: [host, ...(options.allowedHosts ?? [])],
     requireTls: options.tls !== undefined,
   });
-  const starting = new Refusal("unavailable", "the server is starting");
-  let served = [healthDoor([], () => false)];
-  let gateway = createGateway(served, guards, { otherwise: starting });
+  let served: Door[] = [];
+  const gatewayAtStart = (progress = ""): Gateway => {
+    served = [healthDoor([], () => false, progress)];
+    const otherwise = new Refusal("unavailable", withCause("the server is starting", progress));
+    return createGateway(served, guards, { otherwise });
+  };
+  let gateway = gatewayAtStart();
   const http2 = options.lean
     ? createLeanSide(
         ({ remoteAddress = "" }) =>
@@ -76,6 +83,9 @@ export async function openPort(options: PortOptions): Promise<Port> {
     publicAddress: url(isEveryInterface(host) ? hostname() : host),
     get doors() {
       return served;
+    },
+    starting: (progress) => {
+      gateway = gatewayAtStart(progress);
     },
     serve: (doors, isReady = () => true, upstream = undefined) => {
       served = withStandardDoors(doors, isReady);

@@ -1,0 +1,4 @@
+import { register } from "node:module";
+
+register("../../bench/harness/typescript.mjs", import.meta.url);
+await import("./main.ts");
