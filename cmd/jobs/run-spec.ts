@@ -3,7 +3,13 @@ import { basename, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
-import { type Dependency, type Pod, PodSchema, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import {
+  type Dependency,
+  type Pod,
+  PodSchema,
+  Requeue,
+  type Toleration,
+} from "../../gen/muster/v1/spec_pb.js";
 import { type TimeoutFlags, timeoutsOf } from "../coordinators/timeouts.js";
 import type { ArraySpec } from "./array.js";
 
@@ -16,6 +22,7 @@ export interface RunOptions extends TimeoutFlags {
   readonly cluster?: string;
   readonly reservation?: string;
   readonly selector?: Record<string, string>;
+  readonly toleration?: Toleration[];
   readonly label?: Record<string, string>;
   readonly image?: string;
   readonly workdir?: string;
@@ -77,6 +84,7 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
       ...options.resource,
     },
     nodeSelector: options.selector,
+    tolerations: options.toleration,
     outputPath: options.output,
     envFiles: options.envFile,
     deadlineSeconds: Math.ceil((options.time ?? 0) / 1000),

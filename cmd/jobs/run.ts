@@ -28,6 +28,7 @@ import { parseArray } from "./array.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
 import { jobsOf } from "./run-spec.js";
+import { collectToleration } from "./toleration.js";
 
 const INTERRUPTED = 130;
 const MAX_RANKS = 4096;
@@ -131,6 +132,11 @@ export const command = clientCommand("run")
   .option("--cluster <name>", "run only in this cluster", parseName)
   .option("--reservation <name>", "run inside this reservation, in its queue", parseName)
   .option("--selector <key=value>", "run only on nodes with this label; repeat for more", collectPairs)
+  .option(
+    "--toleration <key[=value][:effect]>",
+    "also run on nodes with this taint; repeat for more",
+    collectToleration,
+  )
   .addHelpText(
     "after",
     examples([

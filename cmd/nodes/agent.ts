@@ -1,6 +1,7 @@
 import { Option } from "@commander-js/extra-typings";
 import { parseQuantity, toMillis } from "../../domain/capacity/quantity.js";
 import { type Agent, DEFAULT_CLUSTER, startAgent } from "../../infra/agent/agent.js";
+import { parseRight, type Right } from "../../infra/agent/kubernetes/allowances.js";
 import { SELF } from "../../infra/agent/process/run-as.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { createLogger, LOG_LEVELS, type Logger } from "../../infra/support/logger.js";
@@ -9,6 +10,7 @@ import { untilSignal } from "../support/lifecycle.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import {
+  checked,
   collectPairs,
   collectQuantities,
   parseDuration,
@@ -78,6 +80,11 @@ const agentCommand = clientCommand("agent")
   .option("--kubeconfig <file>", "how to reach it (default: as kubectl, or the pod's account)", parseName)
   .option("--kube-context <name>", "the kubeconfig's context (default: the current one)", parseName)
   .option("--node-selector <selector>", "offer only these nodes, such as pool=batch", parseName)
+  .option(
+    "--allow <what[=name]>",
+    "let users' pods use what only admins' may, such as hostPath=/data or namespace=ml; repeat for more",
+    (text, earlier: Right[] = []) => [...earlier, checked(parseRight)(text)],
+  )
   .option("--ingress-domain <domain>", "give ingresses host names under this domain", parseDomain)
   .option("--ingress-class <name>", "their class (default: the cluster's)", parseName)
   .option(

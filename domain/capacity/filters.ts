@@ -1,7 +1,7 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { ImageSupport, type NodeSpec, type Taint } from "../../gen/muster/v1/capacity_pb.js";
 import type { NodeRequirement, NodeTerm, Toleration } from "../../gen/muster/v1/spec_pb.js";
-import type { Resources } from "./resources.js";
+import { isExtended, type Resources } from "./resources.js";
 import type { Node } from "./state.js";
 
 export const HOSTNAME_LABEL = "kubernetes.io/hostname";
@@ -56,10 +56,17 @@ function tolerates({ key, anyValue, value, effect }: Toleration, taint: Taint): 
   return anyValue ? key === "" || key === taint.key : key === taint.key && value === taint.value;
 }
 
+/** Clouds keep other pods off GPU nodes with a taint that is named for the resource. */
+function guardsRequest({ key, effect }: Taint, { requests }: Demand): boolean {
+  return effect === "NoSchedule" && isExtended(key) && requests.has(key);
+}
+
 export function untoleratedTaint(node: Node, demand: Demand): Taint | undefined {
   return node.spec.taints.find(
     (taint) =>
-      taint.effect !== "PreferNoSchedule" && !demand.tolerations.some((each) => tolerates(each, taint)),
+      taint.effect !== "PreferNoSchedule" &&
+      !guardsRequest(taint, demand) &&
+      !demand.tolerations.some((each) => tolerates(each, taint)),
   );
 }
 

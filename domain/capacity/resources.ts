@@ -10,6 +10,11 @@ export function isInBytes(name: string): boolean {
   return name === MEMORY || name === STORAGE || name.startsWith("hugepages-");
 }
 
+/** A resource that Kubernetes itself does not define, such as a GPU. */
+export function isExtended(name: string): boolean {
+  return name.includes("/") && !name.includes("kubernetes.io/");
+}
+
 /** Amounts by resource name, in thousandths. A resource that is absent is 0. */
 export type Resources = ReadonlyMap<string, bigint>;
 export type Tally = Map<string, bigint>;

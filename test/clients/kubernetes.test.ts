@@ -1,8 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NodeState } from "../../gen/muster/v1/node_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
+import { BEYOND_BASELINE, ORDINARY } from "../../infra/agent/kubernetes/testing/pods.js";
 import { Kubernetes } from "../support/kubernetes.js";
 import { eventually, type Process, useMuster } from "../support/muster.js";
+import { person } from "../support/people.js";
 
 const PODS = "/api/v1/namespaces/default/pods";
 const muster = useMuster();
@@ -30,6 +32,8 @@ async function startAgent(...more) {
     "site=cloud",
     "--ingress-domain",
     "jobs.test",
+    "--allow",
+    "hostPath=/data",
     ...more,
   ]);
   await agent.printed("connected to the server");
@@ -50,13 +54,13 @@ const podSpec = (container = {}, more = {}) => ({
   ...more,
 });
 
-async function submit(job = {}) {
+async function submit(job = {}, options = {}) {
   const file = {
     queue: "default",
     jobSetId: "k",
     jobs: ["podSpecs" in job ? job : { podSpec: podSpec(), ...job }],
   };
-  return muster.ok(["submit", muster.write(`${crypto.randomUUID()}.json`, JSON.stringify(file))]);
+  return muster.ok(["submit", muster.write(`${crypto.randomUUID()}.json`, JSON.stringify(file))], options);
 }
 
 /** Waits until the real scheduler has bound the pod, and gives what its kubelet would do. */
@@ -182,11 +186,62 @@ describe.concurrent("a job", () => {
     const { command, args = [], resources } = pod.object.spec.containers[0];
     expect([...command, ...args]).toEqual(["sh", "-c", "echo $$$$ $$(HOME)"]);
     expect(resources.limits).toEqual({ cpu: "1", "nvidia.com/gpu": "1" });
+    expect(pod.object.spec.volumes).toContainEqual({ name: "shm", emptyDir: { medium: "Memory" } });
+    expect(pod.object.spec.containers[0].volumeMounts).toContainEqual({ name: "shm", mountPath: "/dev/shm" });
     kube.print(pod.name, "loss is NaN\n");
     await pod.exit(3, "Error");
     const job = await muster.untilState(id, JobState.FAILED);
     expect(job).toMatchObject({ exitCode: 3, failure: { cause: Cause.EXIT_CODE } });
     expect(job.runs[0].pods[0].exit.outputTail).toBe("loss is NaN");
+  });
+
+  test("loses no output to a rotation, or to the pod's deletion", async ({ expect }) => {
+    const { id, pod } = await running();
+    await eventually(() => kube.isFollowed(pod.name));
+    kube.print(pod.name, "one\n", "two\n");
+    kube.rotate(pod.name);
+    kube.print(pod.name, "three\n");
+    await muster.ok(["cancel", id]);
+    await pod.terminating();
+    kube.print(pod.name, "saved\n");
+    await pod.exit(143);
+    await pod.release();
+    await muster.untilState(id, JobState.CANCELLED);
+    expect(await muster.output(id)).toBe("one\ntwo\nthree\nsaved\n");
+  });
+
+  test("of a user gets what the agent allows, and no more", async ({ expect }) => {
+    const { env } = await person(muster, "uma");
+    const mounting = (path) => podSpec({}, { volumes: [{ name: "v", hostPath: { path } }] });
+    const privileged = podSpec({ securityContext: { privileged: true } });
+    for (const [job, flags] of [
+      [{ podSpec: mounting("/") }, "--allow hostPath=/"],
+      [{ podSpec: privileged, namespace: "muster" }, "--allow namespace=muster --allow privileged"],
+    ]) {
+      const id = await submit(job, { env });
+      const { failure } = await muster.untilState(id, JobState.FAILED);
+      expect(failure).toMatchObject({ cause: Cause.CANNOT_START, message: expect.stringContaining(flags) });
+      expect((await kube.api.call("GET", `/api/v1/pods?labelSelector=muster/job-id=${id}`)).items).toEqual(
+        [],
+      );
+    }
+    const allowed = await podOf(await submit({ podSpec: mounting("/data") }, { env }));
+    expect(allowed.object.spec.volumes).toEqual([{ name: "v", hostPath: { path: "/data", type: "" } }]);
+    const admins = await podOf(await submit({ podSpec: privileged }));
+    for (const pod of [allowed, admins]) await pod.exit(0);
+    for (const pod of [allowed, admins]) await pod.gone();
+  });
+
+  test("that is evicted for passing its own limit fails, and one that a node rejects runs again", async ({
+    expect,
+  }) => {
+    const id = await submit();
+    const rejection = { phase: "Failed", reason: "OutOfcpu", message: "Pod was rejected: no CPU" };
+    await kube.setStatus((await podOf(id)).path, rejection);
+    const message = 'Usage of EmptyDir volume "tmp" exceeds the limit "1Gi". ';
+    await (await podOf(id, { attempt: 2 })).exit(137, "Error", { reason: "Evicted", message });
+    const { runs } = await muster.untilState(id, JobState.FAILED);
+    expect(runs.map(({ failure }) => failure.cause)).toEqual([Cause.EVICTED, Cause.EXIT_CODE]);
   });
 
   test("whose image cannot be pulled fails with the registry's words", async ({ expect }) => {
@@ -316,6 +371,64 @@ describe.concurrent("a job", () => {
   });
 });
 
+test("Kubernetes' own baseline standard judges the pods as the agent does", async () => {
+  const labels = { "pod-security.kubernetes.io/enforce": "baseline" };
+  await kube.api.call("POST", "/api/v1/namespaces", { metadata: { name: "baseline", labels } });
+  await kube.addDefaultAccount("baseline");
+  const verdictOn = (spec) =>
+    kube.api
+      .call("POST", "/api/v1/namespaces/baseline/pods?dryRun=All", { metadata: { name: "p" }, spec })
+      .then(
+        () => "admitted",
+        ({ message }) => message,
+      );
+  for (const [right, spec] of BEYOND_BASELINE)
+    expect(await verdictOn(spec), right).toContain("violates PodSecurity");
+  for (const spec of ORDINARY) expect(await verdictOn(spec)).toBe("admitted");
+});
+
+test("a taint named for a requested resource is tolerated, and others on request", async () => {
+  await kube.addNode(
+    "gke",
+    { cpu: "4", memory: "4Gi", "nvidia.com/gpu": "1" },
+    { pool: "batch", kind: "gke" },
+  );
+  await kube.patchNode("gke", {
+    taints: [{ key: "nvidia.com/gpu", value: "present", effect: "NoSchedule" }],
+  });
+  await eventually(async () => (await nodeNamed("gke"))?.spec.taints[0]?.key === "nvidia.com/gpu");
+  const run = (...flags) => [
+    "run",
+    "-d",
+    "--image",
+    "busybox",
+    "--selector",
+    "kind=gke",
+    ...flags,
+    "--",
+    "true",
+  ];
+  expect((await muster.cli(run("--dry-run"))).stdout).toContain("nvidia.com/gpu");
+  expect((await muster.cli(run("--toleration", "a:Never"))).stderr).toContain("NoSchedule");
+  for (const flags of [
+    ["--gpus", "1"],
+    ["--toleration", "nvidia.com/gpu=present:NoSchedule"],
+  ]) {
+    const id = await muster.ok(run(...flags));
+    await (await podOf(id)).exit(0);
+    await muster.untilState(id, JobState.SUCCEEDED);
+  }
+});
+
+test("a create that conflicts, as under a busy quota, is tried again", async () => {
+  const mend = await kube.conflictOn("racing");
+  const id = await submit({ labels: { racing: "yes" } });
+  await agent.printed("the object has been modified");
+  mend();
+  await (await podOf(id)).exit(0);
+  expect((await muster.untilState(id, JobState.SUCCEEDED)).runs).toHaveLength(1);
+});
+
 /** While the agent is out of touch, one job ends, one loses its pod, one is cancelled, one comes and one goes on. */
 async function throughOutage(begin, end) {
   const [ends, loses, cancelled, goesOn] = await Promise.all([running(), running(), running(), running()]);
@@ -352,7 +465,10 @@ test("a node that leaves the selection takes no pod with it", async () => {
   const node = await kube.api.call("GET", "/api/v1/nodes/lent");
   await kube.api.call("PUT", "/api/v1/nodes/lent", { ...node, metadata: { ...node.metadata, labels: {} } });
   await pod.terminating();
+  await eventually(async () => (await nodeNamed("lent")).spec.unschedulable);
+  expect((await muster.jobs.getJob({ jobId: id })).state).toBe(JobState.RUNNING);
   await pod.release();
+  await eventually(async () => !(await nodeNamed("lent")));
   expect((await muster.untilState(id, JobState.QUEUED)).runs[0].failure.cause).toBe(Cause.EVICTED);
 });
 

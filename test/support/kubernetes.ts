@@ -2,9 +2,11 @@
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import type { ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { KubeConfig, KubernetesObjectApi, loadAllYaml, PatchStrategy } from "@kubernetes/client-node";
 import { Api } from "../../infra/agent/kubernetes/api.js";
 import { freePorts } from "./free-ports.js";
@@ -13,6 +15,8 @@ import { condaWith } from "./python.js";
 import { ROOT, Sandbox } from "./sandbox.js";
 
 const flagsOf = (flags) => Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+
+const stamped = ({ ms, text }) => `${new Date(ms).toISOString().replace("Z", "000000Z")} ${text}`;
 
 export class Kubernetes extends Sandbox {
   /** Plain JSON calls, as the cluster's admin. */
@@ -23,6 +27,8 @@ export class Kubernetes extends Sandbox {
   private readonly servers: Server[] = [];
   private readonly sockets = new Set<Socket>();
   private readonly logs = new Map<string, { ms: number; text: string }[]>();
+  /** The responses that follow a log, each with its pod. */
+  private readonly followers = new Map<ServerResponse, string>();
   private isCut = false;
   private kubeletPort = 0;
 
@@ -53,6 +59,7 @@ export class Kubernetes extends Sandbox {
         "secure-port": port,
         "cert-dir": this.path("certs"),
         "endpoint-reconciler-type": "none",
+        "allow-privileged": true,
         "authorization-mode": "RBAC",
         "token-auth-file": this.write("tokens.csv", `${token},admin,admin,system:masters\n`),
         "service-account-issuer": "https://127.0.0.1",
@@ -109,16 +116,63 @@ export class Kubernetes extends Sandbox {
   }
 
   /** Writes part of a pod's status, as its kubelet would. */
-  async setStatus(path: string, status: object): Promise<void> {
+  async setStatus(path: string, status: Record<string, unknown>): Promise<void> {
     await eventually(async () => {
       const pod = await this.api.call<{ status: object }>("GET", path);
       return this.api.call("PUT", `${path}/status`, { ...pod, status: { ...pod.status, ...status } });
     }, 10_000);
+    if (status.phase !== "Succeeded" && status.phase !== "Failed") return;
+    for (const [response, pod] of this.followers) if (path.endsWith(`/${pod}`)) response.end();
   }
 
   /** Adds to the log of a pod's containers. */
   print(pod: string, ...lines: string[]): void {
-    this.logs.set(pod, [...(this.logs.get(pod) ?? []), ...lines.map((text) => ({ ms: Date.now(), text }))]);
+    const added = lines.map((text) => ({ ms: Date.now(), text }));
+    this.logs.set(pod, [...(this.logs.get(pod) ?? []), ...added]);
+    for (const [response, followed] of this.followers)
+      if (followed === pod && !response.writableEnded) response.write(added.map(stamped).join(""));
+  }
+
+  isFollowed(pod: string): boolean {
+    return [...this.followers.values()].includes(pod);
+  }
+
+  /** From now on, only what is printed later is served. */
+  rotate(pod: string): void {
+    this.logs.delete(pod);
+  }
+
+  /** Has the API server answer as to a lost race for a quota, for pods with the label, until the result is called. */
+  async conflictOn(label: string): Promise<() => void> {
+    let allowed = false;
+    const status = { code: 409, reason: "Conflict", message: "the object has been modified" };
+    const hook = createTlsServer(this.identity(), async (request, response) => {
+      const { request: review, ...kind } = await json(request);
+      response.setHeader("content-type", "application/json");
+      response.end(JSON.stringify({ ...kind, response: { uid: review.uid, allowed, status } }));
+    });
+    const url = `https://127.0.0.1:${await this.listen(hook)}`;
+    const webhook = {
+      name: "conflict.muster.test",
+      clientConfig: { url, caBundle: this.identity().cert.toString("base64") },
+      rules: [{ operations: ["CREATE"], apiGroups: [""], apiVersions: ["v1"], resources: ["pods"] }],
+      objectSelector: { matchExpressions: [{ key: label, operator: "Exists" }] },
+      admissionReviewVersions: ["v1"],
+      sideEffects: "None",
+    };
+    const hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    await this.api.call("POST", hooks, { metadata: { name: label }, webhooks: [webhook] });
+    const metadata = { name: "probe", labels: { [label]: "" } };
+    const probe = { metadata, spec: { containers: [{ name: "c", image: "x" }] } };
+    await eventually(() =>
+      this.api.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", probe).then(
+        () => false,
+        (error) => error.status === 409,
+      ),
+    );
+    return () => {
+      allowed = true;
+    };
   }
 
   /** Breaks the agent's connections, and refuses new ones until the result is called. */
@@ -175,16 +229,22 @@ export class Kubernetes extends Sandbox {
     });
   }
 
+  private identity() {
+    const [cert, key] = ["crt", "key"].map((kind) => readFileSync(this.path(`certs/apiserver.${kind}`)));
+    return { cert, key };
+  }
+
   /** The one route of a kubelet that the API server passes `pods/log` on to. */
   private logServer(): Server {
-    const [cert, key] = ["crt", "key"].map((kind) => readFileSync(this.path(`certs/apiserver.${kind}`)));
-    return createTlsServer({ cert, key }, (request, response) => {
+    return createTlsServer(this.identity(), (request, response) => {
       const { pathname, searchParams } = new URL(request.url as string, "https://kubelet");
       const sinceMs = Date.parse(searchParams.get("sinceTime") ?? "") || 0;
-      const stamp = (ms) =>
-        searchParams.has("timestamps") ? `${new Date(ms).toISOString().replace("Z", "000000Z")} ` : "";
-      const lines = (this.logs.get(pathname.split("/")[3]) ?? []).filter(({ ms }) => ms >= sinceMs);
-      response.end(lines.map(({ ms, text }) => stamp(ms) + text).join(""));
+      const pod = pathname.split("/")[3];
+      const lines = (this.logs.get(pod) ?? []).filter(({ ms }) => ms >= sinceMs);
+      response.write(lines.map(stamped).join(""));
+      if (!searchParams.has("follow")) return void response.end();
+      this.followers.set(response, pod);
+      response.on("close", () => this.followers.delete(response)).flushHeaders();
     });
   }
 }

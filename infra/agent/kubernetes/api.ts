@@ -10,11 +10,14 @@ const SILENCE_MS = 30_000;
 /** Where the client points when it has found no configuration. */
 const LAST_RESORT = "http://localhost:8080";
 const WORTH_REPEATING = [401, 408, 429];
+const OVER_QUOTA = /exceeded quota|status unknown for quota/;
 
 export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    /** Such as "AlreadyExists". Several reasons share a status. */
+    readonly reason = "",
   ) {
     super(message);
   }
@@ -24,9 +27,14 @@ export function hasStatus(error: unknown, status: number): boolean {
   return error instanceof ApiError && error.status === status;
 }
 
-/** The same request would be refused again. A quota frees up, so it does not count. */
+export function alreadyExists(error: unknown): boolean {
+  return error instanceof ApiError && error.reason === "AlreadyExists";
+}
+
+/** The same request would be refused again. A quota frees up, and creates that race for one conflict. */
 export function isRefusal(error: unknown): boolean {
-  if (!(error instanceof ApiError) || error.message.includes("exceeded quota")) return false;
+  if (!(error instanceof ApiError) || error.reason === "Conflict" || OVER_QUOTA.test(error.message))
+    return false;
   return error.status < 500 && !WORTH_REPEATING.includes(error.status);
 }
 
@@ -74,7 +82,8 @@ function loadConfig({ kubeconfig, kubeContext }: Access): KubeConfig {
 async function errorOf(response: IncomingMessage): Promise<ApiError> {
   const body = await text(response);
   try {
-    return new ApiError(response.statusCode ?? 0, JSON.parse(body).message ?? body);
+    const { message = body, reason } = JSON.parse(body);
+    return new ApiError(response.statusCode ?? 0, message, reason);
   } catch {
     return new ApiError(response.statusCode ?? 0, body.trim() || `HTTP status ${response.statusCode}`);
   }
@@ -99,10 +108,16 @@ export class Api {
     this.watcher = new Watch(this.#config);
   }
 
-  async open(method: string, path: string, body?: object): Promise<IncomingMessage> {
+  async open(
+    method: string,
+    path: string,
+    body?: object,
+    { timeout = SILENCE_MS, signal: own }: Pick<RequestOptions, "timeout" | "signal"> = {},
+  ): Promise<IncomingMessage> {
     const payload = body ? JSON.stringify(body) : "";
     const headers = { "content-type": "application/json", "content-length": Buffer.byteLength(payload) };
-    const options: RequestOptions = { method, headers, signal: this.signal, timeout: SILENCE_MS };
+    const signal = own ? AbortSignal.any([this.signal, own]) : this.signal;
+    const options: RequestOptions = { method, headers, signal, timeout };
     await this.#config.applyToHTTPSOptions(options);
     const request = (this.server.startsWith("https:") ? tlsRequest : plainRequest)(
       this.server + path,

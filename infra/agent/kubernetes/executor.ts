@@ -20,6 +20,7 @@ import {
 import { Archive, DEFAULT_RETENTION } from "../process/archive.js";
 import { Output } from "../process/output.js";
 import { segmentBytesFor } from "../process/segments.js";
+import type { Right } from "./allowances.js";
 import { type Access, Api, collectionPath } from "./api.js";
 import type { IngressSettings } from "./exposure.js";
 import { AGENT_LABEL, checkAssignment } from "./manifest.js";
@@ -40,6 +41,8 @@ export interface KubernetesOptions extends Access, IngressSettings {
   readonly nodeSelector?: string;
   /** Added to every node's. */
   readonly labels?: Readonly<Record<string, string>>;
+  /** What users' pods may use, as admins' may. */
+  readonly allow?: readonly Right[];
   readonly startTimeoutMs?: number;
   readonly outputLimitBytes?: number;
   readonly keepOutputMs?: number;
@@ -126,7 +129,7 @@ class KubernetesExecutor implements Executor {
     const { ref } = assignment;
     if (!ref) return;
     try {
-      checkAssignment(assignment);
+      checkAssignment(assignment, this.options.allow);
       const record = {
         assignment,
         assignedMs: Date.now(),
@@ -247,8 +250,12 @@ class KubernetesExecutor implements Executor {
     this.#offered = this.#inventory.offer(this.#named);
     const names = new Set(this.#offered.map(({ name }) => name));
     for (const run of this.#runs.values()) {
-      // The server gives such a job another run.
       if (!names.has(run.record.assignment.node)) run.stop(NODE_LEFT);
+    }
+    // Once a node is withdrawn its jobs run elsewhere, so it stays until their pods are gone.
+    const busy = new Set([...this.#runs.values()].map(({ record }) => record.assignment.node));
+    for (const node of before) {
+      if (!names.has(node.name) && busy.has(node.name)) this.#offered.push({ ...node, unschedulable: true });
     }
     const isSame = (node: NodeSpec, index: number): boolean => {
       const earlier = before[index];

@@ -1,16 +1,21 @@
 import type { V1Container, V1EnvVar, V1ObjectMeta, V1Pod, V1PodSpec } from "@kubernetes/client-node";
+import { isExtended, parseResources } from "../../../domain/capacity/resources.js";
 import { quoted } from "../../../domain/refusal.js";
 import { PodSpecSchema } from "../../../gen/k8s.io/core/pod_pb.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import { toGoJson } from "../../formats/kubernetes/json-write.js";
 import { toPodSpec } from "../../formats/kubernetes/pod-spec.js";
 import { gangEnvironment, inGang } from "../gang.js";
+import { allows, type Right } from "./allowances.js";
+import { accountOf, checkRights, VISIBLE_DEVICES } from "./rights.js";
 
 export const AGENT_LABEL = "muster/agent";
 /** Its value is the pod's name. Services select by it. */
 export const POD_LABEL = "muster/pod";
 /** PyTorch's usual one. It is always free, since each pod has an address of its own. */
 export const RENDEZVOUS_PORT = 29_500;
+/** A runtime's own /dev/shm has 64 MiB, which PyTorch's data loaders outgrow. This one counts as the pod's memory. */
+const SHARED_MEMORY = { name: "shm", emptyDir: { medium: "Memory" } };
 const NAMESPACE = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
 export interface Place {
@@ -25,7 +30,7 @@ export function placeOf({ ref, spec, attempt }: Assignment): Place {
 }
 
 /** Throws the reason why this pod cannot run in Kubernetes, if there is one. */
-export function checkAssignment(assignment: Assignment): void {
+export function checkAssignment(assignment: Assignment, allowed: readonly Right[] = []): void {
   const { pod, spec } = assignment;
   const { namespace } = placeOf(assignment);
   if (!NAMESPACE.test(namespace)) throw new Error(`${quoted(namespace)} cannot name a Kubernetes namespace`);
@@ -36,6 +41,12 @@ export function checkAssignment(assignment: Assignment): void {
   ];
   if (needs.length > 0)
     throw new Error(`it needs ${needs.join(", ")}, which only the process executor provides`);
+  checkRights(assignment, givenSpec(assignment), allowed);
+}
+
+function givenSpec({ pod }: Assignment): V1PodSpec {
+  if (!pod) throw new Error("its assignment holds no pod");
+  return toGoJson(PodSpecSchema, toPodSpec(pod)) as unknown as V1PodSpec;
 }
 
 export function metadataOf(assignment: Assignment, agentId: string): V1ObjectMeta {
@@ -84,10 +95,12 @@ function variablesOf(assignment: Assignment): V1EnvVar[] {
   ];
 }
 
-function asTyped(container: V1Container): V1Container {
+/** A container that came from no Kubernetes spec. */
+function asPlain(container: V1Container): V1Container {
   const { command, args, env } = container;
   return {
     ...container,
+    volumeMounts: [{ name: SHARED_MEMORY.name, mountPath: "/dev/shm" }],
     command: command?.map(literal),
     args: args?.map(literal),
     env: env?.map(({ name, value = "" }) => ({ name, value: literal(value) })),
@@ -114,30 +127,48 @@ function pinnedTo(
   return { ...affinity, nodeAffinity };
 }
 
+/** NVIDIA's images ask for every GPU of the node, and get them unless the device plugin has chosen some. */
+function gpuGuard({ resources }: V1Container): V1EnvVar[] {
+  const asked = Object.entries({ ...resources?.requests, ...resources?.limits });
+  const hasGpus = asked.some(([name, amount]) => name.startsWith("nvidia.com/") && amount !== "0");
+  return hasGpus || resources?.claims ? [] : [{ name: VISIBLE_DEVICES, value: "void" }];
+}
+
 export interface Origin {
   readonly agentId: string;
   /** Those that the agent adds to its nodes, and that Kubernetes does not know. */
   readonly labels?: Readonly<Record<string, string>>;
+  readonly allow?: readonly Right[];
 }
 
 export function podManifest(
   assignment: Assignment,
-  { agentId, labels = {} }: Origin,
+  { agentId, labels = {}, allow = [] }: Origin,
 ): { pod: V1Pod; notes: string[] } {
-  const { pod, node } = assignment;
-  if (!pod) throw new Error("its assignment holds no pod");
-  const given = toGoJson(PodSpecSchema, toPodSpec(pod)) as unknown as V1PodSpec;
+  const { pod, node, byAdmin } = assignment;
+  const given = givenSpec(assignment);
+  const isPlain = !pod?.kubernetesSpec.length;
+  const may = (right: Right): boolean => byAdmin || allows(allow, right);
   const variables = variablesOf(assignment);
   const complete = (original: V1Container): V1Container => {
-    const container = pod.kubernetesSpec.length > 0 ? original : asTyped(original);
+    const container = isPlain ? asPlain(original) : original;
     const own = container.env ?? [];
     // Muster's come first, so that the job's may refer to them.
-    const added = variables.filter(({ name }) => !own.some((variable) => variable.name === name));
+    const added = [...variables, ...(may({ kind: "allGpus" }) ? [] : gpuGuard(container))].filter(
+      ({ name }) => !own.some((variable) => variable.name === name),
+    );
     return { ...container, env: [...added, ...own] };
   };
   const isReal = (label: string): boolean => !Object.hasOwn(labels, label);
+  // Not every cluster adds these at admission, and Muster has placed the pod as if it did.
+  const tolerations = [...parseResources(pod?.requests ?? {}, "requests").keys()]
+    .filter(isExtended)
+    .map((key) => ({ key, operator: "Exists", effect: "NoSchedule" }));
   const spec: V1PodSpec = {
     ...given,
+    ...(isPlain && { volumes: [SHARED_MEMORY] }),
+    ...(!may({ kind: "serviceAccount", value: accountOf(given) }) && { automountServiceAccountToken: false }),
+    tolerations: [...(given.tolerations ?? []), ...tolerations],
     containers: given.containers.map(complete),
     initContainers: given.initContainers?.map(complete),
     nodeSelector: Object.fromEntries(Object.entries(given.nodeSelector ?? {}).filter(([key]) => isReal(key))),

@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import type { V1Node, V1Pod, V1PodSpec, V1ResourceRequirements } from "@kubernetes/client-node";
 import {
   add,
+  amountOf,
   formatResources,
   parseResources,
   subtract,
@@ -41,12 +42,16 @@ export class Inventory {
 
   setNode(node: V1Node): void {
     const { metadata, spec, status } = node;
-    const { pods: _, ...resources } = status?.allocatable ?? {};
+    const { pods, ...resources } = status?.allocatable ?? {};
     const isReady = status?.conditions?.some((each) => each.type === "Ready" && each.status === "True");
     const described = create(NodeSpecSchema, {
       name: metadata?.name,
       host: status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? metadata?.name,
       resources,
+      maxPods:
+        pods === undefined
+          ? undefined
+          : Number(amountOf(parseResources({ pods }, "allocatable"), "pods") / 1000n),
       labels: { ...metadata?.labels, ...this.labels },
       taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value, effect })),
       executor: "kubernetes",
@@ -76,13 +81,17 @@ export class Inventory {
     const free = new Map(
       nodes.map(({ name, resources }) => [name, parseResources(resources, "allocatable")]),
     );
+    const others = new Map<string, number>();
     for (const [key, { node, amounts }] of this.#held) {
       const tally = free.get(node);
-      if (tally && !own.has(key)) subtract(tally, amounts);
+      if (!tally || own.has(key)) continue;
+      subtract(tally, amounts);
+      others.set(node, (others.get(node) ?? 0) + 1);
     }
     return nodes.map((node) => {
       const left = [...(free.get(node.name) ?? [])].filter(([, millis]) => millis > 0n);
-      return { ...node, resources: formatResources(new Map(left)) };
+      const maxPods = node.maxPods && Math.max(0, node.maxPods - (others.get(node.name) ?? 0));
+      return { ...node, resources: formatResources(new Map(left)), maxPods };
     });
   }
 }

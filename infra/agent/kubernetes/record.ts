@@ -15,6 +15,8 @@ export interface RunRecord {
   exposed?: Exposed;
   start?: PodStart;
   stop?: Stop;
+  /** No other run can follow the stop, so a pod on a silent node need not be waited for. */
+  cancelled?: boolean;
   exit?: PodExit;
 }
 

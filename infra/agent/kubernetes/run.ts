@@ -2,24 +2,33 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { create } from "@bufbuild/protobuf";
 import type { V1Pod } from "@kubernetes/client-node";
 import { Cause, type PodExit, type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
+import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import type { Logger } from "../../support/logger.js";
 import { cannotStart, messageOf, type OutputPage, type Stop, stoppedBeforeStart } from "../executor.js";
 import { inGang } from "../gang.js";
 import { Output } from "../process/output.js";
-import { type Api, collectionPath, hasStatus, isRefusal } from "./api.js";
+import { type Api, alreadyExists, collectionPath, hasStatus, isRefusal } from "./api.js";
 import { expose, type IngressSettings, withdraw } from "./exposure.js";
 import { LogCopy } from "./logs.js";
 import { type Origin, type Place, placeOf, podManifest, RENDEZVOUS_PORT } from "./manifest.js";
 import { type RunRecord, writeRun } from "./record.js";
-import { begunContainers, deletedFromOutside, exitOf, hasEnded, obstacleOf } from "./status.js";
+import {
+  begunContainers,
+  deletedFromOutside,
+  exitOf,
+  hasEnded,
+  hasStarted,
+  leftToOthers,
+  obstacleOf,
+  outstays,
+  wasCutShort,
+} from "./status.js";
 
 const LOOK_EVERY_MS = 1_000;
 const LONGEST_RETRY_MS = 10_000;
-/** With no reader. It keeps ahead of the kubelet, which serves only a log's newest file. */
-const COPY_LOGS_EVERY_MS = 30_000;
+/** How soon a log's stream that broke is opened again, with no reader. */
+const COPY_LOGS_EVERY_MS = 5_000;
 const LAST_COPY_TRIES = 3;
-/** A pod that is still there this long after its grace period is on a node that does not answer. */
-const ABANDON_AFTER_MS = 120_000;
 
 export interface RunSettings extends IngressSettings, Origin {
   readonly api: Api;
@@ -39,7 +48,8 @@ export class PodRun {
   /** The watch may have missed the pod's whole life. */
   #inDoubt: boolean;
   #deletion: "graceful" | "quick" | undefined;
-  #copiedMs = Date.now();
+  #copiedMs = 0;
+  #hasToldOfSilence = false;
   #lastCopyTries = 0;
   #news = new AbortController();
 
@@ -82,6 +92,8 @@ export class PodRun {
   }
 
   observe(pod: V1Pod | undefined, gone = false): void {
+    // After a broken watch, the deletion and the exit that it caused are seen together.
+    if (pod && !this.record.stop && wasCutShort(pod)) this.#halt(deletedFromOutside(pod));
     this.#pod = pod ?? this.#pod;
     this.#gone ||= gone;
     // A job that exits cleanly on SIGTERM has not thereby finished, so this is noted before it does.
@@ -95,6 +107,7 @@ export class PodRun {
   }
 
   stop(stop: Stop): void {
+    this.record.cancelled ||= stop.cause === Cause.CANCELLED;
     this.#halt(stop);
     this.wake();
   }
@@ -144,10 +157,10 @@ export class PodRun {
     if (this.#pod && !record.exposed && !record.stop) await this.#expose(this.#pod);
     const pod = this.#pod;
     if (pod && !record.start) this.#noteStart(pod, onStart);
-    const obstacle = pod && !record.stop && obstacleOf(pod, this.#overdue);
+    const own = record.assignment.pod?.containers.map(({ name }) => name) ?? [];
+    const obstacle = pod && !record.stop && (obstacleOf(pod, this.#overdue) ?? leftToOthers(pod, own));
     if (obstacle) this.#halt(obstacle);
-    const deadlineMs = Date.parse(String(pod?.metadata?.deletionTimestamp)) + ABANDON_AFTER_MS;
-    if (hasEnded(pod) || this.#gone || Date.now() > deadlineMs) {
+    if (hasEnded(pod) || this.#gone || (pod && this.#abandons(pod))) {
       if (pod === this.#pod) await this.#conclude();
       return;
     }
@@ -156,6 +169,18 @@ export class PodRun {
       await Promise.race([this.#copyLogs().catch(() => {}), sleep(LOOK_EVERY_MS, undefined, { ref: false })]);
     }
     if (record.stop) await this.#delete(record.stop.immediately ? "quick" : "graceful");
+  }
+
+  /** A pod on a silent node may still be running, so its job must not start again unless its owner said that it may. */
+  #abandons(pod: V1Pod): boolean {
+    if (!outstays(pod, Date.now())) return false;
+    const { cancelled, assignment } = this.record;
+    const { requeue, retries } = assignment.spec ?? {};
+    if (cancelled || retries || requeue === Requeue.ALWAYS || requeue === Requeue.NEVER) return true;
+    const note = `Node ${assignment.node} does not confirm that the pod has stopped. If the node is dead, delete it or the pod with kubectl delete --force\n`;
+    if (!this.#hasToldOfSilence) this.#output.append(Buffer.from(note), true);
+    this.#hasToldOfSilence = true;
+    return false;
   }
 
   async #create(): Promise<void> {
@@ -173,7 +198,7 @@ export class PodRun {
       this.#pod ??= created;
       this.#save(stop && !created ? { exit: stoppedBeforeStart(stop) } : { created: true });
     } catch (error) {
-      if (hasStatus(error, 409)) {
+      if (alreadyExists(error)) {
         this.#inDoubt = true;
         return this.#save({ created: true });
       }
@@ -212,7 +237,7 @@ export class PodRun {
     const { assignment, exposed } = this.record;
     const leads = inGang(assignment) && assignment.rank === 0;
     const host = pod.status?.podIP;
-    if (begunContainers(pod).length === 0 || (leads && !host && !hasEnded(pod))) return;
+    if (!hasStarted(pod) || (leads && !host && !hasEnded(pod))) return;
     const { notes } = podManifest(assignment, this.settings);
     const start = create(PodStartSchema, {
       notes: [
@@ -227,9 +252,10 @@ export class PodRun {
     onStart(start);
   }
 
-  async #copyLogs(last = false): Promise<void> {
-    this.#copiedMs = Date.now();
-    if (!this.#gone && !this.record.exit) await this.#logs.catchUp(begunContainers(this.#pod), last);
+  async #copyLogs(): Promise<void> {
+    const begun = begunContainers(this.#pod);
+    if (begun.length > 0) this.#copiedMs = Date.now();
+    if (!this.#gone && !this.record.exit) await this.#logs.catchUp(begun);
   }
 
   async #delete(manner: "graceful" | "quick"): Promise<void> {
@@ -246,7 +272,7 @@ export class PodRun {
 
   async #conclude(): Promise<void> {
     try {
-      await this.#copyLogs(true);
+      await this.#logs.finish(this.#gone ? [] : begunContainers(this.#pod));
     } catch (error) {
       const isThere = !hasStatus(error, 404);
       if (this.settings.api.signal.aborted || (isThere && ++this.#lastCopyTries < LAST_COPY_TRIES))

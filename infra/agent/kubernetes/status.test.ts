@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { formatResources } from "../../../domain/capacity/resources.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { heldBy } from "./nodes.js";
-import { exitOf, obstacleOf } from "./status.js";
+import { begunContainers, exitOf, hasStarted, leftToOthers, obstacleOf, wasCutShort } from "./status.js";
 
 const spec = {
   initContainers: [{ name: "proxy", restartPolicy: "Always" }],
@@ -29,6 +29,33 @@ test.each([
     137,
     "low on disk",
   ],
+  ...[
+    'Usage of EmptyDir volume "tmp" exceeds the limit "1Gi". ',
+    "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi. ",
+    'Container a exceeded its local ephemeral storage limit "1Gi". ',
+  ].map((message) => [
+    { reason: "Evicted", message, containerStatuses: [ended("a", 137)] },
+    Cause.EXIT_CODE,
+    137,
+    "1Gi",
+  ]),
+  [
+    { phase: "Succeeded", reason: "Terminated", containerStatuses: [ended("a", 0)] },
+    Cause.EVICTED,
+    0,
+    "Terminated",
+  ],
+  [
+    {
+      reason: "UnexpectedAdmissionError",
+      message: "Pod was rejected: no healthy devices",
+      containerStatuses: [ended("a", 137, { reason: "ContainerStatusUnknown" })],
+    },
+    Cause.EVICTED,
+    undefined,
+    "no healthy devices",
+  ],
+  [{ reason: "Evicted", ...sidecar }, Cause.EVICTED, undefined, "Evicted"],
   [{ reason: "OutOfcpu" }, Cause.EVICTED, undefined, "OutOfcpu"],
   [
     { containerStatuses: [ended("a", 137, { reason: "ContainerStatusUnknown" })] },
@@ -72,6 +99,45 @@ test("a long init container is not overdue", () => {
     containerStatuses: [{ name: "a", state: { waiting: { reason: "PodInitializing" } } }],
   };
   expect(obstacleOf({ spec, status }, "9 s")).toBeUndefined();
+});
+
+test("a sidecar alone does not start a pod, and one that keeps crashing fails it", () => {
+  const podWith = (proxy) => ({
+    spec,
+    status: {
+      initContainerStatuses: [{ name: "proxy", ...proxy }],
+      containerStatuses: [{ name: "a", state: { waiting: { reason: "PodInitializing" } } }],
+    },
+  });
+  const up = podWith({ state: { running: {} }, started: true, restartCount: 0 });
+  expect([hasStarted(up), obstacleOf(up, "9 s")?.cause]).toEqual([false, Cause.EVICTED]);
+  const crashing = podWith({
+    state: { waiting: { reason: "CrashLoopBackOff" } },
+    lastState: { terminated: { exitCode: 2, containerID: "containerd://1" } },
+    restartCount: 4,
+  });
+  expect(begunContainers(crashing)).toEqual([{ name: "proxy", running: false }]);
+  expect(obstacleOf(crashing, undefined)).toBeUndefined();
+  expect(obstacleOf(crashing, "9 s")).toMatchObject({
+    cause: Cause.CANNOT_START,
+    message: 'sidecar "proxy" did not come up in 9 s: it last exited with code 2',
+  });
+});
+
+test("a container that was added at admission does not keep a job running", () => {
+  const causeOf = (...containerStatuses) =>
+    leftToOthers({ spec, status: { phase: "Running", containerStatuses } }, ["a"])?.cause;
+  const running = (name) => ({ name, state: { running: {} } });
+  expect(causeOf(ended("a", 0), running("b"))).toBe(Cause.UNSPECIFIED);
+  expect(causeOf(ended("a", 3), running("b"))).toBe(Cause.EXIT_CODE);
+  expect([causeOf(running("a"), ended("b", 0)), causeOf(ended("a", 0))]).toEqual([undefined, undefined]);
+});
+
+test("an exit counts only if it came before the pod's deletion was asked for", () => {
+  const metadata = { deletionTimestamp: "2030-01-01T00:00:35Z", deletionGracePeriodSeconds: 30 };
+  const cut = (second) =>
+    wasCutShort({ metadata, status: { containerStatuses: [ended("a", 0, at(second))] } });
+  expect([4, 5, 6].map(cut)).toEqual([false, true, true]);
 });
 
 test("another's pod holds the most that it needs at one time", () => {
