@@ -8,13 +8,14 @@ export const tfDataDatasetsProjection: Projection = {
   schema: `
     CREATE TABLE tf_graph_pieces (hash TEXT NOT NULL, offset INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (hash, offset));
     CREATE TABLE tf_datasets (
-      position INTEGER PRIMARY KEY, legacy INTEGER NOT NULL, id TEXT NOT NULL, element_spec BLOB, UNIQUE (id, legacy)
+      position INTEGER PRIMARY KEY, legacy INTEGER NOT NULL, owner TEXT NOT NULL, id TEXT NOT NULL, element_spec BLOB,
+      UNIQUE (id, legacy, owner)
     );`,
 
   prepare(db) {
     const addPiece = db.prepare("INSERT OR REPLACE INTO tf_graph_pieces VALUES (?, ?, ?)");
-    const add = db.prepare("INSERT OR REPLACE INTO tf_datasets VALUES (?, ?, ?, ?)");
-    const remove = db.prepare("DELETE FROM tf_datasets WHERE legacy = ? AND id = ?");
+    const add = db.prepare("INSERT OR REPLACE INTO tf_datasets VALUES (?, ?, ?, ?, ?)");
+    const remove = db.prepare("DELETE FROM tf_datasets WHERE legacy = ? AND owner = ? AND id = ?");
     return ({ position, event }, tags) => {
       if (event.area.case !== "tfData") return;
       const area = event.area.value;
@@ -26,12 +27,12 @@ export const tfDataDatasetsProjection: Projection = {
           break;
         case "tfDataDatasetRegistered": {
           const { elementSpec, ...value } = kind.value;
-          add.run(position, Number(area.legacy), value.datasetId, elementSpec ?? null);
+          add.run(position, Number(area.legacy), area.owner, value.datasetId, elementSpec ?? null);
           tags.abridged = encode(event, area, { ...kind, value });
           break;
         }
         case "tfDataDatasetRemoved":
-          remove.run(Number(area.legacy), kind.value.datasetId);
+          remove.run(Number(area.legacy), area.owner, kind.value.datasetId);
           break;
         case "tfDataIterationStarted": {
           const sources = kind.value.sources.map((source) => ({ ...source, chunks: [] }));

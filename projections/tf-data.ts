@@ -9,7 +9,7 @@ export const TASK_IS_LIVE = `state IN (${TaskState.PENDING}, ${TaskState.RUNNING
 /** Iterations with their progress and tasks, and workers. A count of splits is text, since it may pass 2^63. */
 export const tfDataProjection: Projection = {
   schema: `
-    CREATE TABLE tf_jobs (id INTEGER PRIMARY KEY, spec BLOB NOT NULL);
+    CREATE TABLE tf_jobs (id INTEGER PRIMARY KEY, spec BLOB NOT NULL, name TEXT NOT NULL, owner TEXT NOT NULL);
     CREATE TABLE tf_iterations (
       id INTEGER PRIMARY KEY, legacy INTEGER NOT NULL, job INTEGER NOT NULL, repetition INTEGER NOT NULL,
       state INTEGER NOT NULL, reason TEXT NOT NULL, clients INTEGER NOT NULL, losses INTEGER NOT NULL,
@@ -28,22 +28,25 @@ export const tfDataProjection: Projection = {
     CREATE INDEX tf_live_tasks ON tf_tasks (worker) WHERE ${TASK_IS_LIVE};
     CREATE TABLE tf_workers (
       address TEXT NOT NULL, legacy INTEGER NOT NULL, spec BLOB NOT NULL, dropped INTEGER NOT NULL,
-      change_ms INTEGER NOT NULL, PRIMARY KEY (address, legacy)
+      change_ms INTEGER NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (address, legacy)
     );`,
 
   prepare(db) {
     const task = (change: string) =>
       db.prepare(`UPDATE tf_tasks SET ${change} WHERE iteration = ? AND id = ?`);
-    const addJob = db.prepare("INSERT OR REPLACE INTO tf_jobs VALUES (?, ?)");
+    const addJob = db.prepare("INSERT OR REPLACE INTO tf_jobs VALUES (?, ?, ?, ?)");
     const start = db.prepare(
       "INSERT OR REPLACE INTO tf_iterations VALUES (?, ?, ?, ?, ?, '', 0, 0, ?, NULL)",
     );
-    const end = db.prepare("UPDATE tf_iterations SET state = ?, reason = ?, end_ms = ? WHERE id = ?");
+    const conclude = db.prepare(
+      `UPDATE tf_iterations SET state = ?, reason = ? WHERE id = ? AND state = ${TfDataIterationState.RUNNING}`,
+    );
+    const end = db.prepare("UPDATE tf_iterations SET end_ms = ? WHERE id = ?");
     const countClients = db.prepare("UPDATE tf_iterations SET clients = clients + ? WHERE id = ?");
     const countLoss = db.prepare("UPDATE tf_iterations SET losses = losses + 1 WHERE id = ?");
     const addProvider = db.prepare("INSERT OR REPLACE INTO tf_providers VALUES (?, ?, ?, ?, 0, 0, 0)");
     const issue = db.prepare(
-      "UPDATE tf_providers SET repetition = ?, position = ? + 1, issued = issued + 1 WHERE iteration = ? AND provider = ?",
+      "UPDATE tf_providers SET repetition = ?, position = ?, issued = issued + ? WHERE iteration = ? AND provider = ?",
     );
     const addTask = db.prepare("INSERT OR REPLACE INTO tf_tasks VALUES (?, ?, ?, ?, ?, 0, 0, 0)");
     const admit = task(`state = ${TaskState.RUNNING}, round = ?`);
@@ -52,21 +55,30 @@ export const tfDataProjection: Projection = {
     const stopTasks = db.prepare(
       `UPDATE tf_tasks SET state = ${TaskState.STOPPED} WHERE iteration = ? AND ${TASK_IS_LIVE}`,
     );
-    const putWorker = db.prepare("INSERT OR REPLACE INTO tf_workers VALUES (?, ?, ?, 0, ?)");
+    const putWorker = db.prepare("INSERT OR REPLACE INTO tf_workers VALUES (?, ?, ?, 0, ?, ?)");
     const dropWorker = db.prepare(
       "UPDATE tf_workers SET dropped = 1, change_ms = ? WHERE address = ? AND legacy = ?",
     );
 
     return ({ event }) => {
       if (event.area.case !== "tfData") return;
-      const legacy = Number(event.area.value.legacy);
+      const [legacy, owner] = [Number(event.area.value.legacy), event.area.value.owner];
       const { case: name, value } = event.area.value.kind;
       switch (name) {
         case "tfDataSplitIssued":
-          issue.run(value.repetition, value.index, value.iterationId, value.provider);
+          issue.run(value.repetition, value.index + 1n, 1, value.iterationId, value.provider);
+          break;
+        case "tfDataSplitsIssued": {
+          const { repetition, index, count, iterationId, provider } = value;
+          if (!value.again) issue.run(repetition, index + BigInt(count), count, iterationId, provider);
+          break;
+        }
+        case "tfDataIterationFailed":
+          conclude.run(TfDataIterationState.FAILED, value.reason, value.iterationId);
           break;
         case "tfDataJobCreated":
-          if (value.spec) addJob.run(value.jobId, toBinary(TfDataJobSpecSchema, value.spec));
+          if (value.spec)
+            addJob.run(value.jobId, toBinary(TfDataJobSpecSchema, value.spec), value.spec.name, owner);
           break;
         case "tfDataIterationStarted":
           start.run(
@@ -83,7 +95,8 @@ export const tfDataProjection: Projection = {
           break;
         case "tfDataIterationEnded": {
           const state = value.abandoned ? TfDataIterationState.ABANDONED : TfDataIterationState.FINISHED;
-          end.run(state, value.reason, timeOf(event), value.iterationId);
+          conclude.run(state, value.reason, value.iterationId);
+          end.run(timeOf(event), value.iterationId);
           stopTasks.run(value.iterationId);
           break;
         }
@@ -115,6 +128,7 @@ export const tfDataProjection: Projection = {
             legacy,
             toBinary(TfDataWorkerSpecSchema, value.worker),
             timeOf(event),
+            owner,
           );
           break;
         case "tfDataWorkerDropped":

@@ -45,6 +45,7 @@ export function iterationTable(iterations: readonly TfDataIteration[], nowMs: nu
     WORKERS: ({ workerCount }) => workerCount,
     LOST: ({ lossCount }) => lossCount,
     TIME: ({ startTime, endTime }) => spanText(startTime, endTime, nowMs),
+    OWNER: ({ owner }) => owner,
   });
 }
 
@@ -53,6 +54,7 @@ export function iterationDetails(iteration: TfDataIteration): string[] {
   const fields = details({
     Iteration: String(iteration.iterationId),
     Job: `${iteration.jobId}${job?.name ? ` (${job.name})` : ""}`,
+    Owner: iteration.owner,
     Epoch: String(iteration.repetition),
     Dataset: job?.datasetId ?? "",
     Protocol: protocolOf(iteration),
@@ -87,6 +89,7 @@ export function workerTable(workers: readonly TfDataWorker[]): string[] {
     SHARD: ({ spec }) => (spec?.shard ? `${spec.shard.index}/${spec.shard.count}` : ""),
     TAGS: ({ spec }) => spec?.tags.join(",") ?? "",
     SINCE: ({ changeTime }) => timeText(changeTime),
+    OWNER: ({ owner }) => owner,
   });
 }
 
@@ -98,6 +101,7 @@ export function datasetTable(datasets: readonly TfDataDataset[]): string[] {
     SIZE: ({ graphBytes }) => bytesText(graphBytes),
     COMPRESSION: ({ compression }) => (compression ? enumText(TfDataCompression[compression]) : ""),
     REGISTERED: ({ registerTime }) => timeText(registerTime),
+    OWNER: ({ owner }) => owner,
     SOURCES: ({ sources, unsplittable }) => unsplittable || someOf(sources.map(({ op }) => op)),
   });
 }

@@ -26,6 +26,7 @@ type TfDataFlags = {
   readonly tfData?: HostPort;
   readonly tfDataLegacy?: HostPort;
   readonly tfDataAnyUser?: true;
+  readonly tfDataAllowLoss?: true;
   readonly tfDataLegacyVersion: number;
   readonly tfDataWorkers?: string[];
   readonly tfDataWorkerTimeout: number;
@@ -44,6 +45,7 @@ export function withTfData<Args extends unknown[], Flags extends OptionValues>(
     ).argParser(port),
     new Option("--tf-data-legacy <host:port>", "the same for TensorFlow 2.5 and 2.6").argParser(port),
     new Option("--tf-data-any-user", "admit every account of this machine to those ports, as one user"),
+    new Option("--tf-data-allow-loss", "let an epoch end although a worker's splits were lost"),
     new Option("--tf-data-legacy-version <n>", "the protocol version that the legacy port reports")
       .argParser(parseCount)
       .default(DEFAULTS.legacyVersion),
@@ -76,6 +78,7 @@ export function tfDataOptions(flags: TfDataFlags): TfDataSettings & TfDataListen
     "tf-data": flags.tfData,
     "tf-data-legacy": flags.tfDataLegacy,
     anyUser: flags.tfDataAnyUser,
+    allowLoss: flags.tfDataAllowLoss ?? false,
     legacyVersion: flags.tfDataLegacyVersion,
     workerList: flags.tfDataWorkers ?? [],
     workerTimeoutMs: flags.tfDataWorkerTimeout,

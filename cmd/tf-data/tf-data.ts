@@ -1,5 +1,4 @@
 import { Command } from "@commander-js/extra-typings";
-import type { Client } from "@connectrpc/connect";
 import { quoted } from "../../domain/refusal.js";
 import {
   DeleteTfDataDatasetResponseSchema,
@@ -48,25 +47,12 @@ const list = listingCommand("list")
     noteMore(response);
   });
 
-async function iterationIdOf(tfData: Client<typeof TfDataService>, named: string): Promise<bigint> {
-  if (/^\d{1,18}$/.test(named)) return BigInt(named);
-  let pageToken = "";
-  do {
-    const page = await tfData.listTfDataIterations({ pageSize: MAX_LIMIT, pageToken });
-    const latest = page.iterations.find(({ job }) => job?.name === named);
-    if (latest) return latest.iterationId;
-    pageToken = page.nextPageToken;
-  } while (pageToken);
-  throw new Error(`no tf.data job named ${quoted(named)} has had an iteration`);
-}
-
 const showIteration = clientCommand("show")
   .description("Show an iteration's progress, its workers and what it has lost")
   .argument("<iteration>", "its id, or a job's name for its latest", parseName)
   .action(async (named, options) => {
-    const iteration = await ask(options, async (tfData) =>
-      tfData.getTfDataIteration({ iterationId: await iterationIdOf(tfData, named) }),
-    );
+    const request = /^\d{1,18}$/.test(named) ? { iterationId: BigInt(named) } : { jobName: named };
+    const iteration = await ask(options, (tfData) => tfData.getTfDataIteration(request));
     show(options, TfDataIterationSchema, iteration, iterationDetails);
   });
 
@@ -89,11 +75,14 @@ const datasets = listingCommand("datasets")
   });
 
 const deleteDataset = clientCommand("delete")
-  .description("Delete a dataset and its jobs, which frees their names")
+  .description("Delete a dataset of yours, with its jobs")
   .argument("<dataset>", "its id", parseName)
+  .option("--owner <user>", "this user's dataset, for admins", parseName)
   .action((datasetId, options) =>
     withConnection(options, async (connection) => {
-      const response = await connection.client(TfDataService).deleteTfDataDataset({ datasetId });
+      const response = await connection
+        .client(TfDataService)
+        .deleteTfDataDataset({ datasetId, owner: options.owner });
       show(options, DeleteTfDataDatasetResponseSchema, response, () => []);
       note(`Deleted dataset ${datasetId}.`);
     }),

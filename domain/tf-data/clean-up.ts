@@ -1,9 +1,12 @@
 import { TfDataSharding } from "../../gen/muster/v1/tf_data_pb.js";
+import type { Caller } from "../access/caller.js";
+import { requireAdmin } from "../access/permissions.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { quoted, Refusal } from "../refusal.js";
 import { requireDataset } from "./datasets.js";
 import { tfDataEvent } from "./events.js";
-import type { Iteration, Job, Pool } from "./state.js";
+import { abandon, clientsOf, removal, removeJob } from "./removal.js";
+import { holdsItsName, type Job, ownerFor, type Pool, poolOf, type TfData } from "./state.js";
 
 const MAX_EVENTS = 500;
 
@@ -40,15 +43,15 @@ function* overdue(pool: Pool, sweep: Sweep): Generator<Draft> {
   }
   const busy = new Set<Job>();
   for (const iteration of pool.iterations.values()) {
-    const { name, sharding } = iteration.job.spec;
     busy.add(iteration.job);
     // A trainer that came back to a new iteration would get the same splits again.
-    const kept = name !== "" && sharding === TfDataSharding.DYNAMIC;
+    const kept = holdsItsName(pool, iteration.job) && iteration.job.spec.sharding === TfDataSharding.DYNAMIC;
     if (iteration.clientCount === 0 && isOverdue(iteration, kept))
       yield abandon(pool, iteration, "no trainer was reading it");
   }
   for (const job of pool.jobs.values()) {
-    if (!busy.has(job) && isOverdue(job, job.spec.name !== "")) yield remove(pool, job, "it was unused");
+    if (!busy.has(job) && isOverdue(job, holdsItsName(pool, job)))
+      yield removeJob(pool, job, "it was unused");
   }
   for (const dataset of pool.datasets.values()) {
     if (dataset.named || dataset.jobCount > 0 || !isOverdue(dataset, true)) continue;
@@ -59,12 +62,16 @@ function* overdue(pool: Pool, sweep: Sweep): Generator<Draft> {
   }
 }
 
-function abandon(pool: Pool, { id }: Iteration, reason: string): Draft {
-  return tfDataEvent(pool, "tfDataIterationEnded", { iterationId: BigInt(id), abandoned: true, reason });
-}
-
-function remove(pool: Pool, { id }: Job, reason: string): Draft {
-  return tfDataEvent(pool, "tfDataJobRemoved", { jobId: BigInt(id), reason });
+/** The named owner's pool with this dataset, or else the caller's own, or else the server's. */
+export function poolToDeleteFrom(tfData: TfData, caller: Caller, datasetId: string, named?: string): Pool {
+  const own = ownerFor(caller);
+  const owners = named === undefined ? [own, ""] : [named];
+  const pool =
+    owners
+      .flatMap((owner) => [true, false].map((legacy) => poolOf(tfData, { legacy, owner })))
+      .find(({ datasets }) => datasets.has(datasetId)) ?? poolOf(tfData, { legacy: false, owner: own });
+  if ((named ?? pool.owner) !== own) requireAdmin(caller, "delete a dataset that is not their own");
+  return pool;
 }
 
 /** With its jobs and their iterations. */
@@ -72,18 +79,13 @@ export function deleteDataset(pool: Pool, datasetId: string): Decision<void> {
   const dataset = requireDataset(
     pool,
     datasetId,
-    '"muster tf-data show JOB_NAME" gives the id of a job\'s dataset',
+    "\"muster tf-data show JOB_NAME\" gives the id of a job's dataset, and another user's needs --owner",
   );
-  const iterations = [...pool.iterations.values()].filter(({ job }) => job.dataset === dataset);
-  const read = iterations.find(({ clientCount }) => clientCount > 0);
-  if (read)
-    throw new Refusal("wrong-state", `a trainer holds iteration ${read.id} of dataset ${quoted(datasetId)}`);
-  const reason = "its dataset was deleted";
-  return record([
-    ...iterations.map((iteration) => abandon(pool, iteration, reason)),
-    ...[...pool.jobs.values()]
-      .filter((job) => job.dataset === dataset)
-      .map((job) => remove(pool, job, reason)),
-    tfDataEvent(pool, "tfDataDatasetRemoved", { datasetId, reason: "it was deleted" }),
-  ]);
+  const [held] = clientsOf(pool, dataset);
+  if (held)
+    throw new Refusal(
+      "wrong-state",
+      `a trainer holds iteration ${held[1].iterationId} of dataset ${quoted(datasetId)}`,
+    );
+  return record(removal(pool, dataset, "deleted"));
 }

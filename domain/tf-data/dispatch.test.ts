@@ -1,127 +1,23 @@
-import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import {
-  TfDataJobSpecSchema,
-  TfDataSharding,
-  TfDataWorkerSpecSchema,
-} from "../../gen/muster/v1/tf_data_pb.js";
-import { summarize } from "../../infra/operations/wording/summarize.js";
+import { TfDataLossCause, TfDataSharding } from "../../gen/muster/v1/tf_data_pb.js";
 import { Refusal } from "../refusal.js";
 import { createState, evolve } from "../workflows/state.js";
 import { Random } from "../workflows/testing/area.js";
 import { World } from "../workflows/testing/world.js";
-import { cleanUp } from "./clean-up.js";
-import { registerDataset } from "./datasets.js";
 import { MAX_TASK_ID } from "./ids.js";
-import { hearClient, joinIteration, releaseClient } from "./iterations.js";
-import { getOrCreateJob } from "./jobs.js";
+import { releaseClient } from "./iterations.js";
 import { removeTask } from "./rounds.js";
-import { nextSplit } from "./splits.js";
-import { newDataset, tfDataArea } from "./testing/area.js";
+import { tfDataArea } from "./testing/area.js";
+import { Service } from "./testing/service.js";
 import { checkWorkerList } from "./worker-list.js";
-import { completeTasks, dropWorkers, hearWorker } from "./workers.js";
 
 const { OFF, DYNAMIC, DATA } = TfDataSharding;
 
-class Service {
-  world = new World();
-  pool = this.world.state.tfData.current;
-
-  constructor(readonly workerList = []) {}
-
-  run(decide, ...args) {
-    return this.world.run((_, context) => decide(this.pool, context, ...args));
-  }
-  do(decide, ...args) {
-    return this.world.run(() => decide(this.pool, ...args));
-  }
-  job(spec, counts = [3], dataset = {}) {
-    const datasetId = this.run(registerDataset, newDataset(counts, dataset));
-    return this.run(getOrCreateJob, create(TfDataJobSpecSchema, { datasetId, sharding: OFF, ...spec }));
-  }
-  join(jobId, repetition = 1) {
-    return this.run(joinIteration, { jobId, repetition, shardCount: this.workerList.length }).clientId;
-  }
-  beat(address, held = [], heldBefore = []) {
-    const worker = create(TfDataWorkerSpecSchema, { address });
-    return this.run(hearWorker, {
-      worker,
-      held: new Set(held),
-      heldBefore: new Set(heldBefore),
-      workerList: this.workerList,
-    });
-  }
-  tell(client, rounds = {}) {
-    return this.do(hearClient, client, rounds);
-  }
-  workersOf(client) {
-    return this.tell(client).tasks.map(({ worker }) => worker.address);
-  }
-  split(client, repetition = 0, more = {}) {
-    return this.run(nextSplit, {
-      iterationId: this.tell(client).iterationId,
-      provider: 0,
-      repetition,
-      ...more,
-    });
-  }
-  complete(address) {
-    this.do(completeTasks, address, [...this.pool.tasks.keys()]);
-  }
-  drop(address) {
-    this.do(dropWorkers, new Map([[address, 0]]));
-  }
-  /** Lets time pass, in which no client is heard. */
-  wait(ms, awakeMs = ms) {
-    this.world.nowMs += ms;
-    const sweep = {
-      nowMs: this.world.nowMs,
-      awakeMs,
-      clientTimeoutMs: 100,
-      retentionMs: 10_000,
-      silenceOf: () => awakeMs,
-    };
-    for (let level = 0; level < 4; level++) this.do(cleanUp, sweep);
-  }
-  get story() {
-    return this.world.events.map(summarize).join("\n");
-  }
-}
-
-describe("splits", () => {
-  test("follow the repetition that is asked for", () => {
-    const service = new Service();
-    const client = service.join(service.job({ sharding: DYNAMIC }, [2]));
-    const answers = [0, 0, 0, 0, 1, 3, 1, 3, 3].map((repetition) => service.split(client, repetition));
-    expect(answers).toEqual([0n, 1n, undefined, undefined, 0n, 0n, undefined, 1n, undefined]);
-  });
-
-  test("a call that a relay sends again gets the same split", () => {
-    const service = new Service();
-    const client = service.join(service.job({ sharding: DYNAMIC }));
-    expect(["a", "b", "a", "c"].map((retryKey) => service.split(client, 0, { retryKey }))).toEqual([
-      0n,
-      1n,
-      0n,
-      2n,
-    ]);
-  });
-
-  test("are refused where there are none", () => {
-    const service = new Service();
-    expect(() => service.split(service.join(service.job({})))).toThrow("not sharded dynamically");
-    const dynamic = service.join(service.job({ sharding: DYNAMIC }));
-    expect(() => service.split(dynamic, 0, { provider: 1 })).toThrow("the dataset has 1 source");
-    expect(() => service.join(service.job({ sharding: DYNAMIC }, [], { unsplittable: "no" }))).toThrow(
-      "cannot be sharded",
-    );
-  });
-});
-
 describe("workers", () => {
-  test("an iteration ends without a dropped worker, and the log says what was lost", () => {
+  test("with allowLoss an iteration ends without a dropped worker, and the log says what was lost", () => {
     const service = new Service();
+    service.rules.allowLoss = true;
     for (const address of ["a:1", "b:1"]) service.beat(address);
     const job = service.job({ sharding: DYNAMIC });
     const client = service.join(job);
@@ -129,11 +25,50 @@ describe("workers", () => {
     service.complete("a:1");
     expect(service.tell(client).finished).toBe(false);
     service.drop("b:1");
-    expect(service.tell(client).finished).toBe(true);
-    expect(service.story).toContain("worker b:1 fell silent and was dropped; its unread splits were lost");
+    expect(service.tell(client)).toMatchObject({ finished: true, failure: "" });
+    expect(service.kinds("tfDataTaskLost")).toMatchObject([{ workerAddress: "b:1", splitsLost: true }]);
     expect(service.workersOf(service.join(job, 2))).toEqual(["a:1"]);
     service.do(releaseClient, client);
     expect(service.tell(service.join(job))).toMatchObject({ finished: true, tasks: [] });
+  });
+
+  test.each([
+    [
+      "its splits",
+      { sharding: DYNAMIC },
+      {},
+      "worker b:1 fell silent and was dropped; its unread splits were lost",
+    ],
+    ["its shard", { sharding: DATA }, {}, "worker b:1 fell silent and was dropped"],
+    ["its copy", { sharding: OFF }, {}, "worker b:1 fell silent and was dropped"],
+    ["a copy with no end", { sharding: OFF }, { cardinality: -1n }, ""],
+  ])("a worker that takes with it %s", (_what, spec, dataset, failure) => {
+    for (const restarts of [false, true]) {
+      const service = new Service(["a:1", "b:1"]);
+      for (const address of ["a:1", "b:1"]) service.beat(address);
+      const client = service.join(service.job(spec, [3], dataset));
+      service.tell(client);
+      if (spec.sharding === DYNAMIC) service.split(client);
+      if (restarts) service.beat("b:1");
+      else service.drop("b:1");
+      const restarted = failure.replace("fell silent and was dropped", "restarted, and began its task again");
+      expect(service.tell(client).failure).toBe(restarts ? restarted : failure);
+    }
+  });
+
+  test("a worker that never got its task loses nothing, but a shard with no worker is missed", () => {
+    for (const sharding of [DYNAMIC, DATA]) {
+      const service = new Service(["a:1", "b:1"]);
+      service.rules.mayHaveReached = () => false;
+      for (const address of ["a:1", "b:1"]) service.beat(address);
+      const client = service.join(service.job({ sharding }));
+      if (sharding === DYNAMIC) service.split(client);
+      service.drop("b:1");
+      service.complete("a:1");
+      expect(service.tell(client).failure).toMatch(
+        sharding === DATA ? /^1 of its 2 shards had no worker/ : /^$/,
+      );
+    }
   });
 
   test("an iteration that has lost every worker waits for another", () => {
@@ -152,8 +87,8 @@ describe("workers", () => {
     service.join(service.job({}));
     const [{ taskId }] = service.beat("a:1").newTasks;
     service.beat("b:1");
-    expect(service.beat("a:1", [], [taskId]).newTasks).toMatchObject([{ taskId }]);
-    expect(service.story).toContain("worker a:1 restarted");
+    expect(service.beat("a:1").newTasks).toMatchObject([{ taskId }]);
+    expect(service.kinds("tfDataTaskLost")).toMatchObject([{ taskId, cause: TfDataLossCause.RESTARTED }]);
     service.complete("a:1");
     service.drop("a:1");
     expect(service.beat("a:1").newTasks).toEqual([]);
@@ -213,10 +148,10 @@ describe("coordinated reads", () => {
   test("a task leaves by consent, or without it once its worker is dropped", () => {
     const { service, first } = twoConsumers();
     const [{ taskId }] = service.tell(first).tasks;
-    expect(service.do(removeTask, taskId, false)).toBe(false);
+    expect(service.do(removeTask, taskId, false, service.rules)).toBe(false);
     service.drop("a:1");
     expect(service.workersOf(first)).toEqual(["a:1"]);
-    expect(service.do(removeTask, taskId, false)).toBe(true);
+    expect(service.do(removeTask, taskId, false, service.rules)).toBe(true);
     service.beat("a:1");
     expect(service.tell(first)).toMatchObject({ tasks: [], blockRound: 1 });
   });
@@ -247,7 +182,7 @@ describe("clean-up", () => {
     expect(service.split(client)).toBe(0n);
     service.wait(1_000);
     service.wait(1_000);
-    expect(service.split(service.join(job))).toBe(1n);
+    expect(sizes(service)).toEqual([0, 1, 1, 1]);
     service.wait(10_000);
     service.wait(10_000);
     expect(sizes(service)).toEqual([0, 0, 0, 1]);
@@ -267,7 +202,19 @@ test("random commands keep the invariants, give no split twice, replay alike and
         }
         tfDataArea.check(world.state);
       }
-      const splits = world.events.map(summarize).filter((line) => line.includes("gave out split"));
+      const splits = world.events.flatMap(
+        ({
+          area: {
+            value: { kind },
+          },
+        }) =>
+          kind.case === "tfDataSplitsIssued" && !kind.value.again
+            ? Array.from({ length: kind.value.count }, (_, offset) => {
+                const { iterationId, provider, repetition, index } = kind.value;
+                return [iterationId, provider, repetition, index + BigInt(offset)].join();
+              })
+            : [],
+      );
       expect(new Set(splits).size).toBe(splits.length);
       const replayed = createState();
       for (const event of world.events) evolve(replayed, event);
@@ -279,8 +226,8 @@ test("random commands keep the invariants, give no split twice, replay alike and
           return { events, result: events.length > 0 };
         });
       }
-      const { workers, jobs, iterations, clients, tasks } = world.state.tfData.current;
-      expect([workers, jobs, iterations, clients, tasks].map(({ size }) => size)).toEqual([0, 0, 0, 0, 0]);
+      for (const { workers, jobs, iterations, clients, tasks } of world.state.tfData.pools.values())
+        expect([workers, jobs, iterations, clients, tasks].map(({ size }) => size)).toEqual([0, 0, 0, 0, 0]);
     }),
     { numRuns: 60 },
   );

@@ -1,12 +1,16 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { TfDataEvent } from "../../gen/muster/v1/tf_data_events_pb.js";
 import { TfDataLossCause } from "../../gen/muster/v1/tf_data_pb.js";
+import { evolveSplits } from "./evolve-splits.js";
 import {
+  holdsItsName,
   type Iteration,
   isStatic,
   jobKey,
+  known,
   type Pool,
   partOf,
+  poolKey,
   poolOf,
   type Task,
   type TfData,
@@ -18,19 +22,14 @@ const FIRST_PROPOSED_ROUND = 1;
 
 export function evolveTfData(
   tfData: TfData,
-  { legacy, kind }: TfDataEvent,
+  event: TfDataEvent,
   time: Timestamp | undefined,
+  retryKey: string,
 ): void {
-  const pool = poolOf(tfData, legacy);
-  if (kind.case === "tfDataSplitIssued" || kind.case === "tfDataSplitsExhausted") {
-    const provider = known(
-      pool.iterations.get(Number(kind.value.iterationId))?.providers[kind.value.provider],
-    );
-    const issued = kind.case === "tfDataSplitIssued";
-    provider.repetition = Number(kind.value.repetition) + (issued ? 0 : 1);
-    provider.position = issued ? Number(kind.value.index) + 1 : 0;
-    return;
-  }
+  const { kind } = event;
+  const pool = poolOf(tfData, event);
+  tfData.pools.set(poolKey(event), pool);
+  evolveSplits(pool, kind, retryKey);
   const timeMs = time ? timestampMs(time) : 0;
   evolveCatalog(pool, kind, timeMs);
   evolveIterations(pool, kind, timeMs);
@@ -40,11 +39,7 @@ export function evolveTfData(
 
 export function noteNewWriter({ ids }: TfData): void {
   ids.taskInTerm = false;
-}
-
-function known<Value>(value: Value | undefined): Value {
-  if (value === undefined) throw new Error("a tf.data event names something that does not exist");
-  return value;
+  ids.term++;
 }
 
 function taken({ ids }: Pool, id: bigint | string): number {
@@ -61,6 +56,7 @@ function evolveCatalog(pool: Pool, kind: Kind, usedMs: number): void {
         ...dataset,
         compressionDisabled: undefined,
         jobCount: 0,
+        begun: false,
         usedMs,
       });
       break;
@@ -74,18 +70,25 @@ function evolveCatalog(pool: Pool, kind: Kind, usedMs: number): void {
     case "tfDataJobCreated": {
       const spec = known(kind.value.spec);
       const dataset = known(pool.datasets.get(spec.datasetId));
-      const job = { id: taken(pool, kind.value.jobId), spec, dataset, iterationIds: new Map(), usedMs };
+      const empty = { iterationIds: new Map(), copies: new Set<string>(), begun: false };
+      const job = { id: taken(pool, kind.value.jobId), spec, dataset, usedMs, ...empty };
       dataset.jobCount++;
       pool.jobs.set(job.id, job);
       if (spec.name) pool.namedJobs.set(jobKey(spec), job);
       break;
     }
+    case "tfDataJobShared":
+      known(pool.jobs.get(Number(kind.value.jobId))).copies.add(kind.value.datasetId);
+      break;
+    case "tfDataJobSuperseded":
+      pool.namedJobs.delete(jobKey(known(pool.jobs.get(Number(kind.value.jobId))).spec));
+      break;
     case "tfDataJobRemoved": {
       const job = known(pool.jobs.get(Number(kind.value.jobId)));
       job.dataset.jobCount--;
       job.dataset.usedMs = Math.max(job.dataset.usedMs, job.usedMs);
       pool.jobs.delete(job.id);
-      pool.namedJobs.delete(jobKey(job.spec));
+      if (holdsItsName(pool, job)) pool.namedJobs.delete(jobKey(job.spec));
       break;
     }
   }
@@ -97,8 +100,22 @@ function evolveIterations(pool: Pool, kind: Kind, usedMs: number): void {
       const id = taken(pool, kind.value.iterationId);
       const job = known(pool.jobs.get(Number(kind.value.jobId)));
       const repetition = Number(kind.value.repetition);
-      const providers = kind.value.sources.map((source) => ({ source, repetition: 0, position: 0 }));
-      const empty = { tasks: new Map(), completedParts: new Set<string>(), clientCount: 0, finished: false };
+      const providers = kind.value.sources.map((source) => ({
+        source,
+        repetition: 0,
+        position: 0,
+        spare: [],
+      }));
+      const empty = {
+        ...{
+          tasks: new Map(),
+          completedParts: new Set<string>(),
+          clientCount: 0,
+          finished: false,
+          failure: "",
+        },
+        ...{ relays: [], relayNumbers: new Map(), unsettled: [] },
+      };
       job.iterationIds.set(repetition, id);
       pool.iterations.set(id, { id, job, repetition, providers, usedMs, ...empty });
       break;
@@ -110,15 +127,24 @@ function evolveIterations(pool: Pool, kind: Kind, usedMs: number): void {
       forgetIfOver(pool, iteration);
       break;
     }
+    case "tfDataIterationFailed":
+      known(pool.iterations.get(Number(kind.value.iterationId))).failure = kind.value.reason;
+      break;
     case "tfDataClientJoined": {
       const iterationId = Number(kind.value.iterationId);
       pool.clients.set(taken(pool, kind.value.clientId), { iterationId, heard: false });
       countClient(pool, iterationId, 1, usedMs);
       break;
     }
-    case "tfDataClientHeard":
-      known(pool.clients.get(Number(kind.value.clientId))).heard = true;
+    case "tfDataClientHeard": {
+      const client = known(pool.clients.get(Number(kind.value.clientId)));
+      const iteration = pool.iterations.get(client.iterationId);
+      client.heard = true;
+      if (!iteration) break;
+      iteration.job.begun = true;
+      iteration.job.dataset.begun = true;
       break;
+    }
     case "tfDataClientReleased": {
       const [clientId, iterationId] = [Number(kind.value.clientId), Number(kind.value.iterationId)];
       pool.clients.delete(clientId);

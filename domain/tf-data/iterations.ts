@@ -3,9 +3,10 @@ import { type Context, type Decision, record } from "../decision.js";
 import { Refusal } from "../refusal.js";
 import { tfDataEvent } from "./events.js";
 import { nextId, taskIds } from "./ids.js";
-import { requireJob, requireSplittable } from "./jobs.js";
+import { createJob, requireJob, requireSplittable } from "./jobs.js";
+import { type AnyAlive, supersededByRepetition } from "./reruns.js";
 import { negotiate, type Rounds } from "./rounds.js";
-import { type Client, isStatic, type Job, type Pool, requireRoom } from "./state.js";
+import { type Client, isStatic, type Job, jobKey, type Pool, requireRoom } from "./state.js";
 import { type Assignment, newTask } from "./tasks.js";
 
 export interface Joining {
@@ -15,16 +16,26 @@ export interface Joining {
   readonly shardCount: number;
   /** The chunks of each snapshot that has been listed, by its path. */
   readonly snapshots?: ReadonlyMap<string, string[]>;
+  readonly anyAlive: AnyAlive;
 }
 
 export type Joined =
   | { readonly clientId: number; readonly newTasks: readonly Assignment[] }
   /** List these snapshots, and ask again. */
-  | { readonly unlisted: readonly string[] };
+  | { readonly unlisted: readonly string[] }
+  /** The job has been superseded: ask again, for this one. */
+  | { readonly jobId: number };
 
 /** Gives a trainer a new client id for an iteration, which it starts if need be. */
 export function joinIteration(pool: Pool, context: Context, joining: Joining): Decision<Joined> {
   const job = requireJob(pool, joining.jobId);
+  const successor = pool.namedJobs.get(jobKey(job.spec));
+  if (successor && successor !== job) return { events: [], result: { jobId: successor.id } };
+  const superseded = supersededByRepetition(pool, job, joining.repetition, joining.anyAlive);
+  if (superseded.length > 0) {
+    const { events, result: jobId } = createJob(pool, context, job.spec, superseded);
+    return { events, result: { jobId } };
+  }
   requireRoom(pool.clients, "clients");
   const id = nextId(pool, context);
   const joined = (clientId: number, iterationId: number) =>
@@ -84,6 +95,8 @@ export interface Briefing {
   readonly tasks: readonly { taskId: number; worker: TfDataWorkerSpec; startingRound: number }[];
   /** A round that it must not start yet. */
   readonly blockRound: number | undefined;
+  /** The error that it must get in place of all this. */
+  readonly failure?: string;
 }
 
 export function hearClient(pool: Pool, clientId: number, rounds: Rounds): Decision<Briefing> {
@@ -100,6 +113,6 @@ export function hearClient(pool: Pool, clientId: number, rounds: Rounds): Decisi
   });
   return {
     events: [...events, ...agreed.events],
-    result: { iterationId, finished: iteration.finished, tasks, blockRound },
+    result: { iterationId, finished: iteration.finished, tasks, blockRound, failure: iteration.failure },
   };
 }

@@ -5,7 +5,7 @@ import type { Decision, Draft } from "../decision.js";
 import { invalid, Refusal } from "../refusal.js";
 import { tfDataEvent } from "./events.js";
 import type { Iteration, Pool } from "./state.js";
-import { endTasks } from "./tasks.js";
+import { endTasks, type LossRules } from "./tasks.js";
 
 const MAX_DOUBLINGS = 20;
 
@@ -60,9 +60,14 @@ export function votersFor(pool: Pool, taskId: number, consumerIndex: number): nu
  * Without the consent of all, a task goes only if its worker has been dropped: a step out of line is
  * better than waiting for ever. The result is whether the task is gone.
  */
-export function removeTask(pool: Pool, taskId: number, unanimous: boolean): Decision<boolean> {
+export function removeTask(
+  pool: Pool,
+  taskId: number,
+  unanimous: boolean,
+  rules: LossRules,
+): Decision<boolean> {
   const task = pool.tasks.get(taskId);
   if (!task) return { events: [], result: true };
   if (!unanimous && pool.workers.has(task.worker.address)) return { events: [], result: false };
-  return { events: endTasks(pool, new Set([task]), TfDataLossCause.UNREACHABLE), result: true };
+  return { events: endTasks(pool, new Set([task]), rules, TfDataLossCause.UNREACHABLE), result: true };
 }

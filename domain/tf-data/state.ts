@@ -6,14 +6,15 @@ import {
   type TfDataSource,
   type TfDataWorkerSpec,
 } from "../../gen/muster/v1/tf_data_pb.js";
+import type { Caller } from "../access/caller.js";
 import { Refusal } from "../refusal.js";
 
-/** Of datasets, of jobs, of iterations, of clients and of workers, for each protocol. */
+/** Of datasets, of jobs, of iterations, of clients and of workers, in each pool. */
 const MAX_LIVE = 100_000;
 
 export interface TfData {
-  readonly current: Pool;
-  readonly legacy: Pool;
+  /** By `poolKey`. */
+  readonly pools: Map<string, Pool>;
   readonly ids: Ids;
 }
 
@@ -23,11 +24,20 @@ export interface Ids {
   lastTask: number;
   /** Whether the present writer has created a task yet. */
   taskInTerm: boolean;
+  /** How many writers the log has had. */
+  term: number;
+  /** The number of the last run of splits that was for the server's own port. */
+  lastRun: number;
 }
 
-/** All that belongs to one protocol. */
-export interface Pool {
+export interface PoolName {
   readonly legacy: boolean;
+  /** Empty for the server's own ports and its admin token. */
+  readonly owner: string;
+}
+
+/** All that one user has in one protocol. No name, worker or graph reaches from one pool into another. */
+export interface Pool extends PoolName {
   readonly ids: Ids;
   readonly workers: Map<string, Worker>;
   readonly datasets: Map<string, Dataset>;
@@ -49,6 +59,8 @@ export interface Worker {
 export interface Dataset extends Omit<TfDataDatasetRegistered, "$typeName" | "elementSpec"> {
   compressionDisabled: boolean | undefined;
   jobCount: number;
+  /** Whether a trainer has begun to read it. */
+  begun: boolean;
   usedMs: number;
 }
 
@@ -58,6 +70,10 @@ export interface Job {
   readonly dataset: Dataset;
   /** The ids of its iterations, by repetition. One that the pool no longer has is finished. */
   readonly iterationIds: Map<number, number>;
+  /** The other datasets with which trainers have asked for it. */
+  readonly copies: Set<string>;
+  /** Whether a trainer has begun to read it. */
+  begun: boolean;
   usedMs: number;
 }
 
@@ -70,8 +86,15 @@ export interface Iteration {
   readonly tasks: Map<string, Task>;
   /** The `partOf` each task that has completed, which nobody must produce again. */
   readonly completedParts: Set<string>;
+  /** Those that have asked it for splits, by their numbers. */
+  readonly relays: Relay[];
+  readonly relayNumbers: Map<string, number>;
+  /** Runs of the server's own port that are not known to have been sent. */
+  unsettled: OwnRun[];
   clientCount: number;
   finished: boolean;
+  /** Why its trainers may have missed elements, if they may. */
+  failure: string;
   /** When a client last came or left. */
   usedMs: number;
 }
@@ -80,6 +103,30 @@ export interface Provider {
   readonly source: TfDataSource;
   repetition: number;
   position: number;
+  /** Splits that were taken back. */
+  spare: Run[];
+}
+
+/** Splits that follow each other in one repetition. */
+export interface Run {
+  readonly repetition: number;
+  readonly index: number;
+  readonly count: number;
+}
+
+export interface OwnRun extends Run {
+  readonly provider: number;
+  readonly number: number;
+  readonly term: number;
+}
+
+/** A relay's latest calls for splits, and the index that each got. */
+export interface Relay {
+  readonly calls: number[];
+  readonly indexes: number[];
+  highestCall: number;
+  /** The highest call that is no longer listed. */
+  forgottenCall: number;
 }
 
 export interface Client {
@@ -100,23 +147,31 @@ export interface Task {
 }
 
 export function createTfData(): TfData {
-  const ids = { last: 0, lastTask: 0, taskInTerm: false };
-  const pool = (legacy: boolean): Pool => ({
-    legacy,
-    ids,
-    workers: new Map(),
-    datasets: new Map(),
-    jobs: new Map(),
-    namedJobs: new Map(),
-    iterations: new Map(),
-    clients: new Map(),
-    tasks: new Map(),
-  });
-  return { current: pool(false), legacy: pool(true), ids };
+  return { pools: new Map(), ids: { last: 0, lastTask: 0, taskInTerm: false, term: 0, lastRun: 0 } };
 }
 
-export function poolOf(tfData: TfData, legacy: boolean): Pool {
-  return legacy ? tfData.legacy : tfData.current;
+export function poolKey({ legacy, owner }: PoolName): string {
+  return `${Number(legacy)}${owner}`;
+}
+
+/** Whose pool a caller uses. Whoever can read the server's admin token is as good as the server. */
+export function ownerFor({ user, role, tokenId }: Caller): string {
+  return role === "admin" && !tokenId ? "" : user;
+}
+
+/** A pool that has had no event is made afresh, and only `evolve` keeps it. */
+export function poolOf({ pools, ids }: TfData, name: PoolName): Pool {
+  return (
+    pools.get(poolKey(name)) ?? {
+      ...{ legacy: name.legacy, owner: name.owner, ids },
+      ...{ workers: new Map(), datasets: new Map(), jobs: new Map(), namedJobs: new Map() },
+      ...{ iterations: new Map(), clients: new Map(), tasks: new Map() },
+    }
+  );
+}
+
+export function holdsItsName({ namedJobs }: Pool, job: Job): boolean {
+  return namedJobs.get(jobKey(job.spec)) === job;
 }
 
 export function jobKey({ name, nameIndex }: TfDataJobSpec): string {
@@ -134,4 +189,9 @@ export function partOf(address: string, shard: TfDataShard | undefined): string 
 
 export function requireRoom(live: { readonly size: number }, what: string): void {
   if (live.size >= MAX_LIVE) throw new Refusal("exhausted", `the dispatcher already has ${MAX_LIVE} ${what}`);
+}
+
+export function known<Value>(value: Value | undefined): Value {
+  if (value === undefined) throw new Error("a tf.data event names something that does not exist");
+  return value;
 }

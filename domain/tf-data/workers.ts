@@ -6,12 +6,30 @@ import {
   TfDataWorkerSpecSchema,
 } from "../../gen/muster/v1/tf_data_pb.js";
 import { type Context, type Decision, type Draft, record } from "../decision.js";
-import { invalid } from "../refusal.js";
+import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkName } from "../text.js";
 import { tfDataEvent } from "./events.js";
 import { MAX_TASK_ID, taskIds } from "./ids.js";
-import { type Iteration, isStatic, type Pool, partOf, requireRoom, type Task, type Worker } from "./state.js";
-import { type Assignment, assignmentOf, endTasks, newTask, taskLost } from "./tasks.js";
+import {
+  type Iteration,
+  isStatic,
+  type Pool,
+  partOf,
+  requireRoom,
+  type Task,
+  type TfData,
+  type Worker,
+} from "./state.js";
+import {
+  type Assignment,
+  assignmentOf,
+  endTasks,
+  type Failures,
+  failing,
+  type LossRules,
+  newTask,
+  taskLost,
+} from "./tasks.js";
 import { shardFor } from "./worker-list.js";
 
 const MAX_ADDRESS_LENGTH = 300;
@@ -20,8 +38,6 @@ const MAX_SPEC_BYTES = 65_536;
 export interface WorkerBeat {
   readonly worker: TfDataWorkerSpec;
   readonly held: ReadonlySet<number>;
-  /** What it held at its last heartbeat, if this writer heard that. */
-  readonly heldBefore?: ReadonlySet<number> | undefined;
   readonly workerList: readonly string[];
 }
 
@@ -31,7 +47,13 @@ export interface WorkerOrders {
   readonly kept: ReadonlySet<number>;
 }
 
-export function hearWorker(pool: Pool, context: Context, beat: WorkerBeat): Decision<WorkerOrders> {
+export function hearWorker(
+  pool: Pool,
+  context: Context,
+  beat: WorkerBeat,
+  rules: LossRules,
+): Decision<WorkerOrders> {
+  const failures: Failures = new Map();
   const events: Draft[] = [];
   const worker = admit(pool, beat, events);
   const { address } = worker.spec;
@@ -44,7 +66,8 @@ export function hearWorker(pool: Pool, context: Context, beat: WorkerBeat): Deci
     if (task && beat.held.has(task.id)) {
       kept.add(task.id);
     } else if (task) {
-      if (beat.heldBefore?.has(task.id)) events.push(taskLost(pool, task, TfDataLossCause.RESTARTED));
+      if (rules.mayHaveReached(task.id))
+        events.push(taskLost(pool, task, TfDataLossCause.RESTARTED, rules, failures));
       newTasks.push(assignmentOf(task.id, iteration, address, task.shard));
     } else if (hasWorkFor(iteration, worker.spec)) {
       const { event, assignment } = newTask(
@@ -58,7 +81,17 @@ export function hearWorker(pool: Pool, context: Context, beat: WorkerBeat): Deci
       newTasks.push(assignment);
     }
   }
-  return { events, result: { newTasks, kept } };
+  return { events: [...events, ...failing(pool, failures, rules)], result: { newTasks, kept } };
+}
+
+/** The server hands a pool's graphs to its workers' addresses, so nobody may give another user's. */
+export function requireOwnAddress({ pools }: TfData, pool: Pool, address: string): void {
+  if (pool.workers.has(address)) return;
+  for (const { workers, owner } of pools.values()) {
+    if (owner === pool.owner || !workers.has(address)) continue;
+    const advice = "choose another port, or wait until that worker has been dropped";
+    throw new Refusal("wrong-state", `${quoted(address)} is the address of another user's worker; ${advice}`);
+  }
 }
 
 function admit(pool: Pool, { worker, held, workerList }: WorkerBeat, events: Draft[]): Worker {
@@ -91,17 +124,26 @@ function hasWorkFor(
 }
 
 /** An unknown task is passed over: a refusal would make the worker send the same report for ever. */
-export function completeTasks(pool: Pool, address: string, ids: readonly number[]): Decision<void> {
+export function completeTasks(
+  pool: Pool,
+  address: string,
+  ids: readonly number[],
+  rules: LossRules,
+): Decision<void> {
   const tasks = ids
     .flatMap((id) => pool.tasks.get(id) ?? [])
     .filter(
       (task) => !task.completed && !task.pending && (address === "" || address === task.worker.address),
     );
-  return record(endTasks(pool, new Set(tasks)));
+  return record(endTasks(pool, new Set(tasks), rules));
 }
 
 /** Takes when each was last heard, by address. */
-export function dropWorkers(pool: Pool, silent: ReadonlyMap<string, number>): Decision<void> {
+export function dropWorkers(
+  pool: Pool,
+  silent: ReadonlyMap<string, number>,
+  rules: LossRules,
+): Decision<void> {
   const events: Draft[] = [];
   const lost = new Set<Task>();
   for (const [address, heardMs] of silent) {
@@ -115,5 +157,5 @@ export function dropWorkers(pool: Pool, silent: ReadonlyMap<string, number>): De
       if (task && !finished && !task.completed && (task.pending || job.spec.consumers === 0)) lost.add(task);
     }
   }
-  return record([...events, ...endTasks(pool, lost, TfDataLossCause.DROPPED)]);
+  return record([...events, ...endTasks(pool, lost, rules, TfDataLossCause.DROPPED)]);
 }

@@ -56,7 +56,7 @@ function withRole({ tokens }: Access, event: JobEvent, actor: string, tokenId: s
   return { ...event, kind: { case: kind.case, value: { ...kind.value, byAdmin } } };
 }
 
-export function evolve(state: State, { area, actor, time, tokenId }: Event): void {
+export function evolve(state: State, { area, actor, time, tokenId, retryKey }: Event): void {
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
@@ -82,7 +82,7 @@ export function evolve(state: State, { area, actor, time, tokenId }: Event): voi
       evolveReservations(state.reservations, state.capacity, state.jobs.queues, area.value, time);
       break;
     case "tfData":
-      evolveTfData(state.tfData, area.value, time);
+      evolveTfData(state.tfData, area.value, time, retryKey);
       break;
     case "jobs":
       evolveJobs(state.jobs, state.capacity, withRole(state.access, area.value, actor, tokenId), actor);

@@ -70,11 +70,11 @@ async function openOn(options: CellOptions): Promise<Cell> {
     (hub) => coordinatorTarget(core, hub),
   );
   keepReservationTime(engine);
-  const tfData = createDispatchers(core, options.tfData ?? DEFAULT_TF_DATA_SETTINGS);
+  const tfData = createDispatchers(core, options.tfData ?? DEFAULT_TF_DATA_SETTINGS, options.dir);
 
   async function close(): Promise<void> {
     agents.close();
-    tfData.close();
+    await tfData.close();
     await coordinators.close();
     await engine.close();
     await snapshots.close();

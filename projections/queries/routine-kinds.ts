@@ -6,6 +6,8 @@ export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
   "clusterStateUpdated",
   // tf.data.
   "tfDataSplitIssued",
+  "tfDataSplitsIssued",
+  "tfDataSplitsSettled",
   "tfDataSplitsExhausted",
   "tfDataGraphPieceStored",
   // Coordination.

@@ -1,3 +1,4 @@
+import type { PoolName } from "../../domain/tf-data/state.js";
 import type { Views } from "../views.js";
 
 export function graphPieceAt(views: Views, hash: string, offset: number): Uint8Array | undefined {
@@ -10,7 +11,11 @@ export function hasGraphPiece(views: Views, hash: string, offset: number, length
   return views.get(sql, hash, offset, length) !== undefined;
 }
 
-export function elementSpecOf(views: Views, legacy: boolean, datasetId: string): Uint8Array | undefined {
-  const sql = "SELECT element_spec AS spec FROM tf_datasets WHERE legacy = ? AND id = ?";
-  return views.get<{ spec: Uint8Array | null }>(sql, Number(legacy), datasetId)?.spec ?? undefined;
+export function elementSpecOf(
+  views: Views,
+  { legacy, owner }: PoolName,
+  datasetId: string,
+): Uint8Array | undefined {
+  const sql = "SELECT element_spec AS spec FROM tf_datasets WHERE legacy = ? AND owner = ? AND id = ?";
+  return views.get<{ spec: Uint8Array | null }>(sql, Number(legacy), owner, datasetId)?.spec ?? undefined;
 }

@@ -15,7 +15,7 @@ import { MAX_TASK_ID } from "../ids.js";
 import { hearClient, joinIteration, releaseClient } from "../iterations.js";
 import { getOrCreateJob } from "../jobs.js";
 import { removeTask } from "../rounds.js";
-import { nextSplit } from "../splits.js";
+import { confirmSplits, nextSplits, recoverSplits } from "../splits.js";
 import { isStatic, jobKey, type Pool, partOf, poolOf } from "../state.js";
 import { completeTasks, dropWorkers, hearWorker } from "../workers.js";
 
@@ -40,6 +40,8 @@ function command(pool: Pool, context: Context, random: Random): Decision<unknown
   const taskId = random.pick(pool.tasks.keys()) ?? 0;
   const address = random.pick(ADDRESSES) as string;
   const someTasks = () => new Set([...pool.tasks.keys(), 7].filter(() => random.chance(0.7)));
+  const anyAlive = (ids: readonly number[]) => ids.length > 0 && random.chance(0.7);
+  const rules = { allowLoss: random.chance(0.5), mayHaveReached: () => random.chance(0.7) };
   const newJob = () => {
     const sharding = random.pick([
       TfDataSharding.OFF,
@@ -52,29 +54,41 @@ function command(pool: Pool, context: Context, random: Random): Decision<unknown
       name: random.pick(["", "x", "y"]),
       consumers: random.pick([0, 0, 1, 2]),
     };
-    return getOrCreateJob(pool, context, create(TfDataJobSpecSchema, spec));
+    return getOrCreateJob(pool, context, create(TfDataJobSpecSchema, spec), anyAlive);
   };
   const register = () => {
     const named = !pool.legacy && random.chance(0.3) ? { datasetId: "named" } : {};
-    return registerDataset(pool, context, newDataset([random.int(4), 2], named));
+    return registerDataset(pool, context, newDataset([random.int(4), 2], named), anyAlive);
   };
   const join = () =>
     joinIteration(pool, context, {
       jobId: random.pick(pool.jobs.keys()) ?? 0,
       repetition: random.int(2),
       shardCount: WORKER_LIST.length,
+      anyAlive,
     });
   const beat = () =>
-    hearWorker(pool, context, {
-      worker: create(TfDataWorkerSpecSchema, { address, tags: random.chance(0.1) ? ["COLOCATED"] : [] }),
-      ...{ held: someTasks(), heldBefore: someTasks(), workerList: pool.legacy ? [] : WORKER_LIST },
-    });
+    hearWorker(
+      pool,
+      context,
+      {
+        worker: create(TfDataWorkerSpecSchema, { address, tags: random.chance(0.1) ? ["COLOCATED"] : [] }),
+        ...{ held: someTasks(), workerList: pool.legacy ? [] : WORKER_LIST },
+      },
+      rules,
+    );
   const split = () =>
-    nextSplit(pool, context, {
-      iterationId: random.pick(pool.iterations.keys()) ?? 0,
-      provider: random.int(2),
-      repetition: random.int(3),
-    });
+    nextSplits(
+      pool,
+      {
+        iterationId: random.pick(pool.iterations.keys()) ?? 0,
+        provider: random.int(2),
+        repetition: random.int(3),
+      },
+      random.chance(0.5)
+        ? { count: 1 + random.int(3), sentThrough: 0 }
+        : { relayed: ["r", "s"].map((relay) => ({ relay, call: 1 + random.int(9) })) },
+    );
   const read = () =>
     hearClient(pool, clientId, { current: random.int(3), blocked: random.pick([undefined, 1, 3]) });
   const rare = [
@@ -82,13 +96,24 @@ function command(pool: Pool, context: Context, random: Random): Decision<unknown
     () => chooseCompression(pool, datasetId, random.chance(0.5)),
     () => deleteDataset(pool, datasetId),
     () =>
-      removeTask(pool, pool.tasks.get(taskId)?.iteration.job.spec.consumers ? taskId : 0, random.chance(0.5)),
+      removeTask(
+        pool,
+        pool.tasks.get(taskId)?.iteration.job.spec.consumers ? taskId : 0,
+        random.chance(0.5),
+        rules,
+      ),
     () =>
-      dropWorkers(pool, new Map(ADDRESSES.filter(() => random.chance(0.4)).map((it) => [it, context.nowMs]))),
+      dropWorkers(
+        pool,
+        new Map(ADDRESSES.filter(() => random.chance(0.4)).map((it) => [it, context.nowMs])),
+        rules,
+      ),
+    () => recoverSplits(pool, { through: random.int(pool.ids.lastRun + 1), exactIn: pool.ids.term }, false),
+    () => confirmSplits(pool, pool.ids.lastRun),
     () => sweep(pool, context, random.pick([0, Number.POSITIVE_INFINITY]) as number, () => random.int(2) - 1),
   ];
   const common = [newJob, join, beat, split, split, split, read, read];
-  const ending = [() => completeTasks(pool, "", [taskId]), () => releaseClient(pool, clientId)];
+  const ending = [() => completeTasks(pool, "", [taskId], rules), () => releaseClient(pool, clientId)];
   if (pool.datasets.size === 0) return register();
   return (random.pick(random.chance(0.15) ? rare : [...common, ...ending]) as () => Decision<unknown>)();
 }
@@ -104,8 +129,8 @@ function check(pool: Pool): void {
   }
   for (const job of jobs) {
     assert.equal(pool.datasets.get(job.spec.datasetId), job.dataset, "a job keeps its dataset");
-    assert.equal(pool.namedJobs.get(jobKey(job.spec)), job.spec.name ? job : undefined);
   }
+  for (const [key, job] of pool.namedJobs) assert(pool.jobs.get(job.id) === job && key === jobKey(job.spec));
   assert.equal(
     pool.tasks.size,
     iterations.reduce((sum, { tasks }) => sum + tasks.size, 0),
@@ -144,15 +169,22 @@ function check(pool: Pool): void {
 
 export const tfDataArea: SimulatedArea = {
   name: "tf-data",
-  command: ({ tfData }, context, random) => command(poolOf(tfData, random.chance(0.25)), context, random),
+  command: ({ tfData }, context, random) =>
+    command(
+      poolOf(tfData, { legacy: random.chance(0.25), owner: random.chance(0.25) ? "ada" : "" }),
+      context,
+      random,
+    ),
   check({ tfData }) {
-    check(tfData.current);
-    check(tfData.legacy);
+    for (const pool of tfData.pools.values()) check(pool);
   },
   finish({ tfData }, context) {
-    return [tfData.current, tfData.legacy]
+    return [...tfData.pools.values()]
       .flatMap((pool) => [
-        dropWorkers(pool, new Map(ADDRESSES.map((address) => [address, context.nowMs]))),
+        dropWorkers(pool, new Map(ADDRESSES.map((address) => [address, context.nowMs])), {
+          allowLoss: false,
+          mayHaveReached: () => true,
+        }),
         sweep(pool, context, 0, () => 0),
       ])
       .find(({ events }) => events.length > 0);

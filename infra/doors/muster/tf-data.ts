@@ -1,5 +1,4 @@
-import { deleteDataset } from "../../../domain/tf-data/clean-up.js";
-import { poolOf } from "../../../domain/tf-data/state.js";
+import { deleteDataset, poolToDeleteFrom } from "../../../domain/tf-data/clean-up.js";
 import { TfDataService } from "../../../gen/muster/v1/tf_data_service_pb.js";
 import {
   listDatasets,
@@ -18,17 +17,20 @@ export function tfDataService({ engine, query }: Core): Service {
       getTfDataIteration: "user",
       listTfDataWorkers: "user",
       listTfDataDatasets: "user",
-      deleteTfDataDataset: "admin",
+      deleteTfDataDataset: "user",
     },
     {
-      listTfDataIterations: (request) => query((views) => listIterations(views, request)),
-      getTfDataIteration: ({ iterationId }) => query((views) => requireIteration(views, iterationId)),
-      listTfDataWorkers: ({ includeDropped }) =>
-        query((views) => ({ workers: listWorkers(views, includeDropped) })),
-      listTfDataDatasets: (request) => query((views) => listDatasets(views, request)),
-      async deleteTfDataDataset({ datasetId }, context) {
-        await engine.execute(callerOf(context), ({ tfData }) =>
-          deleteDataset(poolOf(tfData, tfData.legacy.datasets.has(datasetId)), datasetId),
+      listTfDataIterations: (request, context) =>
+        query((views) => listIterations(views, callerOf(context), request)),
+      getTfDataIteration: (request, context) =>
+        query((views) => requireIteration(views, callerOf(context), request)),
+      listTfDataWorkers: ({ includeDropped }, context) =>
+        query((views) => ({ workers: listWorkers(views, callerOf(context), includeDropped) })),
+      listTfDataDatasets: (request, context) =>
+        query((views) => listDatasets(views, callerOf(context), request)),
+      async deleteTfDataDataset({ datasetId, owner }, context) {
+        await engine.execute(callerOf(context), ({ tfData }, { caller }) =>
+          deleteDataset(poolToDeleteFrom(tfData, caller, datasetId, owner), datasetId),
         );
         return {};
       },

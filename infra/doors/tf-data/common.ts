@@ -61,12 +61,15 @@ export async function getSplit(
   caller: Caller,
   { relayed }: DoorOptions,
 ) {
-  const split = await dispatcher.nextSplit(caller, {
-    iterationId: Number(iterationId),
-    provider: countOf(request.splitProviderIndex, "split_provider_index"),
-    repetition: countOf(request.repetition, "repetition"),
-    retryKey: relayed ? `tf-data/${iterationId}/${caller.requestId}` : undefined,
-  });
+  const split = await dispatcher.nextSplit(
+    caller,
+    {
+      iterationId: Number(iterationId),
+      provider: countOf(request.splitProviderIndex, "split_provider_index"),
+      repetition: countOf(request.repetition, "repetition"),
+    },
+    relayed,
+  );
   return split === undefined ? { endOfSplits: true } : { split: scalarOf(split) };
 }
 

@@ -96,12 +96,14 @@ export function currentDispatcherService(
         datasetId: await dispatcher.register(callerOf(context), graph, details, datasetId || undefined),
       };
     },
-    async getDataServiceMetadata({ datasetId }) {
-      const { compression, ...metadata } = await dispatcher.metadataOf(datasetId);
+    async getDataServiceMetadata({ datasetId }, context) {
+      const { compression, ...metadata } = await dispatcher.metadataOf(callerOf(context), datasetId);
       return { metadata: { ...metadata, compression: Number(compression) } };
     },
-    getDatasetDef: async ({ datasetId }, { signal }) => ({
-      datasetDef: { graph: await dispatcher.graphOf(datasetId, signal, options.relayed) },
+    getDatasetDef: async ({ datasetId }, context) => ({
+      datasetDef: {
+        graph: await dispatcher.graphOf(callerOf(context), datasetId, context.signal, options.relayed),
+      },
     }),
     async disableCompressionAtRuntime({ datasetId, disableCompressionAtRuntime: wish }, context) {
       const disabled = await dispatcher.chooseCompression(callerOf(context), datasetId, wish);
@@ -118,7 +120,7 @@ export function currentDispatcherService(
         Number(jobId),
         countOf(repetition, "repetition"),
       );
-      await pushTasks(tasks, processTask, logger);
+      await pushTasks(dispatcher, tasks, processTask, logger);
       return { iterationClientId: BigInt(clientId) };
     },
     async clientHeartbeat(request, context) {
@@ -164,8 +166,8 @@ export function currentDispatcherService(
     },
     getSplit: (request, context) =>
       getSplit(dispatcher, request.iterationId, request, callerOf(context), options),
-    getWorkers: async () => ({
-      workers: (await dispatcher.workerAddresses()).map((address) => ({ address })),
+    getWorkers: async (_request, context) => ({
+      workers: (await dispatcher.workerAddresses(callerOf(context))).map((address) => ({ address })),
     }),
 
     snapshot: refuseSnapshots,

@@ -80,8 +80,15 @@ export function legacyDispatcherService(
       const graph = dataset?.graph ?? new Uint8Array();
       return { datasetId: BigInt(await dispatcher.register(callerOf(context), graph, NO_METADATA)) };
     },
-    getDatasetDef: async ({ datasetId }, { signal }) => ({
-      datasetDef: { graph: await dispatcher.graphOf(String(datasetId), signal, options.relayed) },
+    getDatasetDef: async ({ datasetId }, context) => ({
+      datasetDef: {
+        graph: await dispatcher.graphOf(
+          callerOf(context),
+          String(datasetId),
+          context.signal,
+          options.relayed,
+        ),
+      },
     }),
 
     async getOrCreateJob(request, context) {
@@ -89,7 +96,7 @@ export function legacyDispatcherService(
       const repetition = countOf(spec.nameIndex, "job_name_index");
       const jobId = await dispatcher.getOrCreateJob(callerOf(context), spec);
       const { clientId, tasks } = await dispatcher.join(callerOf(context), jobId, repetition);
-      await pushTasks(tasks, processTask, logger);
+      await pushTasks(dispatcher, tasks, processTask, logger);
       return { jobClientId: BigInt(clientId) };
     },
     async clientHeartbeat(request, context) {
@@ -127,8 +134,11 @@ export function legacyDispatcherService(
       return {};
     },
     getSplit: (request, context) => getSplit(dispatcher, request.jobId, request, callerOf(context), options),
-    getWorkers: async () => ({
-      workers: (await dispatcher.workerAddresses()).map((address) => ({ address, id: workerId(address) })),
+    getWorkers: async (_request, context) => ({
+      workers: (await dispatcher.workerAddresses(callerOf(context))).map((address) => ({
+        address,
+        id: workerId(address),
+      })),
     }),
   });
 }

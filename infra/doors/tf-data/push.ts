@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Transport } from "@connectrpc/connect";
 import { Endpoint } from "../../client/endpoint.js";
-import type { Delivery } from "../../effects/tf-data/dispatcher.js";
+import type { Delivery, Dispatcher } from "../../effects/tf-data/dispatcher.js";
 import type { Logger } from "../../support/logger.js";
 
 const PUSH_TIMEOUT_MS = 10_000;
@@ -14,6 +14,7 @@ export type ProcessTask = (transport: Transport, task: Delivery, timeoutMs: numb
 
 /** Hands new tasks to their workers. One that is missed gets its task at its next heartbeat. */
 export async function pushTasks(
+  dispatcher: Dispatcher,
   tasks: readonly Delivery[],
   processTask: ProcessTask,
   logger: Logger,
@@ -25,7 +26,10 @@ export async function pushTasks(
       try {
         endpoint = new Endpoint(`http://${task.workerAddress}`);
         await endpoint.open();
+        // Both before and after: a push that fails may have arrived, and one that is slow may cross a heartbeat.
+        dispatcher.handOver(task.taskId);
         await processTask(endpoint.transport, task, PUSH_TIMEOUT_MS);
+        dispatcher.handOver(task.taskId);
       } catch (error) {
         logger.warn({ worker: task.workerAddress, reason: String(error) }, "could not push a tf.data task");
       } finally {

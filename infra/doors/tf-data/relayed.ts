@@ -14,7 +14,7 @@ import { TF_DATA_SERVICES } from "./services.js";
 
 const GROUP = "tf-data";
 
-/** Whoever registers a dataset runs code on the workers, and can read every other dataset. */
+/** A trainer stores large graphs for ever, and has the server dial workers and list snapshots' directories. */
 function admit({ user, role, groups }: Caller): void {
   if (role === "admin" || groups.includes(GROUP)) return;
   throw new Refusal(
@@ -32,6 +32,8 @@ export function tfDataTargets(cell: Cell): [string, Target][] {
 
 /** While this server is not the writer, its own port is a relay to the one that is. */
 export function orRelayed(service: Service, target: string, engine: Engine, upstream: Upstream): Service {
+  const peer = randomUUID();
+  let calls = 0;
   const rpcs = service.rpcs.map((rpc): Rpc => {
     if (rpc.kind !== "unary") return rpc;
     const method = `/${service.descriptor.typeName}/${rpc.method.name}`;
@@ -43,10 +45,10 @@ export function orRelayed(service: Service, target: string, engine: Engine, upst
           `this server is not the writer, and passes on at most ${MAX_RELAYED_BYTES} bytes`,
         );
       }
-      const id = randomUUID();
+      const id = `${peer}.${(++calls).toString(36)}`;
       let withdraw: (() => void) | undefined;
       const answered = new Promise<Reply>((settle) => {
-        withdraw = upstream.send({ id, peer: id, target, method, request }, settle);
+        withdraw = upstream.send({ id, peer, target, method, request }, settle);
       });
       try {
         const reply = await unlessAborted(answered, signal);

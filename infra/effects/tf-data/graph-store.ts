@@ -4,6 +4,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { Caller } from "../../../domain/access/caller.js";
 import { record } from "../../../domain/decision.js";
 import { tfDataEvent } from "../../../domain/tf-data/events.js";
+import type { PoolName } from "../../../domain/tf-data/state.js";
 import { graphPieceAt, hasGraphPiece } from "../../../projections/queries/tf-data-graphs.js";
 import type { Core } from "../../engine/core.js";
 
@@ -41,10 +42,10 @@ export class GraphStore {
 
   constructor(private readonly core: Core) {}
 
-  put(caller: Caller, legacy: boolean, graphHash: string, graph: Uint8Array): Promise<void> {
+  put(caller: Caller, pool: PoolName, graphHash: string, graph: Uint8Array): Promise<void> {
     const upload =
       this.#uploads.get(graphHash) ??
-      this.#upload(caller, legacy, graphHash, graph).finally(() => this.#uploads.delete(graphHash));
+      this.#upload(caller, pool, graphHash, graph).finally(() => this.#uploads.delete(graphHash));
     this.#uploads.set(graphHash, upload);
     return upload;
   }
@@ -83,7 +84,7 @@ export class GraphStore {
   }
 
   /** Goes on where an upload that was cut short has stopped. */
-  async #upload(caller: Caller, legacy: boolean, graphHash: string, graph: Uint8Array): Promise<void> {
+  async #upload(caller: Caller, pool: PoolName, graphHash: string, graph: Uint8Array): Promise<void> {
     const { engine, query } = this.core;
     const missing = await query((views) =>
       [...piecesOf(graph)].filter(
@@ -93,7 +94,7 @@ export class GraphStore {
     for (const [index, { offset, data }] of missing.entries()) {
       // A copy, since a view would take the whole graph to wherever the event is kept.
       const piece = { graphHash, offset, length: data.length, data: new Uint8Array(data) };
-      await engine.execute(caller, () => record([tfDataEvent({ legacy }, "tfDataGraphPieceStored", piece)]));
+      await engine.execute(caller, () => record([tfDataEvent(pool, "tfDataGraphPieceStored", piece)]));
       // The engine limits the projector's backlog by events, not by bytes.
       if ((index + 1) % PIECES_PER_WAIT === 0) await query(() => {});
     }

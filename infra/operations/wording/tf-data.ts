@@ -23,6 +23,12 @@ function describe({ case: name, value }: TfDataEvent["kind"]): string {
       const { name, datasetId, sharding = 0 } = value.spec ?? {};
       return `job ${value.jobId}${name ? ` (${name})` : ""} reads dataset ${datasetId}, with sharding ${TfDataSharding[sharding]}`;
     }
+    case "tfDataJobShared":
+      return `job ${value.jobId} is shared by a trainer with dataset ${value.datasetId}`;
+    case "tfDataJobSuperseded":
+      return `job ${value.jobId} gave up its name, since its trainers had gone`;
+    case "tfDataIterationFailed":
+      return `iteration ${value.iterationId} failed: ${value.reason}`;
     case "tfDataJobRemoved":
       return `job ${value.jobId} was removed: ${value.reason}`;
     case "tfDataIterationStarted":
@@ -53,6 +59,13 @@ function describe({ case: name, value }: TfDataEvent["kind"]): string {
       return `task ${value.taskId} of iteration ${value.iterationId}: worker ${value.workerAddress} ${lossText(value.cause, value.splitsLost)}`;
     case "tfDataSplitIssued":
       return `iteration ${value.iterationId} gave out split ${value.index} of source ${value.provider}, pass ${value.repetition}`;
+    case "tfDataSplitsIssued": {
+      const { index, count } = value;
+      const which = count === 1 ? `split ${index}` : `splits ${index} to ${index + BigInt(count - 1)}`;
+      return `iteration ${value.iterationId} gave out ${which} of source ${value.provider}, pass ${value.repetition}${value.again ? ", taken back after a crash" : ""}`;
+    }
+    case "tfDataSplitsSettled":
+      return `iteration ${value.iterationId} has sent its splits up to run ${value.sentThrough}, and takes back any later`;
     case "tfDataSplitsExhausted":
       return `iteration ${value.iterationId} has no more splits of source ${value.provider}, pass ${value.repetition}`;
     case undefined:

@@ -22,7 +22,7 @@ afterEach(() => workers.call("stop_servers"));
 afterAll(() => sandbox.close());
 
 describeBackEnds("kill -9 of the server in a dynamic epoch", (backEnd) => {
-  test("repeats no element, and loses only the splits in flight", async () => {
+  test("repeats no element, and loses none unless the trainers are told", async () => {
     const [ELEMENTS, WORKERS, KILLS] = [500, 2, 2];
     const { muster, address, latest } = await startDispatcher(await backEnd());
     for (const _ of upTo(WORKERS)) await workers.startWorker(address);
@@ -30,16 +30,22 @@ describeBackEnds("kill -9 of the server in a dynamic epoch", (backEnd) => {
       upTo(2).map(() => trainers.trainer(address, `Dataset.range(${ELEMENTS})`, { job_name: "shared" })),
     );
     const got = [];
+    const take = (count) =>
+      Promise.all(pair.map((trainer) => trainer.take(count).then((some) => void got.push(...some), String)));
     for (const _ of upTo(KILLS)) {
-      const reading = Promise.all(pair.map((trainer) => trainer.take(100)));
-      await eventually(async () => (await latest()).progress[0].issued > got.length + 20);
+      const [before, reading] = [got.length, take(100)];
+      await eventually(
+        async () => (await latest()).progress[0].issued > before + 20 || (await latest()).reason,
+      );
       await muster.restart("SIGKILL");
-      got.push(...(await reading).flat());
+      await reading;
     }
-    got.push(...(await Promise.all(pair.map((trainer) => trainer.take()))).flat());
+    const errors = await take(undefined);
     expect(new Set(got).size).toBe(got.length);
-    expect(got.length).toBeGreaterThanOrEqual(ELEMENTS - WORKERS * KILLS);
-    expect((await latest()).progress[0].issued).toBe(BigInt(ELEMENTS));
+    // Only a kill in the instant in which replies are written leaves their fate unknown.
+    if ((await latest()).reason)
+      expect(errors.join()).toMatch(/DataLossError.*the server stopped while it sent/s);
+    else expect(sorted(got)).toEqual(upTo(ELEMENTS));
   });
 });
 
@@ -67,10 +73,10 @@ test.skipIf(!kafkaAvailable)("an epoch behind a relay goes through a failover wh
   expect(sorted([...(await reading), ...(await trainer.take())])).toEqual(upTo(300));
 });
 
-test("a worker that is killed for good holds up neither its epoch, the next, nor a coordinated read", async () => {
+test("with --tf-data-allow-loss, a killed worker holds up neither its epoch, the next, nor a coordinated read", async () => {
   const doomed = await TensorFlow.start(sandbox);
   const { muster, address, api, latest } = await startDispatcher({
-    args: ["--tf-data-worker-timeout", "5s"],
+    args: ["--tf-data-worker-timeout", "5s", "--tf-data-allow-loss"],
   });
   await workers.startWorker(address);
   const steps = "Dataset.range(10**6).repeat()";
