@@ -20,6 +20,9 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["explain", "Say why jobs wait, or how they ended", () => import("./jobs/explain.js")],
     ["cancel", "Cancel jobs", () => import("./jobs/cancel.js")],
     ["retry", "Run failed or cancelled jobs again", () => import("./jobs/retry.js")],
+    ["requeue", "Stop running jobs and queue them again", () => import("./jobs/requeue.js")],
+    ["extend", "Raise jobs' time limits", () => import("./jobs/extend.js")],
+    ["signal", "Send running jobs a signal", () => import("./jobs/signal.js")],
     ["reprioritize", "Move jobs within their queue", () => import("./jobs/reprioritize.js")],
   ],
   Manage: [
@@ -36,7 +39,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
       () => import("./coordinators/coordinator.js"),
     ],
     ["cluster", "Register and list clusters", () => import("./clusters/cluster.js")],
-    ["node", "List and drain nodes", () => import("./nodes/node.js")],
+    ["node", "List, drain and remove nodes", () => import("./nodes/node.js")],
     ["tf-data", "Follow TensorFlow's input workers and epochs", () => import("./tf-data/tf-data.js")],
   ],
   "Sign in": [

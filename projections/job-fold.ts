@@ -1,4 +1,6 @@
 import { create } from "@bufbuild/protobuf";
+import { parseQuantity } from "../domain/capacity/quantity.js";
+import { GPU } from "../domain/capacity/resources.js";
 import type { Event } from "../gen/muster/v1/event_pb.js";
 import type { JobEnded, JobEvent, RunLeased } from "../gen/muster/v1/job_events_pb.js";
 import { type Job, JobSchema, type Run, RunSchema } from "../gen/muster/v1/job_service_pb.js";
@@ -8,6 +10,10 @@ import { stateAfter } from "./jobs.js";
 function newRun({ runId, attempt, nodes, firstRank }: RunLeased, leaseTime: Event["time"]): Run {
   const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod }));
   return create(RunSchema, { id: runId, attempt, leaseTime, pods });
+}
+
+function gpusIn(quantity: string | undefined): number {
+  return quantity ? Math.ceil(Number(parseQuantity(quantity)?.nanos ?? 0n) / 1e9) : 0;
 }
 
 function exitCodeOf(run: Run | undefined, { state, failure }: JobEnded): number | undefined {
@@ -37,15 +43,19 @@ export function applyToJob(job: Job, { area, time }: Event): void {
   job.state = stateAfter(job.state, kind);
   if (kind.case === "jobSubmitted") {
     const { queue, jobSet, owner, clientId, priority, spec } = kind.value;
+    const pods = spec?.pods ?? [];
     Object.assign(job, { id: jobId, name: spec?.name ?? "", queue, jobSet, owner, clientId, priority, spec });
     Object.assign(job, {
       arrayIndex: spec?.array?.index,
+      timeLimitSeconds: Math.max(0, ...pods.map(({ deadlineSeconds }) => deadlineSeconds)),
+      gpus: pods.reduce((sum, { requests }) => sum + gpusIn(requests[GPU]), 0),
       submitTime: job.submitTime ?? time,
       endTime: undefined,
       failure: undefined,
       exitCode: undefined,
     });
   } else if (kind.case === "jobReprioritized") job.priority = kind.value.priority;
+  else if (kind.case === "jobTimeLimitSet") job.timeLimitSeconds = kind.value.seconds;
   else if (kind.case === "runLeased") job.runs.push(newRun(kind.value, time));
   else if (kind.case === "jobEnded") {
     Object.assign(job, { endTime: time, failure: kind.value.failure, exitCode: exitCodeOf(run, kind.value) });

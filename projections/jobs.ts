@@ -22,6 +22,9 @@ export function stateAfter(state: JobState, kind: JobEvent["kind"]): JobState {
   }
 }
 
+/** A condition on `jobs`, with an index. */
+export const UNSUCCESSFUL = `state > ${JobState.SUCCEEDED}`;
+
 interface Row {
   readonly job: number;
   readonly jobSet: number;
@@ -39,11 +42,13 @@ export const jobsProjection: Projection = {
     CREATE TABLE job_sets (job_set INTEGER PRIMARY KEY, name TEXT NOT NULL, queue TEXT NOT NULL, UNIQUE (name, queue));
     CREATE TABLE jobs (
       job INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job_set INTEGER NOT NULL, queue TEXT NOT NULL,
-      owner TEXT NOT NULL, state INTEGER NOT NULL, since INTEGER NOT NULL, external_uri TEXT
+      owner TEXT NOT NULL, state INTEGER NOT NULL, since INTEGER NOT NULL, external_uri TEXT,
+      number INTEGER NOT NULL UNIQUE
     );
     CREATE INDEX jobs_by_set ON jobs (job_set);
     CREATE INDEX jobs_by_owner ON jobs (owner);
     CREATE INDEX jobs_by_state ON jobs (state, queue, job, since);
+    CREATE INDEX jobs_unsuccessful ON jobs (job_set, state, owner) WHERE ${UNSUCCESSFUL};
     CREATE INDEX jobs_by_uri ON jobs (external_uri) WHERE external_uri IS NOT NULL;
     ${SPANS_SCHEMA}`,
 
@@ -55,7 +60,9 @@ export const jobsProjection: Projection = {
       .prepare<[string, string], number>("SELECT job_set FROM job_sets WHERE name = ? AND queue = ?")
       .pluck();
     const addSet = db.prepare("INSERT INTO job_sets (name, queue) VALUES (?, ?)");
-    const add = db.prepare("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
+    const add = db.prepare(
+      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(number), 0) + 1 FROM jobs))",
+    );
     const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
     const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
 

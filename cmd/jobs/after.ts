@@ -1,11 +1,14 @@
 import { create } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
-import { type Dependency, DependencySchema } from "../../gen/muster/v1/spec_pb.js";
+import { type Dependency, DependencySchema, JobSetNameSchema, Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
 import { retrying } from "../../infra/client/retry.js";
+import { Misuse } from "../support/failure.js";
 import { collectList } from "../support/options/parsers.js";
+import { note } from "../support/output/print.js";
+import type { OwnerOptions } from "./selector.js";
 
 const WHOLE_ID = /^[0-9a-z]{26}$/i;
 
@@ -24,26 +27,62 @@ async function jobNamed(connection: Connection, jobId: string): Promise<Dependen
   }
 }
 
-async function dependencyOn(connection: Connection, name: string, queue: string): Promise<Dependency> {
-  const job = WHOLE_ID.test(name) ? await jobNamed(connection, name) : undefined;
-  if (job) return create(DependencySchema, { on: job });
-  for (const where of [queue, ""]) {
-    const { jobs } = await listJobs(connection, { queue: where, jobSet: name, allOwners: true }, 1);
-    if (jobs.length > 0)
-      return create(DependencySchema, { on: { case: "jobSet", value: { queue: where, name } } });
-  }
-  const on = await jobNamed(connection, name);
-  if (!on) throw new Error(`--after: there is no job or job set ${JSON.stringify(name)}`);
-  return create(DependencySchema, { on });
+export interface AfterOptions extends OwnerOptions {
+  readonly queue?: string;
+  readonly after?: string[];
+  readonly afterAny?: string[];
+  readonly afterFailure?: string[];
 }
 
-/** Each name is a job's whole id, else a job set in `queue`, else one elsewhere, else the start of an id. */
-export async function resolveAfter(
+async function setNamed(
   connection: Connection,
-  names: readonly string[] = [],
-  queue = "default",
-): Promise<Dependency[]> {
+  name: string,
+  options: AfterOptions,
+): Promise<Dependency["on"] | undefined> {
+  const { queue = "default", owner, all } = options;
+  for (const where of [queue, ""]) {
+    const [job] = (await listJobs(connection, { queue: where, jobSet: name, owner, allOwners: all }, 1)).jobs;
+    if (job)
+      return {
+        case: "jobSet",
+        value: create(JobSetNameSchema, { queue: where, name, owner: all ? "" : job.owner }),
+      };
+  }
+  return undefined;
+}
+
+async function dependencyOn(
+  connection: Connection,
+  name: string,
+  options: AfterOptions,
+): Promise<Dependency["on"]> {
+  const job = WHOLE_ID.test(name) ? await jobNamed(connection, name) : undefined;
+  const on = job ?? (await setNamed(connection, name, options)) ?? (await jobNamed(connection, name));
+  if (on?.case === "jobSet" && /^[1-9]\d*$/.test(name))
+    note(`${name} is taken for the job set of that name. For the job of that number, give its id.`);
+  if (on) return on;
+  const isOthers = await setNamed(connection, name, { all: true });
+  throw new Error(
+    isOthers
+      ? `--after: job set ${JSON.stringify(name)} has no job of ${options.owner ?? "yours"}; for others' jobs, add --owner USER or --all`
+      : `--after: there is no job or job set ${JSON.stringify(name)}`,
+  );
+}
+
+/** Each name is a job's whole id, else a job set in the job's queue, else one elsewhere, else a number or the start of an id. */
+export async function resolveAfter(connection: Connection, options: AfterOptions): Promise<Dependency[]> {
+  const wanted = [
+    [Outcome.UNSPECIFIED, options.after],
+    [Outcome.ANY, options.afterAny],
+    [Outcome.FAILURE, options.afterFailure],
+  ] as const;
   const dependencies: Dependency[] = [];
-  for (const name of new Set(names)) dependencies.push(await dependencyOn(connection, name, queue));
+  for (const [outcome, names] of wanted)
+    for (const name of new Set(names))
+      dependencies.push(
+        create(DependencySchema, { on: await dependencyOn(connection, name, options), outcome }),
+      );
+  if ((options.owner || options.all) && !dependencies.some(({ on }) => on.case === "jobSet"))
+    throw new Misuse("--owner and --all say whose jobs a job set in --after means, and there is none");
   return dependencies;
 }

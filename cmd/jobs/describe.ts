@@ -1,18 +1,21 @@
 import { withCause } from "../../domain/text.js";
-import type { Job, Run } from "../../gen/muster/v1/job_service_pb.js";
+import type { Hold } from "../../gen/muster/v1/explanation_pb.js";
+import type { Job, Run, RunPod } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
-import type { Dependency, Pod } from "../../gen/muster/v1/spec_pb.js";
-import { spanText, timeText } from "../../infra/support/time.js";
+import { type Dependency, Outcome, type Pod } from "../../gen/muster/v1/spec_pb.js";
+import { durationText, msOf, spanText, timeText } from "../../infra/support/time.js";
 import { bytesText, enumText, pairsText, shellWord } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
 
 const MAX_NODES_NAMED = 3;
 
+const OUTCOMES = { [Outcome.UNSPECIFIED]: "", [Outcome.ANY]: " ends", [Outcome.FAILURE]: " fails" };
+
 export function stateText(state: JobState): string {
   return enumText(JobState[state]);
 }
 
-export function nodesText(run: Run | undefined): string {
+export function nodesText(run: Pick<Run, "pods"> | undefined): string {
   const names = [...new Set(run?.pods.map((pod) => pod.node?.name ?? ""))];
   const more = names.length > MAX_NODES_NAMED ? `,+${names.length - MAX_NODES_NAMED}` : "";
   return names.slice(0, MAX_NODES_NAMED).join(",") + more;
@@ -22,14 +25,35 @@ function nameText({ name, arrayIndex }: Job): string {
   return arrayIndex === undefined ? name : `${name}[${arrayIndex}]`;
 }
 
+/** A person gets the number, which is quick to type. A script gets the id, which `--detach` gave it. */
 export function jobTitle(job: Job): string {
-  return nameText(job) ? `${job.id} (${nameText(job)})` : job.id;
+  const handle = (process.stdout.isTTY && job.number) || job.id;
+  return nameText(job) ? `${handle} (${nameText(job)})` : String(handle);
+}
+
+export function silentPods({ runs }: Job): RunPod[] {
+  return runs.at(-1)?.pods.filter(({ outOfContact }) => outOfContact) ?? [];
+}
+
+function limitText({ timeLimitSeconds }: Job): string {
+  return timeLimitSeconds > 0 ? durationText(timeLimitSeconds * 1000).replace(".0s", "s") : "";
+}
+
+function leftText({ timeLimitSeconds, runs }: Job, nowMs: number): string {
+  const { startTime, endTime } = runs.at(-1) ?? {};
+  return timeLimitSeconds > 0 && startTime && !endTime
+    ? durationText(msOf(startTime) + timeLimitSeconds * 1000 - nowMs)
+    : "";
 }
 
 /** Such as "running on node-1" or "failed: exited with code 3". */
 export function statusText(job: Job): string {
   const run = job.runs.at(-1);
   const state = stateText(job.state);
+  const pods = silentPods(job);
+  if (pods.length > 0)
+    return `${job.state === JobState.STOPPING ? "stopping, but " : ""}out of contact on ${nodesText({ pods })}`;
+  if (job.state === JobState.HANDED_OVER) return `${state}: its result is unknown`;
   if (job.failure?.message) return withCause(state, job.failure.message);
   if (job.state === JobState.QUEUED && run?.failure) return `queued again: ${run.failure.message}`;
   if (job.state === JobState.SUCCEEDED && job.startTime) {
@@ -49,18 +73,30 @@ export function runNotes(run: Run | undefined): string[] {
   return [...new Set(notes)];
 }
 
-export function jobTable(jobs: readonly Job[], withOwner: boolean, nowMs = Date.now()): string[] {
+export function jobTable(
+  jobs: readonly Job[],
+  withOwner: boolean,
+  nowMs = Date.now(),
+  holds: Record<string, Hold> = {},
+): string[] {
+  const ifAny = (heading: string, cell: (job: Job) => string | number) =>
+    jobs.some(cell) && { [heading]: cell };
   return table(jobs, {
+    JOB: (job) => job.number,
     ID: (job) => job.id,
     NAME: nameText,
     ...(withOwner && { OWNER: (job: Job) => job.owner }),
     QUEUE: (job) => job.queue,
     "JOB-SET": (job) => job.jobSet,
-    STATE: (job) => stateText(job.state),
+    STATE: (job) => (silentPods(job).length > 0 ? "out-of-contact" : stateText(job.state)),
     EXIT: (job) => job.exitCode ?? "",
+    ...ifAny("GPUS", (job) => job.gpus || ""),
     NODES: (job) => nodesText(job.runs.at(-1)),
     RAN: (job) => spanText(job.startTime, job.endTime ?? job.runs.at(-1)?.endTime, nowMs),
+    ...ifAny("LIMIT", limitText),
+    ...ifAny("LEFT", (job) => leftText(job, nowMs)),
     SUBMITTED: (job) => timeText(job.submitTime),
+    ...ifAny("WAITS", (job) => holds[job.id]?.message ?? ""),
   });
 }
 
@@ -73,8 +109,8 @@ function commandsOf(pod: Pod): string[] {
   );
 }
 
-function dependencyText({ on }: Dependency): string {
-  return on.case === "jobSet" ? `job set ${on.value.name}` : `job ${on.value}`;
+function dependencyText({ on, outcome }: Dependency): string {
+  return `${on.case === "jobSet" ? `job set ${on.value.name}` : `job ${on.value}`}${OUTCOMES[outcome] ?? ""}`;
 }
 
 function runText(run: Run, nowMs: number): string {
@@ -89,9 +125,11 @@ function runText(run: Run, nowMs: number): string {
 export function jobDetails(job: Job, waits: readonly string[], nowMs: number): string[] {
   const pods = job.spec?.pods ?? [];
   const run = job.runs.at(-1);
+  const warning = pods[0]?.warning;
   const tail = run?.pods[run.failure?.pod ?? 0]?.exit?.outputTail ?? "";
   return details({
     ID: job.id,
+    Number: job.number,
     Name: nameText(job),
     Owner: job.owner,
     Queue: job.queue,
@@ -104,12 +142,18 @@ export function jobDetails(job: Job, waits: readonly string[], nowMs: number): s
     Submitted: timeText(job.submitTime),
     Started: timeText(job.startTime),
     Ended: timeText(job.endTime),
+    "Time limit": limitText(job),
+    "Time left": leftText(job, nowMs),
+    Warning: warning
+      ? `${warning.signal}, ${durationText(warning.secondsBefore * 1000)} before the limit`
+      : "",
     Command: [...new Set(pods.flatMap(commandsOf))].flatMap((text) => text.split("\n")),
     Directory: pods[0]?.containers[0]?.workingDir ?? "",
     Pods: pods.length > 1 ? pods.length : "",
     Requests: [...new Set(pods.map((pod) => pairsText(pod.requests)))],
     After: job.spec?.after.map(dependencyText) ?? "",
     Retries: job.spec?.retries || "",
+    Resumes: job.spec?.resumes || "",
     "Output file": [...new Set(run?.pods.map(({ start }) => start?.outputFile ?? ""))],
     Labels: pairsText(job.spec?.labels ?? {}),
     Runs: job.runs.map((each) => runText(each, nowMs)),

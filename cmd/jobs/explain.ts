@@ -53,7 +53,7 @@ export const command = selectingCommand("explain")
     "Say why jobs wait, or how they ended. Of a job set, it takes those that wait or did not succeed. " +
       "A name that is no job's id is taken for a reservation's.",
   )
-  .addHelpText("after", examples(["muster explain 01jb2", "muster explain --job-set sweep"]))
+  .addHelpText("after", examples(["muster explain 1042", "muster explain --job-set sweep"]))
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       for (const jobId of await idsToExplain(connection, selectorOf(jobIds, options))) {

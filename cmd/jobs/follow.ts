@@ -1,4 +1,3 @@
-import { isSuccess } from "../../domain/jobs/dependencies.js";
 import { plural } from "../../domain/text.js";
 import type { Job, JobSelector, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
@@ -7,13 +6,14 @@ import { hasEnded, readOutput, watchJobs } from "../../infra/client/jobs.js";
 import { messageOf } from "../support/failure.js";
 import { printOutput } from "../support/output/job-output.js";
 import { note } from "../support/output/print.js";
-import { jobTitle, runNotes, stateText, statusText } from "./describe.js";
+import { jobTitle, runNotes, silentPods, stateText, statusText } from "./describe.js";
 import { WaitTeller } from "./waits.js";
 
 /** A server allows only so many streams on a connection. The output of further jobs waits its turn. */
 const MAX_OUTPUT_STREAMS = 100;
 
-type Selector = Pick<JobSelector, "jobIds"> & Partial<Pick<JobSelector, "queue" | "jobSet">>;
+type Selector = Pick<JobSelector, "jobIds"> &
+  Partial<Pick<JobSelector, "queue" | "jobSet" | "owner" | "own">>;
 
 export interface FollowOptions {
   /** Whether to say on standard error what happens to each job. */
@@ -26,6 +26,8 @@ export interface FollowOptions {
   readonly from?: "first" | "latest";
   /** Only this pod's output. */
   readonly pod?: number;
+  /** Of a run that has already begun, only so many of the lines so far. */
+  readonly tailLines?: number;
   readonly json?: boolean;
   readonly signal?: AbortSignal;
   readonly onChange?: (job: Job) => void;
@@ -49,6 +51,7 @@ class Follower {
   private readonly readers = new Map<number, AbortController>();
   private readonly told = new Set<string>();
   private skipBefore?: number;
+  private wasSilent = false;
   done = Promise.resolve();
 
   constructor(
@@ -61,7 +64,10 @@ class Follower {
     const latest = job.runs.at(-1);
     this.skipBefore ??= this.options.from === "latest" ? (latest?.attempt ?? 0) : 0;
     const active = latest && !latest.endTime;
-    if (active && job.state !== JobState.LEASED) this.tell(job, statusText(job));
+    const isSilent = silentPods(job).length > 0;
+    if (this.wasSilent && !isSilent && active) this.told.delete(statusText(job));
+    if (active && (isSilent || job.state !== JobState.LEASED)) this.tell(job, statusText(job));
+    this.wasSilent = isSilent;
     if (latest && this.readers.size > 0 && !this.readers.has(latest.attempt)) this.tellRetry(job);
     for (const line of runNotes(latest)) this.tell(job, `note: ${line}`);
     if (this.options.output) for (const run of job.runs) this.read(job, run);
@@ -87,7 +93,8 @@ class Follower {
     const reader = new AbortController();
     this.readers.set(run.attempt, reader);
     const { json, pod, output } = this.options;
-    const request = { jobId: job.id, attempt: run.attempt, pod, follow: true };
+    const tailLines = run.attempt === this.skipBefore ? this.options.tailLines : undefined;
+    const request = { jobId: job.id, attempt: run.attempt, pod, tailLines, follow: true };
     const style = {
       json,
       prefix: outputPrefix(job, pod === undefined ? run : undefined, output === "labelled"),
@@ -134,7 +141,7 @@ export async function followJobs(
   const jobs = new Map<string, Job>();
   const followers = new Map<string, Follower>();
   const turn = takingTurns(MAX_OUTPUT_STREAMS);
-  const waits = options.quiet ? undefined : new WaitTeller(connection);
+  const waits = options.quiet ? undefined : new WaitTeller(connection, !options.progress);
   const stop = (): void => {
     waits?.stop();
     for (const follower of followers.values()) follower.stop();
@@ -165,8 +172,11 @@ export function tally(jobs: readonly Job[]): string {
   return `${plural(jobs.length, "job")}: ${counts.join(", ")}`;
 }
 
-/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded or were handed over. */
+/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded. */
 export function conclude(jobs: readonly Job[]): number {
   if (jobs.length > 1) note(tally(jobs));
-  return jobs.every((job) => isSuccess(job.state)) ? 0 : 1;
+  const unknown = jobs.filter(({ state }) => state === JobState.HANDED_OVER).length;
+  if (unknown > 0)
+    note(`The result of ${plural(unknown, "job")} is unknown: a site does not report how its jobs end.`);
+  return jobs.every(({ state }) => state === JobState.SUCCEEDED) ? 0 : 1;
 }

@@ -1,3 +1,4 @@
+import type { Hold } from "../../gen/muster/v1/explanation_pb.js";
 import {
   type Job,
   JobSchema,
@@ -16,6 +17,7 @@ import { collectList, parseCount, parseName, refuse } from "../support/options/p
 import { note, show } from "../support/output/print.js";
 import { jobDetails, jobTable, stateText } from "./describe.js";
 
+const WAITS_PER_CALL = 1_000;
 const STATES = new Map<string, readonly JobState[]>([
   ...JobStateSchema.values.slice(1).map(({ number }) => [stateText(number), [number]] as const),
   ["active", [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING]],
@@ -37,9 +39,24 @@ async function waitsOf(connection: Connection, { id: jobId, state }: Job): Promi
   return explanation?.holds.map(({ message }) => message) ?? [];
 }
 
+async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Record<string, Hold>> {
+  const waiting = jobs.flatMap(({ id, state }) => (state === JobState.QUEUED ? id : []));
+  const holds = {};
+  while (waiting.length > 0) {
+    const jobIds = waiting.splice(0, WAITS_PER_CALL);
+    // A replica lists jobs even while no writer can say why they wait.
+    const answer = await connection
+      .client(JobService)
+      .explainWaits({ jobIds })
+      .catch(() => undefined);
+    Object.assign(holds, answer?.holds);
+  }
+  return holds;
+}
+
 export const command = clientCommand("jobs")
   .description("List your jobs, newest first, or show one job in full.")
-  .argument("[job]", "a job id, or a prefix that only one job has", parseName)
+  .argument("[job]", "a job's number, its id, or the start of that", parseName)
   .option("-a, --all", "everyone's jobs")
   .option("--owner <user>", "this user's jobs", parseName)
   .option("-q, --queue <name>", "only this queue", parseName)
@@ -68,8 +85,9 @@ export const command = clientCommand("jobs")
       const { queue, jobSet, owner, all = false } = options;
       const request = { queue, jobSet, owner, allOwners: all, states: options.state, at };
       const list = await listJobs(connection, request, options.limit || undefined);
+      const holds = at || options.json || options.ids ? {} : await holdsOf(connection, list.jobs);
       show(options, ListJobsResponseSchema, list, ({ jobs }) =>
-        options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs),
+        options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs, holds),
       );
       if (list.jobs.length === 0 && !all && !owner && !options.json && !options.ids)
         note('No job of yours matches. "--all" lists those of others too.');

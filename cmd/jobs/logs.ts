@@ -15,15 +15,19 @@ interface LogsOptions {
   readonly follow?: boolean;
   readonly attempt?: number;
   readonly pod?: number;
+  readonly tail?: number;
   readonly json?: boolean;
 }
 
 async function printRun(connection: Connection, job: Job, options: LogsOptions, labelled: boolean) {
-  const { attempt, pod, follow, json } = options;
+  const { attempt, pod, follow, json, tail: tailLines } = options;
   if (job.runs.length === 0) return note(`Job ${jobTitle(job)} has not run. It is ${statusText(job)}`);
   const run = job.runs.find((candidate) => candidate.attempt === attempt) ?? job.runs.at(-1);
   const prefix = outputPrefix(job, pod === undefined ? run : undefined, labelled);
-  await printOutput(readOutput(connection, { jobId: job.id, attempt, pod, follow }), { json, prefix });
+  await printOutput(readOutput(connection, { jobId: job.id, attempt, pod, follow, tailLines }), {
+    json,
+    prefix,
+  });
 }
 
 export const command = selectingCommand("logs")
@@ -33,8 +37,12 @@ export const command = selectingCommand("logs")
   )
   .option("-f, --follow", "go on until the jobs have ended, through their retries")
   .option("--attempt <number>", "an earlier run, from 1 (default: the latest)", wholeNumber(1))
+  .option("-n, --tail <lines>", "start this many lines before the end of each pod's output", parseCount)
   .option("--pod <index>", "only this pod, from 0", parseCount)
-  .addHelpText("after", examples(["muster logs -f 01jb2", "muster logs --job-set sweep 2>&1 | grep loss"]))
+  .addHelpText(
+    "after",
+    examples(["muster logs -f --tail 20 1042", "muster logs --job-set sweep 2>&1 | grep loss"]),
+  )
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       const selector = selectorOf(jobIds, options);
@@ -45,6 +53,7 @@ export const command = selectingCommand("logs")
           output,
           from: "latest",
           pod: options.pod,
+          tailLines: options.tail,
           json: options.json,
         });
         return;

@@ -23,7 +23,7 @@ async function warnOfDependencies(connection: Connection, jobIds: readonly strin
 export const command = selectingCommand("retry")
   .description("Queue jobs that failed or were cancelled again, under the same ids.")
   .option("--failed", "leave out the jobs that were cancelled")
-  .addHelpText("after", examples(["muster retry 01jb2", "muster retry --failed --job-set sweep"]))
+  .addHelpText("after", examples(["muster retry 1042", "muster retry --failed --job-set sweep"]))
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       const request = { selector: selectorOf(jobIds, options), failedOnly: options.failed };

@@ -12,6 +12,7 @@ import {
 } from "../../gen/muster/v1/spec_pb.js";
 import { type TimeoutFlags, timeoutsOf } from "../coordinators/timeouts.js";
 import type { ArraySpec } from "./array.js";
+import type { WarningOption } from "./warning.js";
 
 export interface RunOptions extends TimeoutFlags {
   readonly jax?: boolean;
@@ -29,6 +30,10 @@ export interface RunOptions extends TimeoutFlags {
   readonly env?: Record<string, string>;
   /** Milliseconds. */
   readonly time?: number;
+  /** Milliseconds. */
+  readonly grace?: number;
+  readonly warn?: WarningOption;
+  readonly resume?: number;
   readonly cpu: string;
   readonly memory?: string;
   readonly gpus?: number;
@@ -88,11 +93,13 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
     outputPath: options.output,
     envFiles: options.envFile,
     deadlineSeconds: Math.ceil((options.time ?? 0) / 1000),
+    graceSeconds: options.grace === undefined ? undefined : Math.ceil(options.grace / 1000),
+    warning: options.warn,
   });
 }
 
 function requeueOf({ requeue }: RunOptions): Requeue {
-  if (requeue === undefined) return Requeue.UNSPECIFIED;
+  if (requeue === undefined) return Requeue.ONCE_STOPPED;
   return requeue ? Requeue.ALWAYS : Requeue.NEVER;
 }
 
@@ -114,6 +121,7 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     jax: options.jax,
     jaxTimeouts,
     retries: options.retries,
+    resumes: options.resume,
     requeue: requeueOf(options),
     after: options.dependencies,
   };

@@ -28,7 +28,9 @@ import { parseArray } from "./array.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
 import { jobsOf } from "./run-spec.js";
+import { allOption, ownerOption } from "./selector.js";
 import { collectToleration } from "./toleration.js";
+import { parseWarning } from "./warning.js";
 
 const INTERRUPTED = 130;
 const MAX_RANKS = 4096;
@@ -38,12 +40,18 @@ function collectEnv(text: string, earlier?: Record<string, string>): Record<stri
   return { ...earlier, [text]: process.env[text] ?? refuse("it is not set here: write NAME=VALUE") };
 }
 
+function parseGrace(text: string): number {
+  return /^0+s?$/.test(text) ? 0 : parseDuration(text);
+}
+
 const FLAGS = new Map([
   ["requests", "resource"],
   ["outputPath", "output"],
   ["envFiles", "env-file"],
   ["workingDir", "workdir"],
   ["labels", "label"],
+  ["warning", "warn"],
+  ["resumes", "resume"],
 ]);
 
 /** Where the field lies in the request means nothing to someone who typed flags. */
@@ -110,15 +118,27 @@ export const command = clientCommand("run")
   )
   .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
   .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
+  .optionsGroup("Time limits, checkpoints and further runs:")
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
+  .option(
+    "--grace <duration>",
+    "the time from SIGTERM to SIGKILL when it is stopped (default: 10s)",
+    parseGrace,
+  )
+  .option("--warn <signal@duration>", "a signal before the time limit, such as USR1@5m", parseWarning)
+  .option("--resume <count>", "run it again after its time limit or warning, this many times", parseCount)
   .option("--retries <count>", "run it again this many times if it fails", parseCount)
-  .option("--requeue", "queue it again after preemption, as after a lost node")
-  .option("--no-requeue", "never queue it again, even after a lost node")
+  .option("--requeue", "also start it again when its node is silent, although it may still run there")
+  .option("--no-requeue", "never queue it again after preemption or the loss of its node")
   .optionsGroup("Gangs, sweeps and pipelines:")
   .option("--gang <ranks>", "this many ranks, started together or not at all", wholeNumber(1, MAX_RANKS))
   .option("--spread", "at most one rank on each node")
   .option("--array <indexes>", "a job for each MUSTER_INDEX; 0-199%20 runs 20 at once", parseArray)
   .option("--after <job|set>", "start once these have succeeded; repeat for more", collectAfter)
+  .option("--after-any <job|set>", "start once these have ended, however", collectAfter)
+  .option("--after-failure <job|set>", "start once each has ended without success", collectAfter)
+  .addOption(ownerOption("a job set there means this user's jobs, in place of your own"))
+  .addOption(allOption("a job set there means everyone's jobs"))
   .optionsGroup("JAX:")
   .option("--jax", "coordinate the ranks, so that jax.distributed.initialize() needs no arguments")
   .addOption(heartbeatTimeout)
@@ -142,6 +162,7 @@ export const command = clientCommand("run")
     examples([
       "muster run -- python train.py --lr 0.01",
       "muster run --gpus 2 --memory 32Gi --time 12h --detach -- ./train.sh",
+      "muster run --time 4h --warn USR1@5m --grace 2m --resume 10 -- python train.py",
       "muster run --gang 4 --gpus 8 --spread --retries 2 --jax -- python train.py",
       "muster run --array 0-199%20 --job-set sweep --detach -- python trial.py",
       "muster run --after sweep -- python summarise.py",
@@ -149,7 +170,7 @@ export const command = clientCommand("run")
   )
   .action((words, options) =>
     withConnection(options, async (connection) => {
-      const dependencies = await resolveAfter(connection, options.after, options.queue);
+      const dependencies = await resolveAfter(connection, options);
       const jobs = jobsOf(words, { ...options, dependencies }, { cwd: process.cwd(), env: process.env });
       warnAboutWork({ jobs });
       const title = (index: number): string =>
@@ -160,6 +181,7 @@ export const command = clientCommand("run")
       const jobSet = options.array && jobs[0]?.jobSet;
       if (jobSet && !options.quiet)
         note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
+      else if (!options.quiet && process.stderr.isTTY) note(`Submitted job ${response.jobs[0]?.number}.`);
       // A set of its own is cheaper to watch than thousands of ids.
       const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
       if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);

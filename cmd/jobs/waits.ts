@@ -3,7 +3,7 @@ import { type Job, JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { note } from "../support/output/print.js";
-import { jobTitle } from "./describe.js";
+import { jobTitle, silentPods, statusText } from "./describe.js";
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 30_000;
@@ -21,9 +21,16 @@ export class WaitTeller {
   readonly #stopped = new AbortController();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly connection: Connection) {}
+  constructor(
+    private readonly connection: Connection,
+    private readonly tellsSilence: boolean,
+  ) {}
 
   update(job: Job): void {
+    const silence = silentPods(job).length > 0 && `${job.runs.at(-1)?.id} silent`;
+    if (silence && this.tellsSilence && !this.#told.has(silence))
+      note(`Job ${jobTitle(job)} is ${statusText(job)}`);
+    if (silence) this.#told.add(silence);
     if (job.state !== JobState.QUEUED) this.#waiting.delete(job.id);
     else this.#waiting.set(job.id, job);
     if (!this.#timer) this.#askAfter(FIRST_PAUSE_MS);

@@ -10,7 +10,7 @@ import { selectingCommand, selectorOf } from "./selector.js";
 export const command = selectingCommand("watch")
   .description("Print each job's state now and whenever it changes, until all of them have ended.")
   .option("-f, --follow", "go on after that, for jobs that join the job set later")
-  .addHelpText("after", examples(["muster watch --job-set sweep", "muster watch --json 01jb2"]))
+  .addHelpText("after", examples(["muster watch --job-set sweep", "muster watch --json 1042"]))
   .action((jobIds, options) =>
     withConnection(options, async (connection) => {
       const request = { selector: selectorOf(jobIds, options), untilEnded: !options.follow };

@@ -8,6 +8,7 @@ import {
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
 import { tailLog } from "../../infra/client/tail.js";
+import { allOption, ownerOption, selectorOf } from "../jobs/selector.js";
 import { Misuse } from "../support/failure.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -42,7 +43,9 @@ export const command = clientCommand("audit")
   .option("--unfold", "a line for each heartbeat and split too")
   .optionsGroup("Filters:")
   .option("--job <ids>", "these jobs", collectList)
-  .option("-s, --job-set <name>", "this job set", parseName)
+  .option("-s, --job-set <name>", "your jobs in this job set", parseName)
+  .addOption(ownerOption())
+  .addOption(allOption())
   .option("-q, --queue <name>", "this queue and its work", parseName)
   .option("--node <name>", "this node and the runs on it, as NAME or CLUSTER/NAME", parseName)
   .option("--actor <user>", 'what this user did; the server is "muster"', parseName)
@@ -55,7 +58,7 @@ export const command = clientCommand("audit")
   .addHelpText(
     "after",
     examples([
-      ["muster audit --job 01jb2 --kind jobCancelRequested", "who cancelled my job"],
+      ["muster audit --job 1042 --kind jobCancelRequested", "who cancelled my job"],
       ["muster audit --node gpu-3 --since 03:00 --until 03:30", "what happened there last night"],
       "muster audit --last 20 --follow",
     ]),
@@ -65,9 +68,11 @@ export const command = clientCommand("audit")
       if (stray !== undefined)
         throw new Misuse(`write "--job ${stray}" for a job's events, or "verify" to check the log`);
       requireInOrder(options);
+      if (options.owner && !options.job && !options.jobSet)
+        throw new Misuse('--owner goes with --job-set; for what a user did, write "--actor USER"');
       const { job: jobIds, queue, jobSet, node, actor, requestId, kind: kinds, follow, last } = options;
       const asked = {
-        jobs: jobIds || jobSet ? { jobIds, queue, jobSet } : undefined,
+        jobs: jobIds || jobSet ? selectorOf(jobIds, options) : undefined,
         filter: { queue, node, actor, requestId, kinds, startTime: options.since, endTime: options.until },
         fold: !options.unfold && !kinds && !requestId,
       };

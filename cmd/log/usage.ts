@@ -9,12 +9,11 @@ import {
 } from "../../gen/muster/v1/usage_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
 import { timeText } from "../../infra/support/time.js";
-import { selectingCommand } from "../jobs/selector.js";
+import { selectingCommand, selectorOf } from "../jobs/selector.js";
 import { clockOf } from "../support/clock.js";
 import { withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { parseTime, requireInOrder } from "../support/options/moment.js";
-import { parseName } from "../support/options/parsers.js";
 import { csv } from "../support/output/csv.js";
 import { note, show } from "../support/output/print.js";
 import { type Columns, table } from "../support/output/table.js";
@@ -48,7 +47,7 @@ function usageTable(rows: readonly Usage[], by: string | undefined): string[] {
   return table(rows, Object.fromEntries(columns));
 }
 
-export const command = selectingCommand("usage", "only this queue")
+export const command = selectingCommand("usage", { queue: "only this queue", owner: "only this user's jobs" })
   .description("Sum the resource hours that jobs have held, by queue and owner.")
   .option(
     "--since <time>",
@@ -56,7 +55,6 @@ export const command = selectingCommand("usage", "only this queue")
     parseTime,
   )
   .option("--until <time>", "up to this time (default: now)", parseTime)
-  .option("--owner <user>", "only this user's jobs", parseName)
   .addOption(
     new Option("--by <column>", "a row for each queue, or for each owner").choices([
       "queue",
@@ -75,7 +73,7 @@ export const command = selectingCommand("usage", "only this queue")
     withConnection(options, async (connection) => {
       requireInOrder(options);
       const { queue, jobSet, by, until } = options;
-      const jobs = jobIds?.length || jobSet ? { jobIds, queue, jobSet } : undefined;
+      const jobs = jobIds?.length || jobSet ? selectorOf(jobIds, options) : undefined;
       const startTime =
         options.since ??
         (jobs || until ? undefined : timestampFromMs((await clockOf(connection)) - DEFAULT_PERIOD_MS));

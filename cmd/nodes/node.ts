@@ -121,12 +121,28 @@ const undrain = nodeCommand("undrain")
     }),
   );
 
+const remove = nodeCommand("remove")
+  .description(
+    "Declare a silent node dead. Its runs end as lost, and their jobs are queued again. " +
+      "If they are alive after all, two copies run until its agent returns.",
+  )
+  .option("--reason <text>", "why, for listings and the audit")
+  .action((name, options) =>
+    withConnection(options, async (connection) => {
+      const request = { node: named(name, options), reason: options.reason };
+      const node = await retrying(connection, () => connection.client(NodeService).removeNode(request));
+      if (options.json) printJson(NodeSchema, node);
+      else note(`Node ${name} is removed. It joins again if its agent returns.`);
+    }),
+  );
+
 export const command = new Command("node")
   .description('A node is a machine that runs jobs. "muster agent" adds one.')
   .addCommand(list)
   .addCommand(showNode)
   .addCommand(drain)
   .addCommand(undrain)
+  .addCommand(remove)
   .addHelpText(
     "after",
     examples([

@@ -26,7 +26,7 @@ export async function submitWork(
   );
   for (const { name } of queues) note(`Stored queue ${name}.`);
   const known = response.jobs.filter((job) => job.duplicate).length;
-  if (known > 0) note(`Not submitted again: ${plural(known, "job")} whose client id the queue already has.`);
+  if (known > 0) note(`Not submitted again: ${plural(known, "job")} whose client id you have already used.`);
   return response;
 }
 

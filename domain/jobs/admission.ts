@@ -1,23 +1,27 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { JobSubmittedSchema } from "../../gen/muster/v1/job_events_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
-import type { Dependency, JobSpec } from "../../gen/muster/v1/spec_pb.js";
+import { type Dependency, type JobSpec, Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Draft } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { DEFAULT_CLASS } from "./classes.js";
-import { dependencyFailure } from "./dependencies.js";
+import { dependencyFate } from "./dependencies.js";
 import { jobEvent } from "./events.js";
-import type { Jobs } from "./state.js";
+import { findGang, type Jobs } from "./state.js";
 
 export interface EndedJob {
   readonly id: string;
   readonly state: JobState;
 }
 
-/** The jobs that a dependency names and that have ended without success. */
+/** Of the ended jobs that a dependency names, the oldest that did not succeed and the oldest that was handed over. */
 export type FailedDependencies = (dependency: Dependency) => readonly EndedJob[];
 
-export type Entrant = MessageInitShape<typeof JobSubmittedSchema> & { queue: string; spec: JobSpec };
+export type Entrant = MessageInitShape<typeof JobSubmittedSchema> & {
+  queue: string;
+  owner: string;
+  spec: JobSpec;
+};
 
 interface Forming {
   readonly terms: string;
@@ -28,7 +32,6 @@ interface Forming {
 export class Admission {
   readonly #submitted: Draft[] = [];
   readonly #stillborn: Draft[] = [];
-  readonly #ids = new Set<string>();
   readonly #gangs = new Map<string, Forming>();
   #arrayId: string | undefined;
   #siblings = 0;
@@ -51,17 +54,33 @@ export class Admission {
     this.#joinGang(entrant, `${path}.gang`);
     this.#siblings = spec.array && spec.array.id === this.#arrayId ? this.#siblings + 1 : 0;
     this.#arrayId = spec.array?.id;
-    const value = spec.after.length > 0 ? { ...entrant, siblingsBefore: this.#siblings } : entrant;
-    this.#submitted.push(jobEvent(id, { case: "jobSubmitted", value }, retryKey));
-    this.#ids.add(id);
+    const value = spec.gang ? { ...entrant, ownGang: true } : entrant;
+    const terms = spec.after.length > 0 && {
+      siblingsBefore: this.#siblings,
+      failuresMet: this.#weigh(id, entrant),
+    };
+    this.#submitted.push(
+      jobEvent(id, { case: "jobSubmitted", value: terms ? { ...value, ...terms } : value }, retryKey),
+    );
+  }
 
-    // Ids rise with time: a job that is retried does not depend on those that joined a set after it.
-    const failed = spec.after
-      .flatMap(this.failedDependencies)
-      .find((other) => !this.#ids.has(other.id) && !(entrant.resubmission && other.id > id));
-    if (!failed) return;
-    const ended = { state: JobState.CANCELLED, failure: dependencyFailure(failed.id, failed.state) };
-    this.#stillborn.push(jobEvent(id, { case: "jobEnded", value: ended }));
+  /** Ends the job if what has already ended rules it out. Gives the indexes of the waits for a failure that have one. */
+  #weigh(id: string, { spec, resubmission }: Entrant): number[] {
+    const met: number[] = [];
+    for (const [index, dependency] of spec.after.entries()) {
+      for (const other of this.failedDependencies(dependency)) {
+        // Ids rise with time: a job that is retried does not depend on those that joined a set after it.
+        if (resubmission && other.id > id) continue;
+        if (dependency.outcome === Outcome.UNSPECIFIED || other.state === JobState.HANDED_OVER) {
+          this.#stillborn.push(
+            jobEvent(id, { case: "jobEnded", value: dependencyFate(other.id, other.state) }),
+          );
+          return met;
+        }
+        if (dependency.outcome === Outcome.FAILURE) met.push(index);
+      }
+    }
+    return met;
   }
 
   /** Refuses unless every gang that the command touches is complete. */
@@ -74,13 +93,14 @@ export class Admission {
     }
   }
 
-  #joinGang({ queue, spec: { gang, priorityClass } }: Entrant, path: string): void {
+  #joinGang({ queue, owner, spec: { gang, priorityClass } }: Entrant, path: string): void {
     if (!gang || gang.size <= 1) return;
     const termsOf = (size: number, label: string, className: string): string =>
       `size ${size}, uniformity label ${quoted(label)} and priority class ${quoted(className)}`;
     const terms = termsOf(gang.size, gang.uniformityLabel, priorityClass || DEFAULT_CLASS);
-    const key = JSON.stringify([queue, gang.id]);
-    const live = this.jobs.queues.get(queue)?.gangs.get(gang.id);
+    const key = JSON.stringify([queue, owner, gang.id]);
+    const home = this.jobs.queues.get(queue);
+    const live = home && findGang(home, owner, gang.id);
     const forming = this.#gangs.get(key) ?? {
       terms: live
         ? termsOf(live.size, live.uniformityLabel, live.members[0]?.shape.priorityClass ?? "")

@@ -1,12 +1,14 @@
-import { type Container, type JobSpec, type Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import { type Container, type JobSpec, Outcome, type Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
 import { parseResources } from "../capacity/resources.js";
 import { invalid, quoted } from "../refusal.js";
 import { checkLine, checkName } from "../text.js";
 import { fillOutputPath } from "./output-path.js";
+import { checkSignal } from "./signals.js";
 
 export const MAX_PODS_PER_GANG = 4_096;
 const MAX_CONTAINERS = 64;
 const MAX_RETRIES = 100;
+const MAX_RESUMES = 1_000;
 const MAX_DEPENDENCIES = 1_000;
 const MAX_PORT = 65_535;
 const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
@@ -42,6 +44,19 @@ function checkContainer(container: Container, path: string): void {
   }
 }
 
+function checkWarning({ warning, deadlineSeconds }: Pod, path: string): void {
+  if (!warning) return;
+  checkSignal(warning.signal, path);
+  if (warning.signal === "SIGKILL" || warning.signal === "SIGSTOP")
+    throw invalid(path, `no program can handle ${warning.signal}`);
+  if (deadlineSeconds === 0) throw invalid(path, "needs a time limit to warn of");
+  if (warning.secondsBefore === 0 || warning.secondsBefore >= deadlineSeconds)
+    throw invalid(
+      path,
+      `${warning.secondsBefore} s ahead does not fit in a time limit of ${deadlineSeconds} s`,
+    );
+}
+
 function checkPod(pod: Pod, path: string): void {
   if (pod.containers.length === 0) throw invalid(`${path}.containers`, "a pod needs at least one container");
   checkCount(pod.containers.length + pod.initContainers.length, MAX_CONTAINERS, `${path}.containers`);
@@ -56,6 +71,7 @@ function checkPod(pod: Pod, path: string): void {
     }
   }
   parseResources(pod.requests, `${path}.requests`);
+  checkWarning(pod, `${path}.warning`);
   checkNoNul([pod.outputPath], `${path}.outputPath`);
   fillOutputPath(pod.outputPath, `${path}.outputPath`, () => "");
   checkNoNul(pod.envFiles, `${path}.envFiles`);
@@ -66,14 +82,14 @@ function checkPod(pod: Pod, path: string): void {
   }
 }
 
-function checkGrouping({ gang, array, retries, requeue }: JobSpec, path: string): void {
+function checkGrouping({ gang, array, retries, resumes, requeue }: JobSpec, path: string): void {
   if (array) checkName(array.id, `${path}.array.id`);
   if (!gang || gang.size === 1) return;
   checkName(gang.id, `${path}.gang.id`);
   if (gang.size === 0) throw invalid(`${path}.gang.size`, "must be at least 1");
   checkCount(gang.size, MAX_PODS_PER_GANG, `${path}.gang.size`);
   if (array) throw invalid(`${path}.gang`, "a job cannot be in both an array and a gang of jobs");
-  if (retries > 0 || requeue === Requeue.ALWAYS) {
+  if (retries > 0 || resumes > 0 || requeue === Requeue.ALWAYS) {
     throw invalid(
       `${path}.gang`,
       "a gang of several jobs runs once; for retries, make it one job of several pods",
@@ -88,6 +104,11 @@ export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
   checkCount(spec.pods.length, MAX_PODS_PER_GANG, `${path}.pods`);
   checkCount(spec.retries, MAX_RETRIES, `${path}.retries`);
   checkCount(spec.after.length, MAX_DEPENDENCIES, `${path}.after`);
+  if (spec.after.some(({ outcome }) => !(outcome in Outcome)))
+    throw invalid(`${path}.after`, "asks for an outcome that this server does not know");
+  checkCount(spec.resumes, MAX_RESUMES, `${path}.resumes`);
+  if (spec.resumes > 0 && spec.pods.every(({ deadlineSeconds }) => deadlineSeconds === 0))
+    throw invalid(`${path}.resumes`, "needs a time limit to resume after");
   for (const [index, pod] of spec.pods.entries()) checkPod(pod, `${path}.pods[${index}]`);
   for (const [index, { ports }] of spec.exposures.entries())
     checkPorts(ports, `${path}.exposures[${index}].ports`);

@@ -3,10 +3,12 @@ import type { JobEvent, PodExited, RunEnded, RunLeased } from "../../gen/muster/
 import { Cause, type Failure, FailureSchema } from "../../gen/muster/v1/run_pb.js";
 import { add, type Resources, subtract, type Tally } from "../capacity/resources.js";
 import { allocate, type Capacity, nodeKey, release } from "../capacity/state.js";
-import { breakGang } from "./dependencies.js";
+import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
-import { isLoss } from "./settle.js";
+import { allowanceFor } from "./settle.js";
 import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod } from "./state.js";
+
+const WARNED = "it ended after the warning of its time limit, so its work may be unfinished";
 
 export function evolveRun(jobs: Jobs, capacity: Capacity, job: Job, kind: JobEvent["kind"]): void {
   if (kind.case === "runLeased") {
@@ -27,13 +29,18 @@ export function evolveRun(jobs: Jobs, capacity: Capacity, job: Job, kind: JobEve
       exitPod(jobs, capacity, job, run, kind.value);
       break;
     case "runStopRequested":
+      if (kind.value.failure?.cause === Cause.REQUEUED) run.requeue = true;
+      if (run.stopping) break;
       run.stopping = true;
       jobs.doomed.delete(job);
       for (const pod of run.pods) if (pod.phase !== "exited") charge(job, pod.requests, add, ["stopping"]);
       fail(jobs, job, run, kind.value.failure);
       break;
+    case "runSignalled":
+      run.cutShort ??= kind.value.cutShort;
+      break;
     case "runEnded":
-      endRun(job, kind.value);
+      endRun(job, run, kind.value);
       break;
   }
 }
@@ -86,6 +93,8 @@ function lease(
     failedPods: 0,
     stopping: false,
     failure: undefined,
+    requeue: false,
+    cutShort: undefined,
     leaderStart: undefined,
   };
   const [array, gang] = [arrayOf(job), gangOf(job)];
@@ -105,18 +114,23 @@ function exitPod(jobs: Jobs, capacity: Capacity, job: Job, run: Run, { pod: inde
   run.livePods--;
   release(capacity, pod.node, pod);
   charge(job, pod.requests, subtract, run.stopping ? ["held", "stopping"] : ["held"]);
+  if (exit?.warned) run.cutShort ??= create(FailureSchema, { cause: Cause.DEADLINE, message: WARNED });
+  // The other ranks go on after a clean exit, also a warned one: they may still be saving their state.
   if (!exit || exit.cause === Cause.UNSPECIFIED) return;
   run.failedPods++;
   const who = run.worldSize > 1 ? `rank ${run.firstRank + index} on ${pod.node.name}: ` : "";
-  fail(jobs, job, run, create(FailureSchema, { cause: exit.cause, message: who + exit.message, pod: index }));
+  // Many programs end with a code of their own after a warning, and their peers then fail without them.
+  const earlier = exit.cause === Cause.EXIT_CODE ? run.cutShort : undefined;
+  const message = `${earlier ? `${earlier.message}: ` : ""}${who}${exit.message}`;
+  fail(jobs, job, run, create(FailureSchema, { cause: earlier?.cause ?? exit.cause, message, pod: index }));
 }
 
-function endRun(job: Job, { failure, requeued }: RunEnded): void {
+function endRun(job: Job, run: Run, { failure, requeued }: RunEnded): void {
   job.run = undefined;
   const array = arrayOf(job);
   if (array) array.running--;
   if (!requeued || !failure) return;
-  if (isLoss(failure.cause)) job.losses++;
-  else if (failure.cause !== Cause.PREEMPTED) job.failures++;
+  const used = run.requeue ? undefined : allowanceFor(job, failure.cause);
+  if (used) job[used]++;
   joinHeapIfReady(job);
 }

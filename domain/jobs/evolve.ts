@@ -1,14 +1,24 @@
 import { create } from "@bufbuild/protobuf";
 import type { JobEnded, JobEvent, JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import { Cause, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
-import type { JobSpec } from "../../gen/muster/v1/spec_pb.js";
 import type { Capacity } from "../capacity/state.js";
-import { breakGang, isSuccess, tellDependents, waitForDependencies } from "./dependencies.js";
+import { tellDependents, waitForDependencies } from "./dependencies.js";
 import { evolveRun } from "./evolve-runs.js";
+import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { putAside } from "./set-aside.js";
-import { shapeOf } from "./shape.js";
-import { arrayOf, type Gang, gangOf, type Job, type JobArray, type JobSet, type Jobs } from "./state.js";
+import { type Shape, shapeOf, withTimeLimit } from "./shape.js";
+import {
+  arrayOf,
+  findGang,
+  type Gang,
+  gangOf,
+  type Job,
+  type JobArray,
+  type JobSet,
+  type Jobs,
+  ownedKey,
+} from "./state.js";
 
 export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobEvent, actor: string): void {
   jobs.revision++;
@@ -24,6 +34,14 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
       job.priority = kind.value.priority;
       joinHeapIfReady(job);
       break;
+    case "jobTimeLimitSet": {
+      const { shape } = job;
+      leaveHeap(job);
+      job.shape = share(jobs, withTimeLimit(jobs.shapes, shape, kind.value.seconds));
+      unshare(jobs, shape);
+      joinHeapIfReady(job);
+      break;
+    }
     case "jobCancelRequested": {
       const message = `cancelled by ${actor}${kind.value.reason && `: ${kind.value.reason}`}`;
       job.fate = {
@@ -44,24 +62,38 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
   }
 }
 
-function groupFor({ queue, arrays }: JobSet, { gang, array }: JobSpec): Gang | JobArray | undefined {
+function share({ shapes }: Jobs, shape: Shape): Shape {
+  if (shape.users++ === 0) shapes.set(shape.key, shape);
+  return shape;
+}
+
+function unshare({ shapes }: Jobs, shape: Shape): void {
+  if (--shape.users === 0) shapes.delete(shape.key);
+}
+
+function groupFor(
+  { queue, arrays }: JobSet,
+  { spec, owner, ownGang }: JobSubmitted,
+): Gang | JobArray | undefined {
+  const [gang, array] = [spec?.gang, spec?.array];
   if (gang && gang.size > 1) {
     const { id, size, uniformityLabel } = gang;
-    const group = queue.gangs.get(id) ?? {
-      ...{ id, size, uniformityLabel, members: [] },
+    const group = (ownGang ? findGang(queue, owner, id) : queue.gangs.get(id)) ?? {
+      ...{ id, key: ownGang ? ownedKey(owner, id) : id, size, uniformityLabel, members: [] },
       ...{ closed: false, broken: false, leaderStart: undefined },
     };
-    queue.gangs.set(id, group);
+    queue.gangs.set(group.key, group);
     return group;
   }
   if (!array?.maxRunning) return undefined;
-  const group = arrays.get(array.id) ?? {
-    id: array.id,
+  const id = ownedKey(owner, array.id);
+  const group = arrays.get(id) ?? {
+    id,
     maxRunning: array.maxRunning,
     running: 0,
     members: 0,
   };
-  arrays.set(array.id, group);
+  arrays.set(id, group);
   group.members++;
   return group;
 }
@@ -70,22 +102,25 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted): void {
   const { spec, jobSet: name } = submitted;
   const queue = jobs.queues.get(submitted.queue);
   if (!queue || !spec || jobs.byId.has(id)) throw new Error(`job ${id} cannot join queue ${submitted.queue}`);
-  const set = queue.sets.get(name) ?? { queue, name, jobs: new Set(), arrays: new Map(), waiters: new Map() };
+  const set = queue.sets.get(name) ?? { queue, name, jobs: new Set(), arrays: new Map(), awaited: new Map() };
   queue.sets.set(name, set);
-  const shape = shapeOf(jobs.shapes, spec, submitted);
-  if (shape.users++ === 0) jobs.shapes.set(shape.key, shape);
+  const shape = share(jobs, shapeOf(jobs.shapes, spec, submitted));
+  if (!submitted.resubmission) jobs.lastNumber++;
   const job: Job = {
     id,
     sequence: ++jobs.submissions,
     set,
     shape,
-    group: groupFor(set, spec),
+    group: groupFor(set, submitted),
     priority: submitted.priority,
     heapIndex: -1,
     attempts: submitted.resubmission?.earlierAttempts ?? 0,
     failures: 0,
     losses: 0,
+    interruptions: 0,
+    resumes: 0,
     waitingFor: 0,
+    waits: undefined,
     dependents: undefined,
     fate: undefined,
     run: undefined,
@@ -93,11 +128,11 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted): void {
   jobs.byId.set(id, job);
   set.jobs.add(job);
   gangOf(job)?.members.push(job);
-  waitForDependencies(jobs, job, spec.after, job.sequence - 1 - submitted.siblingsBefore);
+  waitForDependencies(jobs, job, submitted);
   joinHeapIfReady(job);
 }
 
-function remove(jobs: Jobs, job: Job, { state, failure }: JobEnded): void {
+function remove(jobs: Jobs, job: Job, ended: JobEnded): void {
   const { set, shape } = job;
   // What it waited for may still point to it, and must not put it back in a heap.
   job.waitingFor = -1;
@@ -106,15 +141,15 @@ function remove(jobs: Jobs, job: Job, { state, failure }: JobEnded): void {
   jobs.doomed.delete(job);
   set.jobs.delete(job);
   if (set.jobs.size === 0) set.queue.sets.delete(set.name);
-  if (--shape.users === 0) jobs.shapes.delete(shape.key);
+  unshare(jobs, shape);
 
   const array = arrayOf(job);
   if (array && --array.members === 0) set.arrays.delete(array.id);
   const gang = gangOf(job);
   if (gang) {
-    if (!isSuccess(state)) breakGang(jobs, gang, job, failure);
+    if (ended.state !== JobState.SUCCEEDED) breakGang(jobs, gang, job, ended.failure);
     gang.members.splice(gang.members.indexOf(job), 1);
-    if (gang.members.length === 0) set.queue.gangs.delete(gang.id);
+    if (gang.members.length === 0) set.queue.gangs.delete(gang.key);
   }
-  tellDependents(jobs, job, state);
+  tellDependents(jobs, job, ended);
 }

@@ -1,4 +1,5 @@
-function isSame(a: unknown, b: unknown): boolean {
+/** Quick, and may miss that two objects with their keys in another order are the same. */
+export function isSame(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) return false;
   if (Array.isArray(a) || Array.isArray(b)) {

@@ -3,10 +3,13 @@ import { beforeEach, expect, test } from "vitest";
 import { HelloSchema, PodReportSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../gen/muster/v1/spec_pb.js";
+import { recordHearings } from "../capacity/decide.js";
+import { record } from "../decision.js";
 import { kindOf } from "../entry.js";
-import { expireLease, reportMissingPods, reportPod } from "../workflows/agent-reports.js";
+import { reportMissingPods, reportPod } from "../workflows/agent-reports.js";
 import { ordersForJobs } from "../workflows/orders.js";
-import { World } from "../workflows/testing/world.js";
+import { removeNode } from "../workflows/silent-nodes.js";
+import { ADMIN, World } from "../workflows/testing/world.js";
 import { MAX_REQUEUES_AFTER_LOSS } from "./settle.js";
 import { cancel, preempt, reprioritize } from "./steer.js";
 
@@ -17,7 +20,12 @@ beforeEach(() => {
 });
 
 const story = (id: string) => world.eventsOf(id).map(kindOf);
-const lose = (node: string) => world.run((state, context) => expireLease(state, context, node, 0));
+function lose(name) {
+  world.run(({ capacity }) =>
+    record(recordHearings(capacity, [{ agentId: name, heard: false, lastHeardMs: 0 }])),
+  );
+  world.run((state) => removeNode(state, ADMIN, { cluster: "local", name }, ""));
+}
 
 test("a job that succeeds tells its story in order, and leaves nothing in the state", () => {
   const id = world.submit();
@@ -104,6 +112,7 @@ test("a lost run is requeued a limited number of times, and its late report chan
 test.each([
   [Requeue.UNSPECIFIED, JobState.QUEUED, JobState.FAILED],
   [Requeue.ALWAYS, JobState.QUEUED, JobState.LEASED],
+  [Requeue.ONCE_STOPPED, JobState.QUEUED, JobState.LEASED],
   [Requeue.NEVER, JobState.FAILED, JobState.FAILED],
 ])(
   "with requeue %i, a loss leaves state %i and a preemption state %i",

@@ -1,4 +1,4 @@
-import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
+import { Cause, type Failure, JobState } from "../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../gen/muster/v1/spec_pb.js";
 import type { Draft } from "../decision.js";
 import { jobEvent } from "./events.js";
@@ -6,23 +6,51 @@ import { gangOf, type Job, type Run } from "./state.js";
 
 /** So that a job that takes its node down does not take them all. */
 export const MAX_REQUEUES_AFTER_LOSS = 3;
+/** Far more than a job meets by bad luck, and an end for one that fills each node's disk. */
+export const MAX_REQUEUES_AFTER_INTERRUPTION = 20;
 
 export function isLoss(cause: Cause): boolean {
-  return cause === Cause.LOST || cause === Cause.EVICTED;
+  return cause === Cause.LOST || cause === Cause.EVICTED || cause === Cause.NODE_FAULT;
 }
 
-function getsAnotherRun(job: Job, cause: Cause): boolean {
+type Allowance = "failures" | "losses" | "interruptions" | "resumes";
+
+/** The count that another run after this cause uses up, if any. */
+export function allowanceFor({ resumes, shape }: Job, cause: Cause): Allowance | undefined {
+  if (cause === Cause.PREEMPTED) return undefined;
+  if (isLoss(cause)) return cause === Cause.LOST ? "losses" : "interruptions";
+  return cause === Cause.DEADLINE && resumes < shape.resumes ? "resumes" : "failures";
+}
+
+export function getsAnotherRun(job: Job, cause: Cause): boolean {
   const { requeue, retries } = job.shape;
-  if (job.fate || gangOf(job) || cause === Cause.CANNOT_START || cause === Cause.CANCELLED) return false;
-  if (isLoss(cause)) return requeue !== Requeue.NEVER && job.losses < MAX_REQUEUES_AFTER_LOSS;
-  if (cause === Cause.PREEMPTED) return requeue === Requeue.ALWAYS;
-  return job.failures < retries;
+  if (job.fate || gangOf(job)) return false;
+  if (job.run?.requeue) return true;
+  if (cause === Cause.CANNOT_START || cause === Cause.CANCELLED) return false;
+  switch (allowanceFor(job, cause)) {
+    case "losses":
+      return requeue !== Requeue.NEVER && job.losses < MAX_REQUEUES_AFTER_LOSS;
+    case "interruptions":
+      return requeue !== Requeue.NEVER && job.interruptions < MAX_REQUEUES_AFTER_INTERRUPTION;
+    case "resumes":
+      return true;
+    case "failures":
+      return job.failures < retries;
+    case undefined:
+      return requeue === Requeue.ALWAYS || requeue === Requeue.ONCE_STOPPED;
+  }
+}
+
+/** Undefined if the run did its work. */
+function failureOf({ failedPods, failure, cutShort }: Run): Failure | undefined {
+  // An agent reports a pod that a stop has reached as failed, whatever its exit code. So these were done by then.
+  const wasDone =
+    failedPods === 0 && (failure?.cause === Cause.PREEMPTED || failure?.cause === Cause.EVICTED);
+  return (wasDone && !cutShort ? undefined : failure) ?? cutShort;
 }
 
 function endRun(job: Job, run: Run): Draft[] {
-  // A run whose pods all succeeded before a preemption reached them has done its work.
-  const finished = run.failedPods === 0 && run.failure?.cause === Cause.PREEMPTED;
-  const failure = finished ? undefined : run.failure;
+  const failure = failureOf(run);
   const requeued = failure !== undefined && getsAnotherRun(job, failure.cause);
   const runEnded = jobEvent(job.id, { case: "runEnded", value: { runId: run.id, failure, requeued } });
   if (requeued) return [runEnded];

@@ -14,7 +14,12 @@ export interface Shape extends Submitter {
   readonly reservation: string;
   readonly spread: boolean;
   readonly retries: number;
+  readonly resumes: number;
   readonly requeue: Requeue;
+  /** The signal that warns of its time limit, or "". */
+  readonly warning: string;
+  /** Its time limit is no longer that of its spec. */
+  readonly extended: boolean;
   readonly pulled: boolean;
   /** Set for a job whose runs have coordinators. */
   readonly jax: Readonly<Record<"heartbeatMs" | "registerMs" | "shutdownMs", number>> | undefined;
@@ -63,13 +68,14 @@ export function shapeOf(
   spec: JobSpec,
   { owner, pulled, byAdmin = false }: Pick<JobSubmitted, "owner" | "pulled" | "byAdmin">,
 ): Shape {
-  const { cluster, reservation, spread, retries, requeue } = spec;
+  const { cluster, reservation, spread, retries, resumes, requeue } = spec;
+  const warning = spec.pods[0]?.warning?.signal ?? "";
   const priorityClass = spec.priorityClass || DEFAULT_CLASS;
   const { heartbeatMs = 0, registerMs = 0, shutdownMs = 0 } = spec.jaxTimeouts ?? {};
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
   const rules = [owner, byAdmin, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
   const traits = spec.pods.map(podTraits);
-  const key = keyOf([rules, traits]);
+  const key = keyOf([[...rules, resumes, warning], traits]);
   const existing = known.get(key);
   if (existing) return existing;
 
@@ -92,9 +98,24 @@ export function shapeOf(
     reservation,
     spread,
     retries,
+    resumes,
     requeue,
+    warning,
+    extended: false,
     pulled,
     jax,
     users: 0,
   };
+}
+
+/** The shape in `known` that differs only in its pods' time limit, or else a new one. */
+export function withTimeLimit(
+  known: ReadonlyMap<string, Shape>,
+  shape: Shape,
+  deadlineSeconds: number,
+): Shape {
+  const key = `${shape.key.split("\0")[0]}\0${deadlineSeconds}`;
+  const moved = new Map([...new Set(shape.demands)].map((each) => [each, { ...each, deadlineSeconds }]));
+  const demands = shape.demands.map((demand) => moved.get(demand) ?? demand);
+  return known.get(key) ?? { ...shape, key, demands, extended: true, users: 0 };
 }

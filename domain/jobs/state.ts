@@ -1,5 +1,6 @@
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import type { Failure, JobState, PodStart } from "../../gen/muster/v1/run_pb.js";
+import type { Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Tally } from "../capacity/resources.js";
 import type { Allocation, Node } from "../capacity/state.js";
 import { builtInClasses, type ClassRule } from "./classes.js";
@@ -16,6 +17,8 @@ export interface Jobs {
   /** The jobs that wait for the next writer. Some may have ended. */
   readonly asideIds: string[];
   submissions: number;
+  /** The short number of the newest job. A retry keeps its number. */
+  lastNumber: number;
   /** Counts the changes after which the scheduler might decide otherwise. */
   revision: number;
 }
@@ -23,6 +26,7 @@ export interface Jobs {
 export interface QueueState {
   config: Queue;
   readonly sets: Map<string, JobSet>;
+  /** By `Gang.key`. */
   readonly gangs: Map<string, Gang>;
   readonly heaps: Map<HeapKey, ReadyHeap>;
   /** What counts against the queue's share and limits. */
@@ -46,12 +50,35 @@ export interface JobSet {
   /** Oldest first. */
   readonly jobs: Set<Job>;
   readonly arrays: Map<string, JobArray>;
-  /** Each job here waits for the set's jobs up to a sequence number: those of one owner or, under "", all. */
-  readonly waiters: Map<string, Map<Job, number>>;
+  /** By owner, or under "" for everyone. Made when a job first waits for that part of the set. */
+  readonly awaited: Map<string, AwaitedJobs>;
+}
+
+/** The part of a job set that one owner, or everyone, has in it, with what waits for that part. */
+export interface AwaitedJobs {
+  readonly setName: string;
+  /** Oldest first. */
+  readonly jobs: Set<Job>;
+  /** By rising `lastSequence`, so that a success releases only the front. */
+  readonly waits: Set<Wait>;
+  /** Those of `waits` that a failure would change, in the same order, so that it takes only the back. */
+  readonly exposed: Wait[];
+}
+
+/** One dependency of one job. */
+export interface Wait {
+  readonly job: Job;
+  /** A job's id, or part of a set. Undefined once the wait is over. */
+  on: string | AwaitedJobs | undefined;
+  /** Of a set, only the jobs up to this sequence number count. */
+  readonly lastSequence: number;
+  /** A wait for a failure becomes one for any outcome once it has seen a failure. */
+  outcome: Outcome;
 }
 
 /** An array with a limit on how many of its members run at once. */
 export interface JobArray {
+  /** Its owner and the id that they chose. */
   readonly id: string;
   readonly maxRunning: number;
   running: number;
@@ -61,6 +88,7 @@ export interface JobArray {
 /** Several jobs that are placed as one. Its first member stands for it in a heap. */
 export interface Gang {
   readonly id: string;
+  readonly key: string;
   readonly size: number;
   readonly uniformityLabel: string;
   readonly members: Job[];
@@ -80,7 +108,8 @@ export interface Job {
   readonly id: string;
   readonly sequence: number;
   readonly set: JobSet;
-  readonly shape: Shape;
+  /** Replaced when its time limit is moved. */
+  shape: Shape;
   readonly group: JobArray | Gang | undefined;
   priority: number;
   /** Its index in its heap, or -1. */
@@ -88,10 +117,15 @@ export interface Job {
   attempts: number;
   /** Runs that used up a retry. */
   failures: number;
+  /** Runs that went with a lost node, that a node's shutdown or fault ended, and that used up a resume. */
   losses: number;
+  interruptions: number;
+  resumes: number;
   /** How many of its dependencies are still open. */
   waitingFor: number;
-  dependents: Job[] | undefined;
+  waits: Wait[] | undefined;
+  /** The waits that name it by id. */
+  dependents: Wait[] | undefined;
   fate: Fate | undefined;
   run: Run | undefined;
   isAside?: boolean;
@@ -107,6 +141,10 @@ export interface Run {
   stopping: boolean;
   /** The first. */
   failure: Failure | undefined;
+  /** Someone asked for the job to be queued again after this run. */
+  requeue: boolean;
+  /** How the run ends if its pods exit 0, since they were warned or told to leave. */
+  cutShort: Failure | undefined;
   leaderStart: PodStart | undefined;
 }
 
@@ -124,12 +162,24 @@ export function createJobs(): Jobs {
     doomed: new Set(),
     asideIds: [],
     submissions: 0,
+    lastNumber: 0,
     revision: 0,
   };
 }
 
 export function gangOf({ group }: Job): Gang | undefined {
   return group && "size" in group ? group : undefined;
+}
+
+/** A name that a person chooses is theirs. No name has a NUL. */
+export function ownedKey(owner: string, name: string): string {
+  return `${owner}\0${name}`;
+}
+
+/** The owner's unfinished gang of that id, which 0.1.0 kept under the bare id. */
+export function findGang({ gangs }: QueueState, owner: string, id: string): Gang | undefined {
+  const shared = gangs.get(id);
+  return shared?.members[0]?.shape.owner === owner ? shared : gangs.get(ownedKey(owner, id));
 }
 
 export function arrayOf({ group }: Job): JobArray | undefined {

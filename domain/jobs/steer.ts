@@ -9,19 +9,24 @@ import { requireQueue } from "./queues.js";
 import type { Job, Jobs } from "./state.js";
 import { checkPriority } from "./submit.js";
 
-/** Jobs by whole id, or a job set, or a whole queue. Each part that is given narrows the rest. */
+/** Jobs by whole id, or a job set, or a whole queue, or an owner's. Each part that is given narrows the rest. */
 export interface Selection {
   readonly jobIds?: readonly string[];
   readonly queue?: string;
   readonly jobSet?: string;
+  readonly owner?: string;
   readonly only?: (job: Job) => boolean;
 }
 
 /** A command on each of some jobs. */
 export interface Steering {
   readonly verb: Verb;
+  /** Which of the selected jobs it is for. All by default. */
+  applies?(job: Job): boolean;
+  /** Throws to refuse the whole command, before any job is changed. */
+  check?(job: Job, caller: Caller): void;
   /** Nothing, for a job that the command leaves as it is. */
-  eventFor(job: Job, caller: Caller): Draft | undefined;
+  eventFor(job: Job, caller: Caller): Draft | Draft[] | undefined;
 }
 
 export function cancel(reason: string): Steering {
@@ -58,13 +63,13 @@ export function stopRun({ id, run }: Job, cause: Cause, message: string): Draft 
   return jobEvent(id, { case: "runStopRequested", value: { runId: run.id, failure: { cause, message } } });
 }
 
-function candidates(jobs: Jobs, { jobIds = [], queue = "", jobSet = "" }: Selection): Job[] {
+function candidates(jobs: Jobs, { jobIds = [], queue = "", jobSet = "", owner }: Selection): Iterable<Job> {
   const sets = queue === "" ? undefined : requireQueue(jobs, queue).sets;
   if (jobIds.length === 0) {
-    if (!sets) throw invalid("selector", "name jobs by their ids, or a job set and its queue");
-    return jobSet === ""
-      ? [...sets.values()].flatMap((set) => [...set.jobs])
-      : [...(sets.get(jobSet)?.jobs ?? [])];
+    if (sets && jobSet !== "") return sets.get(jobSet)?.jobs ?? [];
+    if (sets) return [...jobs.byId.values()].filter(({ set }) => set.queue.sets === sets);
+    if (owner && jobSet === "") return jobs.byId.values();
+    throw invalid("selector", "name jobs by their ids, or a job set and its queue");
   }
   const found = [...new Set(jobIds)].flatMap((id) => jobs.byId.get(id) ?? []);
   const stray = found.find(
@@ -79,12 +84,21 @@ function candidates(jobs: Jobs, { jobIds = [], queue = "", jobSet = "" }: Select
  * The ids of the unfinished jobs that are selected. Refuses unless the caller may steer them all, except that
  * people may share a job set's name: of a set with some of the caller's jobs, it gives those that they may steer.
  */
-export function select(jobs: Jobs, caller: Caller, selection: Selection, verb: Verb): string[] {
-  const named = candidates(jobs, selection).filter(selection.only ?? (() => true));
-  const allowed = named.filter((job) => isAllowed(caller, job.set.queue.config, verb, job.shape.owner));
-  const selected = selection.jobSet && !selection.jobIds?.length && allowed.length > 0 ? allowed : named;
-  for (const job of selected) requireVerb(caller, job.set.queue.config, verb, job.shape.owner);
-  return selected.map(({ id }) => id);
+export function select(jobs: Jobs, caller: Caller, selection: Selection, steering: Steering): string[] {
+  const { owner, only, jobSet, jobIds } = selection;
+  const ids: string[] = [];
+  let denied: Job | undefined;
+  for (const job of candidates(jobs, selection)) {
+    if ((owner && job.shape.owner !== owner) || only?.(job) === false || steering.applies?.(job) === false)
+      continue;
+    if (isAllowed(caller, job.set.queue.config, steering.verb, job.shape.owner)) {
+      steering.check?.(job, caller);
+      ids.push(job.id);
+    } else denied ??= job;
+  }
+  if (denied && !(jobSet && !jobIds?.length && ids.length > 0))
+    requireVerb(caller, denied.set.queue.config, steering.verb, denied.shape.owner);
+  return ids;
 }
 
 /** The result has those of the jobs that had not ended. */

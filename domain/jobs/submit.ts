@@ -3,16 +3,18 @@ import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../gen/muster/v1/spec_pb.js";
 import { requireVerb } from "../access/permissions.js";
 import type { Context, Decision } from "../decision.js";
-import { invalid } from "../refusal.js";
+import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkLine } from "../text.js";
 import { Admission, type FailedDependencies } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import { requireClassGrant } from "./class-grants.js";
+import { asksTheSame, claimClientId, type EarlierJob } from "./client-ids.js";
 import { DEFAULT_QUEUE, noSuchQueue, submitQueues } from "./queues.js";
 import type { Jobs } from "./state.js";
 
 export const DEFAULT_JOB_SET = "default";
 export const MAX_JOBS_PER_REQUEST = 10_000;
+const MAX_DEPENDENCIES_PER_REQUEST = 50_000;
 const MAX_JOB_SET_LENGTH = 1_023;
 const MAX_CLIENT_ID_LENGTH = 100;
 const MAX_PRIORITY = 2 ** 53;
@@ -24,12 +26,16 @@ export interface Submission extends Pick<SubmitJobsRequest, "jobs"> {
   readonly pulled?: boolean;
   /** Whether the jobs count as an admin's. By default, the caller's role decides. */
   readonly byAdmin?: boolean;
+  /** Armada's meaning: a used client id gives the earlier job, whatever the spec. */
+  readonly ignoresChanges?: boolean;
   readonly failedDependencies?: FailedDependencies;
 }
 
 export interface Submitted {
   readonly jobId: string;
   readonly duplicate: boolean;
+  /** 0 for a duplicate, whose job the state may no longer have. */
+  readonly number: number;
 }
 
 export function checkPriority(priority: number, path: string): void {
@@ -64,9 +70,17 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       `${submission.jobs.length} in one request is too many; the limit is ${MAX_JOBS_PER_REQUEST}`,
     );
   }
+  const waits = submission.jobs.reduce((sum, { spec }) => sum + (spec?.after.length ?? 0), 0);
+  if (waits > MAX_DEPENDENCIES_PER_REQUEST) {
+    throw invalid(
+      "jobs[0].spec.after",
+      `the jobs have ${waits} dependencies in all, and the limit is ${MAX_DEPENDENCIES_PER_REQUEST}; name a job set in place of its jobs`,
+    );
+  }
   const queueEvents = submitQueues(jobs, context.caller, queues, submission.replaceQueues ?? false);
   const admission = new Admission(jobs, failedDependencies);
-  const idsByRetryKey = new Map<string, string>();
+  const byRetryKey = new Map<string, EarlierJob>();
+  let number = jobs.lastNumber;
 
   const result = submission.jobs.map((job, index): Submitted => {
     const path = `jobs[${index}]`;
@@ -76,14 +90,24 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     if (!config) throw noSuchQueue(queue, `${path}.queue`);
     requireVerb(context.caller, config, "submit");
 
-    const retryKey = job.clientId && `job\0${queue}\0${job.clientId}`;
-    const earlier = retryKey ? context.earlier(retryKey)?.area : undefined;
-    const earlierId = earlier?.case === "jobs" ? earlier.value.jobId : idsByRetryKey.get(retryKey);
-    if (earlierId) return { jobId: earlierId, duplicate: true };
+    const { retryKey = "", earlier: stored } = job.clientId
+      ? claimClientId(context, queue, job.clientId)
+      : {};
+    const earlier = stored ?? byRetryKey.get(retryKey);
+    if (earlier) {
+      if (
+        !submission.ignoresChanges &&
+        !(earlier.spec && asksTheSame(earlier.spec, withJobId(spec, earlier.jobId)))
+      ) {
+        const holder = stored ? `your job ${stored.jobId}` : "an earlier job of this request";
+        const problem = `${quoted(job.clientId)} is the client id of ${holder}, which has another spec; give this job an id of its own`;
+        throw new Refusal("already-exists", problem, `${path}.clientId`);
+      }
+      return { jobId: earlier.jobId, duplicate: true, number: 0 };
+    }
 
     requireClassGrant(jobs, context.caller, config, spec);
     const jobId = context.newId();
-    if (retryKey) idsByRetryKey.set(retryKey, jobId);
     const { clientId, priority } = job;
     const jobSet = job.jobSet || DEFAULT_JOB_SET;
     const owner = context.caller.user;
@@ -97,8 +121,9 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       pulled,
       spec: withJobId(spec, jobId),
     };
+    if (retryKey) byRetryKey.set(retryKey, { jobId, spec: entrant.spec });
     admission.admit(jobId, entrant, `${path}.spec`, retryKey);
-    return { jobId, duplicate: false };
+    return { jobId, duplicate: false, number: ++number };
   });
   return { events: [...queueEvents, ...admission.events], result };
 }

@@ -1,5 +1,4 @@
 import { equals } from "@bufbuild/protobuf";
-import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Hello, PodRef, PodReport } from "../../gen/muster/v1/agent_service_pb.js";
 import { type NodeSpec, NodeSpecSchema } from "../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit } from "../../gen/muster/v1/run_pb.js";
@@ -8,8 +7,10 @@ import { type Node, nodeKey } from "../capacity/state.js";
 import { type Context, type Decision, type Draft, record } from "../decision.js";
 import { jobEvent } from "../jobs/events.js";
 import type { RunPod } from "../jobs/state.js";
+import { writeOff } from "../jobs/steer-runs.js";
 import { quoted, Refusal } from "../refusal.js";
 import { checkClusterName, checkName } from "../text.js";
+import { podsOn, takeAway } from "./silent-nodes.js";
 import type { State } from "./state.js";
 
 export type AgentIdentity = Pick<Hello, "cluster" | "agentId" | "incarnation">;
@@ -24,6 +25,7 @@ function bounded(exit: PodExit): PodExit {
   const { message, outputTail } = exit;
   return {
     ...exit,
+    unconfirmed: false,
     message: message.slice(0, MAX_MESSAGE_LENGTH),
     outputTail: outputTail.slice(-MAX_TAIL_LENGTH),
   };
@@ -54,37 +56,21 @@ export function reportPod(
   return { events, result: exit ? "forget" : "keep" };
 }
 
-function writeOff({ jobs }: State, jobId: string, pod: number, cause: Cause, message: string): Draft {
-  const runId = jobs.byId.get(jobId)?.run?.id;
-  return jobEvent(jobId, { case: "podExited", value: { runId, pod, exit: { cause, message } } });
-}
-
-/** `lastHeardMs` is given for a node that was lost, as opposed to taken away. */
-function removeNode(state: State, node: Node, reason: string, lastHeardMs?: number): Draft[] {
-  const lost = lastHeardMs !== undefined;
-  const message = `node ${node.name} ${lost ? "was lost" : "left"}: ${reason}`;
-  const cause = lost ? Cause.LOST : Cause.EVICTED;
-  const value = { node: { cluster: node.cluster, name: node.name }, lost, reason };
-  return [
-    ...[...node.allocations].map(({ jobId, pod }) => writeOff(state, jobId, pod, cause, message)),
-    capacityEvent({
-      case: "nodeRemoved",
-      value: lost ? { ...value, lastHeardTime: timestampFromMs(lastHeardMs) } : value,
-    }),
-  ];
-}
-
-function takeOver(state: State, node: Node): Draft[] {
+function takeOver(state: State, node: Node, { machineId, bootId }: NodeSpec): Draft[] {
   const which = `node ${quoted(node.name)} of cluster ${quoted(node.cluster)}`;
   if (node.agent.heard)
     throw new Refusal("already-exists", `another agent is serving ${which}; choose another name`);
+  const { spec } = node;
+  if (machineId && machineId === spec.machineId && bootId && spec.bootId && bootId !== spec.bootId)
+    return takeAway(state, node, "its machine has restarted");
   if (node.allocations.size > 0) {
     throw new Refusal(
       "unavailable",
-      `another agent still has a lease on runs on ${which}; waiting for it to expire`,
+      `another agent had runs on ${which}, which may still be alive; start that agent again from its directory, ` +
+        `or, once they are gone, run "muster node remove ${node.name}"`,
     );
   }
-  return removeNode(state, node, "another agent took its name");
+  return takeAway(state, node, "another agent took its name");
 }
 
 export function reportNodes(
@@ -105,9 +91,9 @@ export function reportNodes(
       case: "nodeReported",
       value: { cluster, node: spec, agentId, incarnation },
     });
-    return known && !isOwn ? [...takeOver(state, known), event] : [event];
+    return known && !isOwn ? [...takeOver(state, known, spec), event] : [event];
   });
-  return record([...gone.flatMap((node) => removeNode(state, node, "its agent took it away")), ...reported]);
+  return record([...gone.flatMap((node) => takeAway(state, node, "its agent took it away")), ...reported]);
 }
 
 /** The first half of a hello: the pods that the agent had and no longer has are lost. */
@@ -125,16 +111,10 @@ export function reportMissingPods(state: State, context: Context, hello: Hello):
   }
   const present = new Set(hello.pods.map(({ ref }) => `${ref?.runId}/${ref?.pod}`));
   const lost = nodes.flatMap((node) =>
-    [...node.allocations].flatMap(({ jobId, pod }) => {
-      const run = state.jobs.byId.get(jobId)?.run;
-      if (run?.pods[pod]?.phase === "leased" || present.has(`${run?.id}/${pod}`)) return [];
-      return writeOff(
-        state,
-        jobId,
-        pod,
-        Cause.LOST,
-        `the agent of node ${node.name} came back without the pod`,
-      );
+    podsOn(state, node).flatMap(({ job, pod }) => {
+      if (job.run?.pods[pod]?.phase === "leased" || present.has(`${job.run?.id}/${pod}`)) return [];
+      const message = `the agent of node ${node.name} came back without the pod`;
+      return writeOff(job, pod, { cause: Cause.LOST, message });
     }),
   );
   return record(lost);
@@ -142,15 +122,4 @@ export function reportMissingPods(state: State, context: Context, hello: Hello):
 
 export function markHeard({ capacity }: State, { nowMs }: Context, agentId: string): Decision<void> {
   return record(recordHearings(capacity, [{ agentId, heard: true, lastHeardMs: nowMs }]));
-}
-
-export function expireLease(
-  state: State,
-  { nowMs }: Context,
-  agentId: string,
-  lastHeardMs: number,
-): Decision<void> {
-  const reason = `its agent was not heard for ${Math.round((nowMs - lastHeardMs) / 1000)} s`;
-  const nodes = [...(state.capacity.agents.get(agentId)?.nodes ?? [])];
-  return record(nodes.flatMap((node) => removeNode(state, node, reason, lastHeardMs)));
 }

@@ -12,7 +12,7 @@ import type { Context, Draft } from "../decision.js";
 import { jobEvent } from "../jobs/events.js";
 import type { State } from "./state.js";
 
-const STOPS = [Cause.CANCELLED, Cause.PREEMPTED, Cause.EVICTED, Cause.DEADLINE];
+const STOPS = [Cause.CANCELLED, Cause.PREEMPTED, Cause.EVICTED, Cause.NODE_FAULT, Cause.DEADLINE];
 
 function openFor({ jobs }: State, jobId: string, { runId, attempt, nodes }: RunLeased): Draft[] {
   const job = jobs.byId.get(jobId);

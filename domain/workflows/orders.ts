@@ -20,6 +20,8 @@ export interface StartOrder extends OrderBase {
   readonly node: string;
   readonly byAdmin: boolean;
   readonly attempt: number;
+  /** Set if it is no longer that of the job's spec. */
+  readonly deadlineSeconds: number | undefined;
   readonly rank: number;
   readonly worldSize: number;
   readonly rendezvous: Rendezvous | undefined;
@@ -31,8 +33,13 @@ export interface StopOrder extends OrderBase {
   readonly reason: string;
 }
 
+export interface DeadlineOrder extends OrderBase {
+  readonly kind: "deadline";
+  readonly deadlineSeconds: number;
+}
+
 /** What an agent must do for its pods to match the state. Sending one twice does no harm. */
-export type Order = StartOrder | StopOrder;
+export type Order = StartOrder | StopOrder | DeadlineOrder;
 
 function placeOf(job: Job, node: Node, rank: number): Place {
   const nodes: Node[] = [];
@@ -52,12 +59,16 @@ function orderFor({ restore }: State, job: Job, { pod, node, phase }: RunPod): O
   const rank = run.firstRank + pod;
   const { leaderStart } = gangOf(job) ?? run;
   // The other ranks need to be told where rank 0 is.
-  if (phase !== "leased" || job.fate || restore.heldAt || (rank > 0 && !leaderStart)) return [];
+  if (job.fate || (rank > 0 && !leaderStart)) return [];
+  const deadlineSeconds = job.shape.extended ? job.shape.demands[pod]?.deadlineSeconds : undefined;
+  // It also follows a start, since the agent may have had that with the earlier deadline.
+  const moved: Order[] = deadlineSeconds ? [{ agentId, ref, kind: "deadline", deadlineSeconds }] : [];
+  if (phase !== "leased" || restore.heldAt) return moved;
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
   const place = worldSize > 1 ? placeOf(job, node, rank) : undefined;
-  const terms = { node: node.name, byAdmin: job.shape.byAdmin, attempt: job.attempts };
-  return [{ agentId, ref, kind: "start", ...terms, rank, worldSize, rendezvous, place }];
+  const terms = { node: node.name, byAdmin: job.shape.byAdmin, attempt: job.attempts, deadlineSeconds };
+  return [{ agentId, ref, kind: "start", ...terms, rank, worldSize, rendezvous, place }, ...moved];
 }
 
 export function ordersForJobs(state: State, jobIds: Iterable<string>): Order[] {

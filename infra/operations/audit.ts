@@ -27,9 +27,9 @@ import { NOW } from "../../projections/queries/now.js";
 import { requireKnownQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
+import { eventFilterOf, type Selected, watchable } from "./selector.js";
 import { tail } from "./tail.js";
 import { visibleTo } from "./visibility.js";
-import { watchable } from "./watch-jobs.js";
 import { summarize } from "./wording/summarize.js";
 
 const DEFAULT_PAGE_SIZE = 100;
@@ -61,13 +61,21 @@ function nodeNamed(views: Views, text: string): EventFilter["node"] {
   return { cluster: requireNode(views, text.slice(0, Math.max(slash, 0)), name).cluster, name };
 }
 
-function searchFor(views: Views, caller: Caller, { jobs, filter: asked, fold }: Asked): Search {
-  const selected = jobs && (jobs.jobIds.length > 0 || jobs.jobSet || jobs.queue);
+async function searchFor(core: Core, caller: Caller, asked: Asked): Promise<Search> {
+  const { jobs } = asked;
+  const selected =
+    jobs && (jobs.jobIds.length > 0 || jobs.jobSet || jobs.queue)
+      ? await watchable(core, caller, jobs)
+      : undefined;
+  return core.query((views) => searchIn(views, selected, asked));
+}
+
+function searchIn(views: Views, selected: Selected | undefined, { filter: asked, fold }: Asked): Search {
   requireKnownQueue(views, asked?.queue ?? "");
   const startMs = asked?.startTime && timestampMs(asked.startTime);
   const endMs = asked?.endTime && timestampMs(asked.endTime);
   const filter = {
-    ...(selected && watchable(views, caller, jobs).filter),
+    ...(selected && eventFilterOf(selected)),
     ...{ queue: asked?.queue, actor: asked?.actor, kinds: asked?.kinds.map(kindNamed), startMs, endMs, fold },
     requestId: asked?.requestId,
     node: asked?.node ? nodeNamed(views, asked.node) : undefined,
@@ -106,7 +114,7 @@ export async function* tailEvents(
   request: TailRequest,
   signal: AbortSignal,
 ): AsyncGenerator<MessageInitShape<typeof TailResponseSchema>> {
-  const search = await core.query((views) => searchFor(views, caller, request));
+  const search = await searchFor(core, caller, request);
   const { end } = search;
   if (!request.fromEnd && request.afterPosition > end)
     throw invalid("afterPosition", `${request.afterPosition} is past the log's end, ${end}`);
@@ -128,7 +136,7 @@ export async function listEvents(
   request: ListEventsRequest,
   signal: AbortSignal,
 ): Promise<MessageInitShape<typeof ListEventsResponseSchema>> {
-  const search = await core.query((views) => searchFor(views, caller, request));
+  const search = await searchFor(core, caller, request);
   const filter = { ...search.filter, visibleTo: visibleTo(core.views, caller) };
   const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, PAGE_EVENTS);
   const oldest = search.after + 1;

@@ -1,12 +1,19 @@
 import { create } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
+import { isAllowed } from "../../domain/access/permissions.js";
 import type { Submission } from "../../domain/jobs/submit.js";
+import { invalid } from "../../domain/refusal.js";
 import { explainWait } from "../../domain/workflows/explaining/explain.js";
 import { planJobs } from "../../domain/workflows/explaining/plan.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { HELD } from "../../domain/workflows/restore.js";
 import type { State } from "../../domain/workflows/state.js";
-import { type Explanation, ExplanationSchema, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
+import {
+  type Explanation,
+  ExplanationSchema,
+  type Hold,
+  HoldKind,
+} from "../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
@@ -15,10 +22,18 @@ import type { Core } from "../engine/core.js";
 import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 import { coordinatorFindings } from "./wording/coordinator-findings.js";
-import { failedRuns, standingOf } from "./wording/standing.js";
+import { failedRuns, silenceOf, standingOf } from "./wording/standing.js";
+
+const MAX_WAITS = 1_000;
+const WAITS_SLICE_MS = 10;
 
 /** Each gives lines for `Explanation.details`. */
-const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings, routeOf];
+const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [
+  silenceOf,
+  failedRuns,
+  coordinatorFindings,
+  routeOf,
+];
 
 function withRestore({ restore }: State, explanation: Explanation): Explanation {
   if (!restore.heldAt) return explanation;
@@ -42,6 +57,33 @@ export async function explain(
     explanation.details.push(...DETAILS.flatMap((detail) => detail(job, views)));
     return { job, explanation };
   });
+}
+
+/** The first reason why each job waits, by id. */
+export async function explainWaits(
+  core: Core,
+  caller: Caller,
+  jobIds: readonly string[],
+): Promise<Record<string, Hold>> {
+  if (jobIds.length > MAX_WAITS)
+    throw invalid("jobIds", `${jobIds.length} are too many; the limit is ${MAX_WAITS}`);
+  const holds: Record<string, Hold> = {};
+  const left = [...jobIds];
+  while (left.length > 0) {
+    await core.engine.read((state, nowMs) => {
+      for (
+        const untilMs = performance.now() + WAITS_SLICE_MS;
+        left.length > 0 && performance.now() < untilMs;
+      ) {
+        const job = state.jobs.byId.get(left.pop() ?? "");
+        if (!job || !isAllowed(caller, job.set.queue.config, "watch", job.shape.owner)) continue;
+        const found = explainWait(state, job.id, nowMs);
+        const [hold] = found ? withRestore(state, found).holds : [];
+        if (hold) holds[job.id] = hold;
+      }
+    });
+  }
+  return holds;
 }
 
 /** A dry run of `submit`. */

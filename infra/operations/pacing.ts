@@ -38,6 +38,22 @@ export function paced<Result>(read: () => Result): Promise<Result> {
   });
 }
 
+/** Like `map`, but other calls are heard meanwhile. */
+export async function pacedMap<Item, Result>(
+  items: readonly Item[],
+  read: (item: Item) => Result,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  while (results.length < items.length) {
+    await paced(() => {
+      const untilMs = performance.now() + SLICE_MS;
+      do results.push(read(items[results.length] as Item));
+      while (results.length < items.length && performance.now() < untilMs);
+    });
+  }
+  return results;
+}
+
 export function pacedQueries({ query, views }: Core): Core["query"] {
   return async (read) => {
     await query(() => undefined);

@@ -14,7 +14,10 @@ import { merge, unlessAborted } from "../support/async.js";
 import { requireWatch, watchableJob } from "./visibility.js";
 
 export type Output = MessageInitShape<typeof OutputSchema>;
-export type OutputWanted = Pick<ReadOutputRequest, "jobId" | "attempt" | "pod" | "follow" | "cursors">;
+export type OutputWanted = Pick<
+  ReadOutputRequest,
+  "jobId" | "attempt" | "pod" | "follow" | "cursors" | "tailLines"
+>;
 
 const WAIT_FOR_OUTPUT_MS = 10_000;
 const WAIT_FOR_AGENT_MS = 200;
@@ -86,9 +89,12 @@ class RunOutput {
     for (;;) {
       const agentId = agentOfNode(this.cell.views, cluster, name);
       if (agentId === undefined) return `the output is on node ${name}, which has gone`;
-      const asked = this.cell.agents
-        .sessionOf(agentId)
-        ?.readOutput({ ref, cursor, waitMs: follow ? WAIT_FOR_OUTPUT_MS : 0 });
+      const asked = this.cell.agents.sessionOf(agentId)?.readOutput({
+        ref,
+        cursor,
+        tailLines: cursor === 0n ? this.wanted.tailLines : undefined,
+        waitMs: follow ? WAIT_FOR_OUTPUT_MS : 0,
+      });
       const data = asked && (await unlessAborted(asked, this.signal));
       if (data) return data;
       if (!told && !this.cell.agents.isGathering) {

@@ -6,7 +6,7 @@ import type { Core } from "../engine/core.js";
 const STEP_JOBS = 500;
 
 /**
- * Cancels, reprioritizes or preempts the selected jobs, and returns the ids of those that had not ended.
+ * Steers the selected jobs, and returns the ids of those that had not ended.
  * The newest go first, so that the room that one leaves is not given to another that is about to go.
  */
 export async function steerJobs(
@@ -19,7 +19,7 @@ export async function steerJobs(
   const done: string[][] = [];
   do {
     const changed = await engine.execute(caller, ({ jobs }) => {
-      left ??= select(jobs, caller, selection, steering.verb);
+      left ??= select(jobs, caller, selection, steering);
       return steer(jobs, caller, left.splice(-STEP_JOBS), steering);
     });
     done.push(changed);

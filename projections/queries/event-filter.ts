@@ -11,6 +11,8 @@ export interface EventFilter {
   readonly jobs?: readonly number[] | undefined;
   /** A row of `job_sets`. */
   readonly jobSet?: number | undefined;
+  /** Only the events of this user's jobs. */
+  readonly owner?: string | undefined;
   readonly queue?: string | undefined;
   readonly node?: { readonly cluster: string; readonly name: string } | undefined;
   readonly actor?: string | undefined;
@@ -55,10 +57,11 @@ function sourceOf({ jobs, jobSet }: EventFilter): string | undefined {
 
 /** What follows `FROM events`. Unless it is `indexed`, every event in a range of positions is looked at. */
 export function eventConditions(filter: EventFilter): { sql: string; parameters: object; indexed: boolean } {
-  const { jobs, jobSet, queue, node, actor, requestId, kinds, startMs, endMs, visibleTo } = filter;
+  const { jobs, jobSet, owner, queue, node, actor, requestId, kinds, startMs, endMs, visibleTo } = filter;
   const source = sourceOf(filter);
   const parts = [
     source ?? "WHERE true",
+    owner && "(SELECT owner FROM jobs WHERE jobs.job = events.job) = :owner",
     queue && "queue = :queue",
     actor && "actor = :actor",
     requestId && "request_id = :requestId",
@@ -69,7 +72,7 @@ export function eventConditions(filter: EventFilter): { sql: string; parameters:
     node && ON_NODE,
   ];
   const parameters = {
-    ...{ jobSet, queue, actor, requestId, startMs, endMs },
+    ...{ jobSet, owner, queue, actor, requestId, startMs, endMs },
     ...{ jobs: JSON.stringify(jobs), kinds: JSON.stringify(kinds) },
     ...{ cluster: node?.cluster, node: node?.name },
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },

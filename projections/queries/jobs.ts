@@ -1,3 +1,4 @@
+import { nodeKey } from "../../domain/capacity/state.js";
 import { decodeEntry } from "../../domain/entry.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
@@ -5,9 +6,11 @@ import type { Job } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { ACTIVE_STATES, COUNTS_AT } from "../job-counts.js";
 import { jobFrom } from "../job-fold.js";
+import { UNSUCCESSFUL } from "../jobs.js";
 import type { Views } from "../views.js";
 import { eventAt, eventsOfJob } from "./events.js";
 import type { JobRow } from "./job-list.js";
+import { isOutOfContact } from "./nodes.js";
 import { NOW } from "./now.js";
 
 export const UNFINISHED_STATES = [JobState.QUEUED, ...ACTIVE_STATES];
@@ -18,20 +21,54 @@ export function hasEnded(state: JobState): boolean {
 
 const JOBS = `SELECT job, id, jobs.queue, name AS jobSet, owner, state FROM jobs CROSS JOIN job_sets USING (job_set)`;
 
+/** An id starts with the time, whose first digit is 0 until the year 3084. So no number is the start of an id. */
+export function isJobNumber(text: string): boolean {
+  return /^[1-9]\d{0,14}$/.test(text);
+}
+
+/** Takes a whole id or a number. */
 export function findJob(views: Views, id: string): JobRow | undefined {
-  return views.get(`${JOBS} WHERE id = ?`, id);
+  return isJobNumber(id)
+    ? views.get(`${JOBS} WHERE number = ?`, Number(id))
+    : views.get(`${JOBS} WHERE id = ?`, id);
+}
+
+/** Takes whole ids, and leaves out those that no job has. */
+export function findJobs(views: Views, ids: readonly string[]): (JobRow & { readonly number: number })[] {
+  return views.all(
+    `SELECT job, jobs.id, jobs.queue, name AS jobSet, owner, state, number FROM json_each(?)
+     CROSS JOIN jobs ON jobs.id = value CROSS JOIN job_sets USING (job_set)`,
+    JSON.stringify(ids),
+  );
+}
+
+/** Of a job set's jobs that ended in a state other than success, oldest first. An empty owner is any. */
+export function unsuccessfulJobs(
+  views: Views,
+  { queue, jobSet, owner }: Pick<JobRow, "queue" | "jobSet" | "owner">,
+  states: readonly JobState[],
+): Iterable<Pick<JobRow, "job" | "id" | "state">> {
+  return views.iterate(
+    `SELECT job, id, state FROM jobs WHERE job IN (
+       SELECT job FROM jobs INDEXED BY jobs_unsuccessful
+       WHERE job_set = (SELECT job_set FROM job_sets WHERE name = :jobSet AND queue = :queue) AND ${UNSUCCESSFUL}
+       AND state IN (SELECT value FROM json_each(:states)) AND :owner IN (owner, '')
+     ) ORDER BY job`,
+    { queue, jobSet, owner, states: JSON.stringify(states) },
+  );
 }
 
 export function jobRowAt(views: Views, job: number): JobRow | undefined {
   return views.get(`${JOBS} WHERE job = ?`, job);
 }
 
-/** Takes an id or a prefix that only one job has, in either case. */
+/** Takes a number, an id or a prefix that only one job has, in either case. */
 export function requireJob(views: Views, idOrPrefix: string): JobRow {
   const prefix = idOrPrefix.toLowerCase();
-  const [row, other] = prefix
-    ? views.all<JobRow>(`${JOBS} WHERE id >= ? AND id < ? LIMIT 2`, prefix, `${prefix}~`)
-    : [];
+  const [row, other] =
+    prefix && !isJobNumber(prefix)
+      ? views.all<JobRow>(`${JOBS} WHERE id >= ? AND id < ? LIMIT 2`, prefix, `${prefix}~`)
+      : [findJob(views, prefix)];
   if (!row) {
     const hint =
       findJobSets(views, "", idOrPrefix).length > 0 ? "; for the job set of that name, use --job-set" : "";
@@ -44,21 +81,31 @@ export function requireJob(views: Views, idOrPrefix: string): JobRow {
 
 /** The job with its runs and its spec. */
 export function readJob(views: Views, { job }: Pick<JobRow, "job">, at = NOW): Job {
-  return jobFrom(eventsOfJob(views, job, at));
+  const read = jobFrom(eventsOfJob(views, job, at));
+  read.number = views.get<{ number: number }>("SELECT number FROM jobs WHERE job = ?", job)?.number ?? 0;
+  const silent = new Map<string, boolean>();
+  for (const pod of read.runs.at(-1)?.pods ?? []) {
+    if (pod.exit || !pod.node) continue;
+    pod.outOfContact = silent.get(nodeKey(pod.node)) ?? isOutOfContact(views, pod.node, at);
+    silent.set(nodeKey(pod.node), pod.outOfContact);
+  }
+  return read;
 }
 
+export type NumberedSubmission = JobSubmitted & { readonly number: number };
+
 /** By job id. Jobs that have not been projected are left out. */
-export function submissionsOf(views: Views, ids: Iterable<string>): Map<string, JobSubmitted> {
-  const rows = views.all<{ job: number; data: Uint8Array }>(
-    `SELECT jobs.job, data FROM json_each(?) CROSS JOIN jobs ON jobs.id = value
+export function submissionsOf(views: Views, ids: Iterable<string>): Map<string, NumberedSubmission> {
+  const rows = views.all<{ job: number; number: number; data: Uint8Array }>(
+    `SELECT jobs.job, number, data FROM json_each(?) CROSS JOIN jobs ON jobs.id = value
      CROSS JOIN events ON position = jobs.job`,
     JSON.stringify([...ids]),
   );
-  const submissions = new Map<string, JobSubmitted>();
-  for (const { job, data } of rows) {
+  const submissions = new Map<string, NumberedSubmission>();
+  for (const { job, number, data } of rows) {
     const { area } = decodeEntry(job, data).event;
     if (area.case === "jobs" && area.value.kind.case === "jobSubmitted")
-      submissions.set(area.value.jobId, area.value.kind.value);
+      submissions.set(area.value.jobId, { ...area.value.kind.value, number });
   }
   return submissions;
 }
@@ -81,13 +128,21 @@ export function findJobSets(views: Views, queue: string, name: string): JobSetRo
   return views.all(sql, name, queue);
 }
 
-export function requireJobSet(views: Views, queue: string, name: string): JobSetRow {
-  const [set, ...others] = findJobSets(views, queue, name);
-  if (!set)
+/** With an owner, only the sets that have a job of theirs count. */
+export function requireJobSet(views: Views, queue: string, name: string, owner = ""): JobSetRow {
+  const sets = findJobSets(views, queue, name);
+  const sql = "SELECT 1 FROM jobs INDEXED BY jobs_by_set WHERE job_set = ? AND owner = ? LIMIT 1";
+  const [set, ...others] = sets.filter(({ jobSet }) => owner === "" || views.get(sql, jobSet, owner));
+  if (!set) {
+    const what = `job set ${quoted(name)}`;
+    const where = queue && ` in queue ${quoted(queue)}`;
     throw new Refusal(
       "not-found",
-      `job set ${quoted(name)} does not exist${queue && ` in queue ${quoted(queue)}`}`,
+      sets.length === 0
+        ? `${what} does not exist${where}`
+        : `${what}${where} has no job of ${quoted(owner)}; for others' jobs, add --owner USER or --all`,
     );
+  }
   if (others.length === 0) return set;
   const queues = [set, ...others].slice(0, 5).map((each) => quoted(each.queue));
   throw new Refusal(

@@ -2,7 +2,8 @@ import { formatResources } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import { decode } from "../../domain/wire/decode.js";
-import { type Node, NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
+import type { NodeName } from "../../gen/muster/v1/capacity_pb.js";
+import { type Node, NodeSchema, NodeState } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
 import { allocationsAt, holdingsByNode } from "./allocations.js";
 import { reservedNodes } from "./charges.js";
@@ -43,6 +44,23 @@ export function nodeRows(views: Views, cluster: string, at: number): NodeRow[] {
 
 export function listNodes(views: Views, cluster = "", at = NOW): Node[] {
   return withAllocations(views, nodeRows(views, cluster, at), at);
+}
+
+/** Whether the node's agent was silent or lost at that position. */
+export function isOutOfContact(views: Views, { cluster, name }: NodeName, at = NOW): boolean {
+  const row = views.get<Pick<NodeRow, "node">>(
+    "SELECT node FROM node_versions WHERE cluster = ? AND name = ? AND position <= ? ORDER BY position DESC LIMIT 1",
+    cluster,
+    name,
+    at,
+  );
+  const state = row && decode(NodeSchema, row.node).state;
+  return state === NodeState.SILENT || state === NodeState.LOST;
+}
+
+/** The position of the latest change to any node. */
+export function lastNodeChange(views: Views): number {
+  return views.get<{ last: number | null }>("SELECT max(position) AS last FROM node_versions")?.last ?? 0;
 }
 
 /** Undefined once the node has gone. */

@@ -5,9 +5,9 @@ import {
   HoldKind,
   HoldSchema,
 } from "../../../gen/muster/v1/explanation_pb.js";
-import { isOwnedBy } from "../../jobs/dependencies.js";
+import { dependencyHold } from "../../jobs/dependencies.js";
 import { heapOf } from "../../jobs/ready-heaps.js";
-import { arrayOf, gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
+import { arrayOf, gangOf, type Job, membersOf } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
 import { plural } from "../../text.js";
 import { reservationHold } from "../reserving/explain.js";
@@ -15,24 +15,6 @@ import { compareInQueue } from "../scheduling/fair-order.js";
 import { unitOf } from "../scheduling/unit.js";
 import type { State } from "../state.js";
 import { assess, type Hold } from "./assess.js";
-
-const MAX_NAMED = 3;
-
-function dependenciesOf(jobs: Jobs, job: Job): string[] {
-  const names: string[] = [];
-  for (const { sets } of jobs.queues.values()) {
-    for (const set of sets.values()) {
-      for (const [owner, waiters] of set.waiters) {
-        const last = waiters.get(job);
-        if (last === undefined) continue;
-        const left = [...set.jobs].filter((each) => each.sequence <= last && isOwnedBy(each, owner)).length;
-        if (left > 0) names.push(`${plural(left, "job")} of job set ${quoted(set.name)}`);
-      }
-    }
-  }
-  for (const { id, dependents } of jobs.byId.values()) if (dependents?.includes(job)) names.push(`job ${id}`);
-  return names;
-}
 
 export function incompleteGang(id: string, present: number, size: number): Hold {
   return {
@@ -48,7 +30,7 @@ export function arrayLimit(maxRunning: number): Hold {
   };
 }
 
-function ownHolds({ jobs }: State, job: Job): Hold[] {
+function ownHolds(job: Job): Hold[] {
   const [gang, array] = [gangOf(job), arrayOf(job)];
   const holds: Hold[] = [];
   if (job.isAside)
@@ -57,14 +39,8 @@ function ownHolds({ jobs }: State, job: Job): Hold[] {
       message: '"muster dev --exit" runs only the files that it was given',
     });
   const dependent = membersOf(job).find(({ waitingFor }) => waitingFor > 0);
-  if (dependent) {
-    const names = dependenciesOf(jobs, dependent);
-    const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
-    holds.push({
-      kind: HoldKind.DEPENDENCY,
-      message: `${names.slice(0, MAX_NAMED).join(", ")}${more} must succeed first`,
-    });
-  }
+  const message = dependent && dependencyHold(dependent);
+  if (message) holds.push({ kind: HoldKind.DEPENDENCY, message });
   if (gang && gang.members.length < gang.size)
     holds.push(incompleteGang(gang.id, gang.members.length, gang.size));
   if (array && array.running >= array.maxRunning) holds.push(arrayLimit(array.maxRunning));
@@ -89,7 +65,7 @@ export function explainWait(state: State, jobId: string, nowMs: number): Explana
     place: first,
     heap: heap?.jobs[0] === first ? heap : undefined,
   };
-  const { explanation } = assess(state, { ...candidate, holds: ownHolds(state, job) }, nowMs);
+  const { explanation } = assess(state, { ...candidate, holds: ownHolds(job) }, nowMs);
   const unready = reservationHold(state, job);
   // No node takes it meanwhile, which would say nothing more.
   if (unready) explanation.holds = [create(HoldSchema, unready)];

@@ -9,10 +9,11 @@ import type { Room } from "../../capacity/placer.js";
 import { add, subtract, type Tally } from "../../capacity/resources.js";
 import { type Node, nodeKey } from "../../capacity/state.js";
 import type { Context } from "../../decision.js";
+import { isOpen } from "../../jobs/dependencies.js";
 import { newQueue } from "../../jobs/evolve-queues.js";
 import { requireQueue } from "../../jobs/queues.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
-import type { QueueState } from "../../jobs/state.js";
+import { findGang, type QueueState } from "../../jobs/state.js";
 import { type Submission, submitJobs } from "../../jobs/submit.js";
 import { plural } from "../../text.js";
 import { needsOf } from "../scheduling/claims.js";
@@ -144,15 +145,11 @@ class DryRun {
     const [{ job, spec }] = members;
     const { gang, array } = spec;
     const holds: Hold[] = [];
-    const isOpen = ({ on }: JobSpec["after"][number]): boolean | undefined =>
-      on.case === "jobSet"
-        ? jobs.queues.get(on.value.queue)?.sets.has(on.value.name)
-        : jobs.byId.has(on.value ?? "");
-    if (members.some((member) => member.spec.after.some(isOpen))) {
+    if (members.some((member) => member.spec.after.some((each) => isOpen(jobs, each)))) {
       holds.push({ kind: HoldKind.DEPENDENCY, message: "the jobs that it depends on must succeed first" });
     }
     const present =
-      members.length + (jobs.queues.get(job.queue)?.gangs.get(gang?.id ?? "")?.members.length ?? 0);
+      members.length + (findGang(this.#queue(job.queue), job.owner, gang?.id ?? "")?.members.length ?? 0);
     if (gang && present < gang.size) holds.push(incompleteGang(gang.id, present, gang.size));
     if (array?.maxRunning && (this.#arrays.get(array.id) ?? 0) >= array.maxRunning)
       holds.push(arrayLimit(array.maxRunning));

@@ -132,7 +132,7 @@ export function acceptJobs(
   });
   const events = accepted.flatMap((value) => [
     federationEvent(name, { case: "jobAccepted", value }, sent),
-    jobEvent(value.jobId, { case: "jobEnded", value: { state: JobState.HANDED_OVER } }),
+    jobEvent(value.jobId, { case: "jobEnded", value: { state: JobState.HANDED_OVER, resultUnknown: true } }),
   ]);
   return { events, result: accepted.length };
 }

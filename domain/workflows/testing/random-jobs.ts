@@ -5,16 +5,18 @@ import { NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
 import { QueueSchema } from "../../../gen/muster/v1/queue_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
-import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
+import { Outcome, Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import { GPU } from "../../capacity/resources.js";
 import { type Context, type Decision, record } from "../../decision.js";
 import { putQueue } from "../../jobs/queues.js";
 import type { Job } from "../../jobs/state.js";
 import { cancel, preempt, reprioritize, select, steer } from "../../jobs/steer.js";
+import { requeue } from "../../jobs/steer-runs.js";
 import { submitJobs } from "../../jobs/submit.js";
-import { expireLease, markHeard, reportNodes, reportPod } from "../agent-reports.js";
+import { markHeard, reportNodes, reportPod } from "../agent-reports.js";
 import { setDraining } from "../drain.js";
 import { explainWait } from "../explaining/explain.js";
+import { expireLease, removeNode } from "../silent-nodes.js";
 import type { State } from "../state.js";
 import type { SimulatedArea } from "./area.js";
 import { checkJobs } from "./check-jobs.js";
@@ -29,6 +31,7 @@ export const QUEUES = ["default", "red", "blue"];
 export const JOB_SETS = ["one", "two"];
 export const NODES = ["n0", "n1", "n2", "n3"];
 const LASTING = [HoldKind.NO_NODE, HoldKind.CORDON, HoldKind.QUEUE_LIMIT, HoldKind.DEPENDENCY];
+const OUTCOMES = [Outcome.UNSPECIFIED, Outcome.UNSPECIFIED, Outcome.ANY, Outcome.FAILURE];
 const CLASSES = ["default", "default", "preemptible", "low"];
 
 function oneOf<Item>(draw: Draw, items: readonly Item[]): Item {
@@ -59,11 +62,16 @@ function randomJobs({ jobs }: State, context: Context, draw: Draw): JobOptions[]
   const spec = {
     priorityClass: oneOf(draw, CLASSES),
     retries: draw(2),
-    requeue: oneOf(draw, [Requeue.UNSPECIFIED, Requeue.ALWAYS, Requeue.NEVER]),
+    requeue: oneOf(draw, [Requeue.UNSPECIFIED, Requeue.ALWAYS, Requeue.NEVER, Requeue.ONCE_STOPPED]),
     spread: draw(6) === 0,
     // The members of a gang cannot wait for each other.
     after: dependencies
-      ? [{ on: oneOf(draw, grouping === "gang" ? dependencies.slice(0, 1) : dependencies) }]
+      ? [
+          {
+            on: oneOf(draw, grouping === "gang" ? dependencies.slice(0, 1) : dependencies),
+            outcome: oneOf(draw, OUTCOMES),
+          },
+        ]
       : [],
   };
   const uniformityLabel = oneOf(draw, ["", "", "zone"]);
@@ -105,12 +113,12 @@ const reportSomePod: RandomCommand = (state, _, draw) => {
 };
 
 const steerSome: RandomCommand = ({ jobs }, { caller }, draw) => {
-  const steering = oneOf(draw, [cancel(""), preempt(""), reprioritize(draw(3))]);
+  const steering = oneOf(draw, [cancel(""), preempt(""), requeue(""), reprioritize(draw(3))]);
   const selection =
     draw(4) === 0
       ? { queue: oneOf(draw, QUEUES), jobSet: oneOf(draw, JOB_SETS) }
       : { jobIds: [oneOf<string | undefined>(draw, [...jobs.byId.keys()]) ?? "none"] };
-  return steer(jobs, caller, select(jobs, caller, selection, steering.verb), steering);
+  return steer(jobs, caller, select(jobs, caller, selection, steering), steering);
 };
 
 const putSomeQueue: RandomCommand = ({ jobs }, { caller }, draw) => {
@@ -123,10 +131,16 @@ const putSomeQueue: RandomCommand = ({ jobs }, { caller }, draw) => {
   return record(putQueue(jobs, caller, queue, "queue"));
 };
 
-const addSomeNode: RandomCommand = (state, _, draw) => reportNode(state, oneOf(draw, NODES));
+const addSomeNode: RandomCommand = (state, context, draw) => {
+  const name = oneOf(draw, NODES);
+  return state.capacity.agents.has(name) ? markHeard(state, context, name) : reportNode(state, name);
+};
 
 const loseSomeNode: RandomCommand = (state, context, draw) =>
   expireLease(state, context, oneOf(draw, NODES), 0);
+
+const removeSomeNode: RandomCommand = (state, { caller }, draw) =>
+  removeNode(state, caller, { cluster: "local", name: oneOf(draw, NODES) }, "");
 
 const drainSomeNode: RandomCommand = (state, { caller }, draw) => {
   const draining = draw(3) === 0;
@@ -138,7 +152,7 @@ const WEIGHTED: readonly RandomCommand[] = [
   ...Array<RandomCommand>(10).fill(reportSomePod),
   ...Array<RandomCommand>(5).fill(submitSome),
   ...[addSomeNode, addSomeNode, addSomeNode, steerSome, steerSome, putSomeQueue, putSomeQueue],
-  ...[loseSomeNode, drainSomeNode],
+  ...[loseSomeNode, removeSomeNode, drainSomeNode],
 ];
 
 /** Brings back the nodes, ends what runs, and cancels what can never run. */

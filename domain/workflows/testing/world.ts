@@ -105,7 +105,7 @@ export class World {
 
   steer(selection: Selection, steering: Steering, caller = ADMIN): string[] {
     return this.run(
-      ({ jobs }) => steer(jobs, caller, select(jobs, caller, selection, steering.verb), steering),
+      ({ jobs }) => steer(jobs, caller, select(jobs, caller, selection, steering), steering),
       caller,
     );
   }

@@ -1,7 +1,9 @@
+import { createHash } from "node:crypto";
 import { hostname } from "node:os";
 import { create } from "@bufbuild/protobuf";
 import { CPU, MEMORY } from "../../../domain/capacity/resources.js";
 import { ImageSupport, type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
+import { readIfThere } from "../files.js";
 import { detectCapacity, type Gpus } from "./capacity.js";
 
 export interface NodeOptions {
@@ -23,6 +25,12 @@ export interface NodeOptions {
 /** Kubernetes' names for what Node calls `process.arch`, where they differ. */
 const ARCHITECTURES: Partial<Record<string, string>> = { x64: "amd64", ppc64: "ppc64le" };
 
+/** Hashed, as machine-id(5) asks. The host name tells apart machines made from one image. */
+function machineId(): string {
+  const id = readIfThere("/etc/machine-id")?.trim();
+  return id ? createHash("sha256").update(`muster/${hostname()}/${id}`).digest("hex").slice(0, 32) : "";
+}
+
 export async function describeNode(
   options: NodeOptions,
   enforcement: "cgroup" | "watchdog",
@@ -40,6 +48,8 @@ export async function describeNode(
       ...(gpus.product && { "nvidia.com/gpu.product": gpus.product }),
       ...options.labels,
     },
+    machineId: machineId(),
+    bootId: readIfThere("/proc/sys/kernel/random/boot_id")?.trim(),
     executor: "process",
     enforcement,
     images: options.ignoreImages ? ImageSupport.IGNORED : ImageSupport.UNSPECIFIED,

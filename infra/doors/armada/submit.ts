@@ -33,7 +33,7 @@ function submitJobs(core: Core): Handlers["submitJobs"] {
     const jobs = request.jobRequestItems.map((item, index) =>
       toNewJob(item, request, `jobRequestItems[${index}]`),
     );
-    const submitted = await submit(core, callerOf(context), { jobs }).catch(
+    const submitted = await submit(core, callerOf(context), { jobs, ignoresChanges: true }).catch(
       renaming((path) => itemPath(request, path)),
     );
     return { jobResponseItems: submitted.map(({ jobId }) => ({ jobId })) };

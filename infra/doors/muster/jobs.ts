@@ -1,7 +1,8 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import { jobFor } from "../../../domain/access/secrecy.js";
 import { writtenOut } from "../../../domain/jobs/like-previous.js";
-import { cancel, reprioritize, type Steering } from "../../../domain/jobs/steer.js";
+import { cancel, reprioritize, type Selection, type Steering } from "../../../domain/jobs/steer.js";
+import { extend, requeue } from "../../../domain/jobs/steer-runs.js";
 import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
 import {
   type GetJobRequest,
@@ -16,12 +17,14 @@ import { positionOf } from "../../../projections/queries/moments.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
-import { explain, plan } from "../../operations/explain.js";
+import { explain, explainWaits, plan } from "../../operations/explain.js";
 import { readOutput } from "../../operations/read-output.js";
 import { retry } from "../../operations/retry.js";
+import { ownerIn, resolveSelector } from "../../operations/selector.js";
+import { signalJobs } from "../../operations/signal.js";
 import { steerJobs } from "../../operations/steer.js";
 import { submit } from "../../operations/submit.js";
-import { resolveSelector, visibleTo, watchableJob } from "../../operations/visibility.js";
+import { visibleTo, watchableJob } from "../../operations/visibility.js";
 import { watchJobs } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
@@ -55,17 +58,25 @@ function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job
 }
 
 export function jobService(cell: Cell): Service {
-  async function steer(
+  async function selectionOf(
     caller: Caller,
     selector: JobSelector | undefined,
+    everyJob = false,
+  ): Promise<Selection> {
+    if (everyJob && selector?.jobIds.length === 0 && selector.jobSet === "")
+      return { queue: selector.queue, owner: ownerIn(selector, caller) };
+    const selected = await resolveSelector(cell, caller, selector);
+    return "jobs" in selected
+      ? { jobIds: selected.jobs.map(({ id }) => id) }
+      : { queue: selected.set.queue, jobSet: selected.set.name, owner: selected.owner };
+  }
+
+  async function steer(
+    caller: Caller,
+    { selector, everyJob }: { selector?: JobSelector | undefined; everyJob?: boolean },
     steering: Steering,
   ): Promise<{ jobIds: string[] }> {
-    const selected = await cell.query((views) => resolveSelector(views, selector));
-    const selection =
-      "jobs" in selected
-        ? { jobIds: selected.jobs.map(({ id }) => id) }
-        : { queue: selected.set.queue, jobSet: selected.set.name };
-    return { jobIds: await steerJobs(cell, caller, selection, steering) };
+    return { jobIds: await steerJobs(cell, caller, await selectionOf(caller, selector, everyJob), steering) };
   }
 
   return service(
@@ -78,6 +89,10 @@ export function jobService(cell: Cell): Service {
       cancelJobs: "user",
       reprioritizeJobs: "user",
       retryJobs: "user",
+      requeueJobs: "user",
+      extendJobs: "user",
+      signalJobs: "user",
+      explainWaits: "user",
       explainJob: "user",
       planJobs: "user",
       readOutput: "user",
@@ -92,9 +107,25 @@ export function jobService(cell: Cell): Service {
         const options = { selector, untilEnded, signal: context.signal };
         yield* watchJobs(cell, callerOf(context), options);
       },
-      cancelJobs: ({ selector, reason }, context) => steer(callerOf(context), selector, cancel(reason)),
-      reprioritizeJobs: ({ selector, priority }, context) =>
-        steer(callerOf(context), selector, reprioritize(priority)),
+      cancelJobs: (request, context) => steer(callerOf(context), request, cancel(request.reason)),
+      reprioritizeJobs: (request, context) =>
+        steer(callerOf(context), request, reprioritize(request.priority)),
+      async requeueJobs(request, context) {
+        await cell.agents.gathered();
+        return steer(callerOf(context), request, requeue(request.reason));
+      },
+      extendJobs: (request, context) =>
+        steer(callerOf(context), request, extend(request.seconds, request.add, cell.engine.clock.now())),
+      async signalJobs(request, context) {
+        const caller = callerOf(context);
+        await cell.agents.gathered();
+        return {
+          jobIds: await signalJobs(cell, caller, await selectionOf(caller, request.selector), request),
+        };
+      },
+      explainWaits: async ({ jobIds }, context) => ({
+        holds: await explainWaits(cell, callerOf(context), jobIds),
+      }),
       retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
       explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
       planJobs: async ({ jobs, queues, replaceQueues }, context) => ({

@@ -1,13 +1,14 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import { type Drain, setDraining } from "../../../domain/workflows/drain.js";
+import { removeNode } from "../../../domain/workflows/silent-nodes.js";
 import type { NodeName } from "../../../gen/muster/v1/capacity_pb.js";
 import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.js";
 import { positionOf } from "../../../projections/queries/moments.js";
 import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
-import type { Core } from "../../engine/core.js";
+import type { Cell } from "../../effects/cell.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
-export function nodeService({ engine, query }: Core): Service {
+export function nodeService({ engine, query, agents }: Cell): Service {
   async function drain(
     caller: Caller,
     named: NodeName | undefined,
@@ -23,12 +24,19 @@ export function nodeService({ engine, query }: Core): Service {
 
   return service(
     NodeService,
-    { listNodes: "user", drainNode: "admin", undrainNode: "admin" },
+    { listNodes: "user", drainNode: "admin", undrainNode: "admin", removeNode: "admin" },
     {
       listNodes: ({ cluster, at }) =>
         query((views) => ({ nodes: listNodes(views, cluster, positionOf(views, at)) })),
       drainNode: ({ node, reason, evict }, context) =>
         drain(callerOf(context), node, { draining: true, reason, evict }),
+      async removeNode({ node, reason }, context) {
+        const [caller, name] = [callerOf(context), node?.name ?? ""];
+        const { cluster } = await query((views) => requireNode(views, node?.cluster ?? "", name));
+        await agents.gathered();
+        await engine.execute(caller, (state) => removeNode(state, caller, { cluster, name }, reason));
+        return query((views) => requireNode(views, cluster, name));
+      },
       undrainNode: ({ node }, context) =>
         drain(callerOf(context), node, { draining: false, reason: "", evict: false }),
     },

@@ -3,11 +3,12 @@ import { type Timestamp, timestampFromMs, timestampMs } from "@bufbuild/protobuf
 import { invalid } from "../../../domain/refusal.js";
 import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { firstStamp } from "../../../projections/queries/moments.js";
+import { NOW } from "../../../projections/queries/now.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import { type Period, shareHistory, sumUsage } from "../../../projections/queries/usage.js";
 import type { Core } from "../../engine/core.js";
+import { rowsOf, watchable } from "../../operations/selector.js";
 import { visibleTo } from "../../operations/visibility.js";
-import { watchable } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
 const DEFAULT_HISTORY_MS = 3_600_000;
@@ -44,13 +45,15 @@ export function usageService(core: Core): Service {
     {
       async getUsage(request, context) {
         const [caller, nowMs] = [callerOf(context), await now()];
+        const selected = request.jobs && (await watchable(core, caller, request.jobs));
+        const jobs = selected && (await rowsOf(core, selected, NOW));
         const { period, filter } = await core.query((views) => {
           requireKnownQueue(views, request.queue);
           return {
             period: periodOf(request, nowMs, () => firstStamp(views)?.timeMs ?? 0),
             filter: {
               ...request,
-              jobs: request.jobs && watchable(views, caller, request.jobs).rows.map(({ job }) => job),
+              jobs: jobs?.map(({ job }) => job),
               visibleTo: visibleTo(views, caller),
             },
           };

@@ -1,15 +1,16 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { StartOrder } from "../../../domain/workflows/orders.js";
 import type { AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
-import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
+import type { NumberedSubmission } from "../../../projections/queries/jobs.js";
 
 function variables(
   { ref, rank, worldSize, attempt, node }: StartOrder,
-  { queue, jobSet, spec }: JobSubmitted,
+  { queue, jobSet, spec, number }: NumberedSubmission,
 ): Record<string, unknown> {
   const gang = spec?.gang && { ARMADA_GANG_ID: spec.gang.id, ARMADA_GANG_CARDINALITY: spec.gang.size };
   return {
     MUSTER_JOB_ID: ref.jobId,
+    MUSTER_JOB_NUMBER: number,
     MUSTER_QUEUE: queue,
     MUSTER_JOB_SET: jobSet,
     MUSTER_NODE: node,
@@ -28,10 +29,11 @@ function variables(
 
 export function assignmentFor(
   order: StartOrder,
-  submitted: JobSubmitted,
+  submitted: NumberedSubmission,
 ): MessageInitShape<typeof AssignmentSchema> {
   const { ref, node, attempt, rank, worldSize, rendezvous, place, byAdmin } = order;
   const { queue, jobSet, owner, spec, attached } = submitted;
+  const pod = spec?.pods[ref.pod];
   return {
     ref,
     node,
@@ -45,7 +47,7 @@ export function assignmentFor(
     queue,
     jobSet,
     owner,
-    pod: spec?.pods[ref.pod],
+    pod: pod && { ...pod, deadlineSeconds: order.deadlineSeconds ?? pod.deadlineSeconds },
     coordinator: spec?.jax ? ref.runId : "",
     spec: spec && { ...spec, pods: [], origin: undefined },
     env: Object.entries(variables(order, submitted)).map(([name, value]) => ({ name, value: String(value) })),

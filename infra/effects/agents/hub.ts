@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Caller } from "../../../domain/access/caller.js";
 import { Refusal } from "../../../domain/refusal.js";
+import type { State } from "../../../domain/workflows/state.js";
 import type { AgentMessage, Hello } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Core } from "../../engine/core.js";
 import { OrderSender } from "./order-sender.js";
-import { Presence } from "./presence.js";
+import { GATHERING_MS, Presence } from "./presence.js";
 import { AgentSession, type ToAgent } from "./session.js";
 import { Turnstile } from "./turnstile.js";
 
@@ -15,9 +16,7 @@ const MAX_IN_FLIGHT = 1_000;
 const NODES_PER_TURN = 50;
 /** A turn waits for the read models for no longer than this, since the leases of those in line run on. */
 const MAX_REST_MS = 25;
-
-/** Longer than an agent waits between two attempts to connect. */
-const GATHERING_MS = 5_000;
+const GATHERING_POLL_MS = 100;
 
 /** The agents that are connected to this writer. */
 export class AgentHub {
@@ -38,7 +37,7 @@ export class AgentHub {
       // One whose hello is still on its way to the log counts too.
       has: (agentId) => this.#sessions.get(agentId)?.outgoing.isClosed === false,
       drop: (agentId) =>
-        this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent's lease has expired")),
+        this.#sessions.get(agentId)?.close(new Refusal("unavailable", "the agent has not been heard")),
     });
     core.engine.on("ready", () => {
       this.#readyMs = performance.now();
@@ -49,6 +48,13 @@ export class AgentHub {
   /** This server has only just become the writer, so an agent that is missing may be on its way. */
   get isGathering(): boolean {
     return performance.now() < this.#readyMs + GATHERING_MS;
+  }
+
+  /** Resolves once an agent that is not heard is really silent, and not on its way to a new writer. */
+  async gathered(): Promise<void> {
+    const isMissing = ({ capacity }: State): boolean =>
+      [...capacity.agents.values()].some(({ heard }) => !heard);
+    while (this.isGathering && (await this.core.engine.read(isMissing))) await sleep(GATHERING_POLL_MS);
   }
 
   sessionOf(agentId: string): AgentSession | undefined {

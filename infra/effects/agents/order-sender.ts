@@ -6,9 +6,8 @@ import { Refusal } from "../../../domain/refusal.js";
 import { reportPod } from "../../../domain/workflows/agent-reports.js";
 import { type Order, ordersForAgent, ordersForJobs } from "../../../domain/workflows/orders.js";
 import { PodReportSchema } from "../../../gen/muster/v1/agent_service_pb.js";
-import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
-import { submissionsOf } from "../../../projections/queries/jobs.js";
+import { type NumberedSubmission, submissionsOf } from "../../../projections/queries/jobs.js";
 import type { Core } from "../../engine/core.js";
 import { ignore } from "../../support/async.js";
 import { assignmentFor } from "./assignment.js";
@@ -41,7 +40,8 @@ export class OrderSender {
       if (event.area.case !== "jobs") continue;
       const { jobId, kind } = event.area.value;
       const leaderStarted = kind.case === "podStarted" && kind.value.pod === 0;
-      if (leaderStarted || ["runLeased", "runStopRequested"].includes(kindOf(event))) this.#jobs.add(jobId);
+      if (leaderStarted || ["runLeased", "runStopRequested", "jobTimeLimitSet"].includes(kindOf(event)))
+        this.#jobs.add(jobId);
     }
     void this.#run();
   }
@@ -76,7 +76,7 @@ export class OrderSender {
     const starting = new Set(
       addressed.flatMap(({ order }) => (order.kind === "start" ? order.ref.jobId : [])),
     );
-    const read = (): Map<string, JobSubmitted> => submissionsOf(views, starting);
+    const read = (): Map<string, NumberedSubmission> => submissionsOf(views, starting);
     let submissions = read();
     if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
     for (const { order, session } of addressed) {
@@ -100,8 +100,10 @@ export class OrderSender {
   }
 }
 
-function send(session: AgentSession, order: Order, submitted: JobSubmitted | undefined): void {
+function send(session: AgentSession, order: Order, submitted: NumberedSubmission | undefined): void {
   if (order.kind === "stop") session.send({ case: "stop", value: { ref: order.ref, reason: order.reason } });
+  else if (order.kind === "deadline")
+    session.send({ case: "setDeadline", value: { ref: order.ref, deadlineSeconds: order.deadlineSeconds } });
   else if (submitted) session.send({ case: "assign", value: assignmentFor(order, submitted) });
   else throw new Error(`job ${order.ref.jobId} is missing from the read models`);
 }

@@ -1,15 +1,15 @@
 import { SYSTEM } from "../../../domain/access/caller.js";
 import { recordHearings } from "../../../domain/capacity/decide.js";
 import { record } from "../../../domain/decision.js";
-import { expireLease } from "../../../domain/workflows/agent-reports.js";
+import { expireLease } from "../../../domain/workflows/silent-nodes.js";
 import type { Engine } from "../../engine/engine.js";
 import { ignore } from "../../support/async.js";
 
 const MAX_WINDOW_MS = 5_000;
 const WINDOWS_PER_LEASE = 6;
 const SILENT_AFTER_WINDOWS = 3;
-
-/** While the engine is away nothing can be recorded; the next window tries again. */
+/** Longer than an agent waits between two attempts to connect. */
+export const GATHERING_MS = 5_000;
 
 export interface Connections {
   has(agentId: string): boolean;
@@ -22,6 +22,9 @@ export class Presence {
   readonly windowMs: number;
   /** By the monotonic clock, so that setting the time expires nothing. */
   readonly #lastHeard = new Map<string, number>();
+  /** The agents whose lease has run out. They may keep runs, but no longer count as newly silent. */
+  readonly #expired = new Set<string>();
+  #mostSilentAt = Number.NEGATIVE_INFINITY;
   readonly #timer: NodeJS.Timeout;
   #lastSweep = performance.now();
 
@@ -31,12 +34,14 @@ export class Presence {
     private readonly connections: Connections,
   ) {
     this.windowMs = Math.ceil(Math.min(MAX_WINDOW_MS, leaseTimeoutMs / WINDOWS_PER_LEASE));
+    // While the engine is away nothing can be recorded; the next window tries again.
     this.#timer = setInterval(() => void this.#sweep().catch(ignore), this.windowMs).unref();
     engine.on("ready", () => this.#lastHeard.clear());
   }
 
   hear(agentId: string): void {
     this.#lastHeard.set(agentId, performance.now());
+    this.#expired.delete(agentId);
   }
 
   /** The agent's connection has ended, so it gets no new runs from now on. */
@@ -56,7 +61,7 @@ export class Presence {
   /** For an agent that this writer has not heard yet, the deadline starts now. */
   #silenceOf(agentId: string): number {
     const lastHeard = this.#lastHeard.get(agentId);
-    if (lastHeard === undefined) this.hear(agentId);
+    if (lastHeard === undefined) this.#lastHeard.set(agentId, performance.now());
     return lastHeard === undefined ? 0 : Math.round(performance.now() - lastHeard);
   }
 
@@ -64,25 +69,35 @@ export class Presence {
     // A server that was frozen has not been listening, and must not blame the agents.
     if (performance.now() - this.#lastSweep > SILENT_AFTER_WINDOWS * this.windowMs) this.#lastHeard.clear();
     this.#lastSweep = performance.now();
-    const expired = await this.engine.execute(SYSTEM, ({ capacity }, { nowMs }) => {
-      for (const id of this.#lastHeard.keys()) if (!capacity.agents.has(id)) this.#lastHeard.delete(id);
-      const hearings = [...capacity.agents.keys()].map((agentId) => {
+    const hearings = await this.engine.execute(SYSTEM, ({ capacity }, { nowMs }) => {
+      for (const known of [this.#lastHeard, this.#expired])
+        for (const id of known.keys()) if (!capacity.agents.has(id)) known.delete(id);
+      const result = [...capacity.agents.keys()].map((agentId) => {
         const silenceMs = this.#silenceOf(agentId);
         const heard = this.connections.has(agentId) && silenceMs < SILENT_AFTER_WINDOWS * this.windowMs;
-        return { agentId, heard, silenceMs, lastHeardMs: nowMs - silenceMs };
+        // Its runs may be given up from now on, and only a hello tells it so.
+        if (!heard) this.connections.drop(agentId);
+        return { agentId, heard, lastHeardMs: nowMs - silenceMs };
       });
-      const result = hearings.filter(({ silenceMs }) => silenceMs >= this.leaseTimeoutMs);
-      return { events: recordHearings(capacity, hearings), result };
+      return { events: recordHearings(capacity, result), result };
     });
+    const silent = hearings.filter(({ heard }) => !heard);
+    const newlySilent = silent.filter(({ agentId }) => !this.#expired.has(agentId)).length;
+    if (newlySilent > hearings.length - silent.length) this.#mostSilentAt = performance.now();
     await Promise.all(
-      expired
+      silent
         .filter(({ agentId }) => this.#silenceOf(agentId) >= this.leaseTimeoutMs)
         .map(({ agentId, lastHeardMs }) => this.#expire(agentId, lastHeardMs)),
     );
   }
 
   #expire(agentId: string, lastHeardMs: number): Promise<void> {
-    this.connections.drop(agentId);
-    return this.engine.execute(SYSTEM, (state, context) => expireLease(state, context, agentId, lastHeardMs));
+    // Agents come back one by one after an outage, and the last must have as long as the first.
+    const isOutage = performance.now() < this.#mostSilentAt + this.leaseTimeoutMs + GATHERING_MS;
+    if (!isOutage) this.#expired.add(agentId);
+    const mostAreSilent = !this.#expired.has(agentId);
+    return this.engine.execute(SYSTEM, (state, context) =>
+      expireLease(state, context, agentId, lastHeardMs, mostAreSilent),
+    );
   }
 }

@@ -1,4 +1,5 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type DescMessage, isMessage, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { agentAs, type Caller } from "../../../domain/access/caller.js";
 import { Refusal } from "../../../domain/refusal.js";
 import {
@@ -14,8 +15,11 @@ import type {
   OutputData,
   OutputRequestSchema,
   PodReport,
+  PodSignalled,
   ServerMessageSchema,
+  SignalPodSchema,
 } from "../../../gen/muster/v1/agent_service_pb.js";
+import { OutputDataSchema, PodSignalledSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { Mailbox } from "../../support/mailbox.js";
 
@@ -24,6 +28,9 @@ export type ToAgent = MessageInitShape<typeof ServerMessageSchema>;
 /** An agent that leaves so many messages unread is dropped. It gets what still matters when it returns. */
 const MAX_UNREAD = 100_000;
 
+/** An agent of 0.1.0 ignores a signal. */
+const SIGNAL_TIMEOUT_MS = 10_000;
+
 /** One connection of one agent. */
 export class AgentSession {
   readonly outgoing = new Mailbox<ToAgent>();
@@ -31,7 +38,7 @@ export class AgentSession {
   private readonly caller: Caller;
   /** The agent has been told what to do about the pods of its hello, and may be given work. */
   greeted = false;
-  readonly #reads = new Map<number, (data: OutputData | undefined) => void>();
+  readonly #requests = new Map<number, (answer: unknown) => void>();
   #lastRequestId = 0;
 
   constructor(
@@ -51,8 +58,8 @@ export class AgentSession {
 
   close(error?: unknown): void {
     this.outgoing.close(error);
-    for (const answer of this.#reads.values()) answer(undefined);
-    this.#reads.clear();
+    for (const answer of this.#requests.values()) answer(undefined);
+    this.#requests.clear();
   }
 
   /** Refuses an agent that may not be who it says it is. */
@@ -81,19 +88,37 @@ export class AgentSession {
     } else if (kind.case === "report") {
       const answer = await this.#answerTo(kind.value);
       if (answer) this.send(answer);
-    } else if (kind.case === "output") {
-      this.#reads.get(kind.value.requestId)?.(kind.value);
-      this.#reads.delete(kind.value.requestId);
+    } else if (kind.case === "output" || kind.case === "signalled") {
+      this.#requests.get(kind.value.requestId)?.(kind.value);
+      this.#requests.delete(kind.value.requestId);
     }
   }
 
   /** Undefined if the session ends first. */
   readOutput(request: MessageInitShape<typeof OutputRequestSchema>): Promise<OutputData | undefined> {
+    return this.#ask(
+      (requestId) => ({ case: "readOutput", value: { ...request, requestId } }),
+      OutputDataSchema,
+    );
+  }
+
+  /** Undefined if the session ends first, or the agent does not answer. */
+  signal(request: MessageInitShape<typeof SignalPodSchema>): Promise<PodSignalled | undefined> {
+    return Promise.race([
+      this.#ask((requestId) => ({ case: "signal", value: { ...request, requestId } }), PodSignalledSchema),
+      sleep(SIGNAL_TIMEOUT_MS, undefined, { ref: false }),
+    ]);
+  }
+
+  #ask<Schema extends DescMessage>(
+    message: (requestId: number) => ToAgent["kind"],
+    schema: Schema,
+  ): Promise<MessageShape<Schema> | undefined> {
     if (this.outgoing.isClosed) return Promise.resolve(undefined);
     const requestId = ++this.#lastRequestId;
     return new Promise((resolve) => {
-      this.#reads.set(requestId, resolve);
-      this.send({ case: "readOutput", value: { ...request, requestId } });
+      this.#requests.set(requestId, (answer) => resolve(isMessage(answer, schema) ? answer : undefined));
+      this.send(message(requestId));
     });
   }
 

@@ -1,6 +1,7 @@
 import { withCause } from "../../../domain/text.js";
 import type { JobEvent, QueueEvent } from "../../../gen/muster/v1/job_events_pb.js";
 import { type Failure, JobState } from "../../../gen/muster/v1/run_pb.js";
+import { durationText } from "../../support/time.js";
 import { someNodes } from "./capacity.js";
 
 const because = (failure: Pick<Failure, "message"> | undefined): string =>
@@ -14,6 +15,10 @@ function whatHappened(kind: JobEvent["kind"]): string {
     }
     case "jobReprioritized":
       return `has priority ${kind.value.priority}`;
+    case "jobTimeLimitSet":
+      return `has a time limit of ${durationText(kind.value.seconds * 1000)}`;
+    case "runSignalled":
+      return `is sent ${kind.value.signal}`;
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
     case "jobSetAside":

@@ -9,6 +9,8 @@ export function standingOf({ state, failure, runs }: Job): string {
   const pods = run?.pods ?? [];
   const nodesOf = (some: typeof pods): string => someNodes(some.flatMap(({ node }) => node ?? []));
   const unstarted = pods.filter(({ start }) => !start);
+  const silent = pods.filter(({ outOfContact }) => outOfContact);
+  if (silent.length > 0 && state !== JobState.STOPPING) return `It is out of contact on ${nodesOf(silent)}.`;
   switch (state) {
     case JobState.LEASED:
       return `It is placed on ${nodesOf(pods)}, and ${pods[0]?.accepted ? "being prepared there" : "not yet taken up"}.`;
@@ -28,10 +30,20 @@ export function standingOf({ state, failure, runs }: Job): string {
     case JobState.CANCELLED:
       return `It was ${withCause("cancelled", failure?.message)}.`;
     case JobState.HANDED_OVER:
-      return "It was handed over to a cluster with its own scheduler.";
+      return "It was handed over to a cluster with its own scheduler, and its result is unknown.";
     default:
       return "It is in its queue.";
   }
+}
+
+/** What will become of a run that is out of contact. */
+export function silenceOf({ runs, number }: Job): string[] {
+  const nodes = runs.at(-1)?.pods.flatMap(({ node, outOfContact }) => (outOfContact && node) || []) ?? [];
+  if (nodes.length === 0) return [];
+  return [
+    `The agent of ${someNodes(nodes)} is not heard, so the run is out of contact and may still be alive. If the agent returns, the run goes on or its true result is recorded.`,
+    `Only a job with --requeue or --retries starts again meanwhile, after the lease. If the machine is dead: "muster requeue ${number}", or "muster node remove ${nodes[0]?.name}".`,
+  ];
 }
 
 /** The cause of each run that failed, with the last lines of the pod that failed first. */
