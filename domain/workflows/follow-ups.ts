@@ -16,7 +16,8 @@ export type Reaction = (state: State, event: Event, context: Context) => readonl
 
 /**
  * Work that the state calls for, done before each batch. Each group of events is applied before the
- * chore goes on. The engine may drop it between groups, and then starts it afresh.
+ * chore goes on. The engine may drop it between groups, and then starts it afresh. An empty group
+ * offers a pause, so only a chore that remembers how far it has come may yield one.
  */
 export type Chore = (state: State, context: Context) => Iterable<readonly Draft[]>;
 
@@ -26,7 +27,10 @@ const settleJob: Reaction = ({ jobs }, { area }) => {
 };
 
 const settleDoomed: Chore = function* ({ jobs }) {
-  for (const job of jobs.doomed) yield settle(job);
+  for (const job of jobs.doomed) {
+    const events = settle(job);
+    if (events.length > 0) yield events;
+  }
 };
 
 /** A coordinator comes first, since it must hear of a rank's exit before the end of its run ends it. */

@@ -21,6 +21,8 @@ const CHORE_EVENTS = 100;
 const CHORE_MS = 4;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
 const CHORE_LAG = 250;
+/** Time alone changes what the scheduler decides, so chores are done this often even with no event. */
+const IDLE_CHORES_MS = 60_000;
 /** For decisions that can wait. */
 const PATIENCE_MS = 20;
 const MAX_OUTBOX_BYTES = 64 * 1024 * 1024;
@@ -64,6 +66,7 @@ export class Term {
   #timeMs: number;
   #flushing = false;
   #cancelLater: (() => void) | undefined;
+  #cancelIdleChores: (() => void) | undefined;
   #choresDue = true;
   /** The log's end when chores were last done. */
   #choresDoneAt = 0;
@@ -102,6 +105,7 @@ export class Term {
 
   end(refusal: Refusal): void {
     this.#ended ??= refusal;
+    this.#cancelIdleChores?.();
     this.#outbox.failAll(refusal);
   }
 
@@ -196,6 +200,11 @@ export class Term {
   #doChores(): void {
     this.#choresDue = false;
     this.#choresDoneAt = this.head.position;
+    this.#cancelIdleChores?.();
+    this.#cancelIdleChores = this.world.after(IDLE_CHORES_MS, () => {
+      this.#choresDue = true;
+      this.#flushSoon();
+    });
     const context = this.#contextFor(SYSTEM);
     for (const chore of CHORES) {
       try {
@@ -211,8 +220,12 @@ export class Term {
     const startMs = now();
     let [events, untilMs] = [0, Number.POSITIVE_INFINITY];
     for (const drafts of chore(this.start.state, context)) {
-      if (drafts.length === 0) continue;
       const nowMs = now();
+      if (drafts.length === 0) {
+        if (nowMs - startMs < CHORE_MS) continue;
+        this.#choresDue = true;
+        return;
+      }
       // It starts afresh each time, so one that is slow to find its first step gets at least as long again.
       if (events === 0) untilMs = nowMs + Math.max(CHORE_MS, nowMs - startMs);
       events += this.#post(drafts, context, ignore);
