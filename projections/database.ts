@@ -1,12 +1,10 @@
 import { createHash } from "node:crypto";
 import type { Database } from "better-sqlite3";
 import { decodeEntry, kindOf, timeOf } from "../domain/entry.js";
+import { MEANING } from "../domain/meaning.js";
 import { PROJECTIONS } from "./all.js";
 import type { Tags } from "./projection.js";
 import { Sqlite } from "./sqlite.js";
-
-/** Raise it when the same events would now give other rows. */
-const REVISION = 1;
 
 const SCHEMA = `
   CREATE TABLE progress (schema TEXT NOT NULL, position INTEGER NOT NULL, offset INTEGER NOT NULL, hash TEXT NOT NULL);
@@ -20,7 +18,7 @@ const SCHEMA = `
   CREATE INDEX events_by_retry_key ON events (retry_key) WHERE retry_key IS NOT NULL;
   ${PROJECTIONS.map(({ schema }) => schema).join("\n")}`;
 
-const SCHEMA_ID = createHash("sha256").update(`${REVISION}${SCHEMA}`).digest("hex");
+const SCHEMA_ID = createHash("sha256").update(`${MEANING.readModels}${SCHEMA}`).digest("hex");
 
 /** How far into the log the read models reach. */
 export interface Progress {

@@ -18,7 +18,7 @@ export interface Tags {
 
 /** Builds some tables from events. It must accept every committed event, and depend on nothing else. */
 export interface Projection {
-  /** A change to this text rebuilds the read models. So does one to `REVISION` in database.ts. */
+  /** A change to this text rebuilds the read models. So does one to `MEANING.readModels`. */
   readonly schema: string;
   prepare(db: Database): (entry: Entry, tags: Tags) => void;
 }

@@ -14,6 +14,7 @@ import {
   shellJob,
   startMuster,
 } from "../support/muster.js";
+import { installNextVersion } from "../support/next-version.js";
 import { listAllJobs } from "../support/submit-stream.js";
 
 async function start(options?: MusterOptions): Promise<Muster> {
@@ -61,6 +62,24 @@ test("a server starts from its snapshot, and rebuilds a damaged snapshot or read
   await muster.server.printed("dropped the snapshot");
   await muster.server.printed("rebuilding the read models");
   expect(await listAllJobs(muster)).toEqual(after);
+});
+
+test("a new version keeps the snapshot and the read models, unless their meaning has changed", async () => {
+  const muster = await start({ args: ["--snapshot-every", "2"] });
+  await muster.submit("true");
+  await muster.server.printed("took a snapshot");
+  await muster.server.stop();
+  const args = [installNextVersion(muster), "serve", ...muster.logArgs, "--listen", muster.address];
+  const linesOfStart = async () => {
+    const server = muster.spawnProgram(process.execPath, args);
+    await server.printed('"version":"99.0.0"');
+    expect(await listAllJobs(muster)).toHaveLength(1);
+    await server.stop();
+    return server.stderr.match(/(restored|dropped) the snapshot|rebuilding the read models/g);
+  };
+  expect(await linesOfStart()).toEqual(["restored the snapshot"]);
+  muster.write("next/dist/domain/meaning.js", "export const MEANING = { state: 0, readModels: 0 };");
+  expect(await linesOfStart()).toEqual(["rebuilding the read models", "dropped the snapshot"]);
 });
 
 test("read models that are damaged under a running server are rebuilt", async () => {

@@ -21,6 +21,7 @@ export interface Outcome {
   /** That of the log's last batch. The same seed gives the same. */
   readonly hash: string;
   readonly counts: Readonly<Record<"events" | "acknowledged" | "faults" | "elections" | "skipped", number>>;
+  readonly records: readonly Uint8Array[];
   readonly kinds: ReadonlySet<string>;
 }
 
@@ -67,6 +68,7 @@ class Simulation {
     return {
       hash: replica.head.hash,
       counts: { events: entries.length, acknowledged, faults: this.#faults, elections, skipped },
+      records: this.#truth.records,
       kinds: new Set(entries.map(({ event }) => kindOf(event))),
     };
   }

@@ -8,6 +8,7 @@ import { createMemoryStore } from "../../infra/log/memory.js";
 /** What the log holds at this very moment, by a full replay, with every area's invariants checked at each batch. */
 export class Truth {
   readonly replica = createReplica();
+  readonly records: Uint8Array[] = [];
   readonly entries: Entry[] = [];
   readonly requestIds = new Set<string>();
   /** By client id. */
@@ -19,6 +20,7 @@ export class Truth {
   readonly #cursor = new Cursor(createMemoryStore(), START);
 
   take(offset: number, bytes: Uint8Array): void {
+    this.records.push(bytes);
     const { batch, counts } = this.#cursor.step({ offset, bytes });
     const commit = counts && this.#cursor.commit(batch);
     if (!counts) this.skipped++;

@@ -127,6 +127,9 @@ test("until it has its doors, a port is alive, not ready, and UNAVAILABLE", asyn
     Promise.all(["healthz", "readyz"].map(async (path) => (await http1(`${port.address}/${path}`)).status));
   expect(await statuses()).toEqual([200, 503]);
   expect((await failureOf(port.echo.say({}))).code).toBe(Code.Unavailable);
+  port.starting("half done");
+  expect(String((await http1(`${port.address}/readyz`)).body)).toBe("not ready: half done\n");
+  expect((await failureOf(port.echo.say({}))).rawMessage).toBe("the server is starting: half done");
   port.serve([echoDoor]);
   expect(await statuses()).toEqual([200, 200]);
 });
