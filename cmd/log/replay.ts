@@ -49,7 +49,7 @@ async function servePast(
   const { address, adminToken: token, position, timeMs } = server;
   try {
     const stopped = untilSignal();
-    const withdraw = announceLocalServer({ address, token, unlisted: true });
+    const withdraw = announceLocalServer({ address, token, kind: "past" });
     const when = position > 0 ? ` (${timeText(timestampFromMs(timeMs))})` : "";
     note(`Serving the state at position ${position}${when}, read-only, until Ctrl-C.`);
     note(`Try "muster jobs --all --address ${address}".`);

@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { Command, Option } from "@commander-js/extra-typings";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import {
   DeleteQueueResponseSchema,
@@ -16,6 +17,8 @@ import { note, printJson, show } from "../support/output/print.js";
 import { doubtsAboutNames, warn } from "../support/warnings.js";
 import { queueDetails, queueTable } from "./describe.js";
 import { CLEARABLE, settingsCommand, withSettings } from "./settings.js";
+
+const MAX_TRIES = 100;
 
 function confirm(options: ClientOptions, done: string, queue: Queue): void {
   if (options.json) printJson(QueueSchema, queue);
@@ -39,9 +42,20 @@ const update = settingsCommand("update")
     withConnection(options, async (connection) => {
       warn(doubtsAboutNames(options.limit));
       const client = connection.client(QueueService);
-      const status = await retrying(connection, () => client.getQueue({ name }));
-      const queue = withSettings(create(QueueSchema, status.queue), options);
-      confirm(options, "Updated", await retrying(connection, () => client.updateQueue({ queue })));
+      // Another admin's change in between, such as a cordon, must not be undone.
+      for (let tries = 1; ; tries++) {
+        const { queue: previous } = await retrying(connection, () => client.getQueue({ name }));
+        const queue = withSettings(create(QueueSchema, previous), options);
+        try {
+          return confirm(
+            options,
+            "Updated",
+            await retrying(connection, () => client.updateQueue({ queue, previous })),
+          );
+        } catch (error) {
+          if (ConnectError.from(error).code !== Code.FailedPrecondition || tries === MAX_TRIES) throw error;
+        }
+      }
     }),
   );
 

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { fstatSync } from "node:fs";
 import { join } from "node:path";
 import { quoted } from "../../domain/refusal.js";
 import { plural } from "../../domain/text.js";
@@ -11,6 +12,7 @@ import { consoleLink } from "../../infra/console/door.js";
 import type { Work } from "../../infra/formats/work-file.js";
 import type { Server } from "../../infra/server/server.js";
 import { createLogger, type Logger } from "../../infra/support/logger.js";
+import { adminTokenPath } from "../../infra/support/paths.js";
 import { jobTitle, statusText } from "../jobs/describe.js";
 import { conclude, followJobs } from "../jobs/follow.js";
 import { Misuse } from "../support/failure.js";
@@ -28,6 +30,7 @@ import { doubtsAboutNames, warn, warnAboutWork } from "../support/warnings.js";
 import { serveCommand, startServing } from "./serve.js";
 
 const INTERRUPTED = 130;
+const READ_BY_OTHERS = 0o044;
 const FAREWELL_MS = 5000;
 
 const devCommand = serveCommand("dev")
@@ -109,6 +112,14 @@ async function runJobs(connection: Connection, jobIds: string[], signal: AbortSi
   return signal.aborted ? INTERRUPTED : conclude(jobs);
 }
 
+/** The link that signs in holds the admin token, which must not go to a file that other users can read. */
+function consoleLine({ address, adminToken, dir }: Server): string {
+  const stderr = fstatSync(process.stderr.fd);
+  return adminToken && stderr.isFile() && stderr.mode & READ_BY_OTHERS
+    ? `The console: ${consoleLink(address, undefined)}, with the token in ${adminTokenPath(dir)}`
+    : `The console, signed in: ${consoleLink(address, adminToken)}`;
+}
+
 async function attend(
   server: Server,
   agent: Agent,
@@ -121,8 +132,8 @@ async function attend(
   const stopped = untilStopped().then(() => (flags.exit ? INTERRUPTED : 0));
   const worked = agent.ready.then(async () => {
     note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
-    // The link holds the admin token, and the output of --exit is often kept by a CI system.
-    if (!flags.exit) note(`The console, signed in: ${consoleLink(server.address, server.adminToken)}`);
+    // The output of --exit is often kept by a CI system.
+    if (!flags.exit) note(consoleLine(server));
     const code = await runJobs(connection, jobIds, over.signal);
     if (flags.exit || over.signal.aborted) return code;
     note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');

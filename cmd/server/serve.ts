@@ -128,7 +128,7 @@ const HEAP_GROWING_PERCENT = 60;
 
 /** Starts a server that this user's clients find unaided. */
 export async function startServing(
-  flags: ServeFlags,
+  flags: ServeFlags & { readonly exit?: boolean },
   logger: Logger = createLogger({ level: flags.logLevel }),
 ): Promise<Server> {
   setFlagsFromString(`--heap-growing-percent=${HEAP_GROWING_PERCENT}`);
@@ -138,7 +138,12 @@ export async function startServing(
   const { address, dir, adminToken, pin } = server;
   let withdraw: (() => void) | undefined;
   try {
-    withdraw = announceLocalServer({ address, token: adminToken, pin });
+    withdraw = announceLocalServer({
+      address,
+      token: adminToken,
+      pin,
+      kind: flags.exit ? "passing" : undefined,
+    });
   } catch (error) {
     // A service account often has no home to write to.
     logger.warn({ reason: (error as Error).message }, "this user's clients will need --address and --token");

@@ -110,9 +110,11 @@ export function createQueue(jobs: Jobs, caller: Caller, queue: Queue): Decision<
   return record(events);
 }
 
-export function updateQueue(jobs: Jobs, caller: Caller, queue: Queue): Decision<void> {
+export function updateQueue(jobs: Jobs, caller: Caller, queue: Queue, previous?: Queue): Decision<void> {
   const events = putQueue(jobs, caller, queue, "queue");
-  requireQueue(jobs, queue.name);
+  const { config } = requireQueue(jobs, queue.name);
+  if (previous && events.length > 0 && !equals(QueueSchema, config, previous))
+    throw new Refusal("wrong-state", `queue ${quoted(queue.name)} has changed since it was read`);
   return record(events);
 }
 

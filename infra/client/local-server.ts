@@ -11,8 +11,8 @@ export interface LocalServer {
   readonly token: string;
   /** If it serves TLS. Its certificate need not name the loopback address. */
   readonly pin?: string | undefined;
-  /** It is called only by those who name its address. */
-  readonly unlisted?: boolean | undefined;
+  /** A server of the past is called only by its address, and a passing one if there is no other and no login. */
+  readonly kind?: "past" | "passing" | undefined;
   readonly pid: number;
   readonly startMs: number;
 }
@@ -24,14 +24,14 @@ function recordsDir(state: string): string {
 
 function readRecord(path: string): LocalServer | undefined {
   try {
-    const { address, token, pin, unlisted, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
+    const { address, token, pin, kind, pid, startMs } = JSON.parse(readFileSync(path, "utf8"));
     // Throws if the server is gone. Anyone may have its port by now, and must not be sent its token.
     process.kill(pid, 0);
     return {
       address: parseAddress(address),
       token: String(token),
       pin,
-      unlisted,
+      kind,
       pid,
       startMs: Number(startMs),
     };
@@ -58,7 +58,7 @@ export function findLocalServers(state = stateDir()): LocalServer[] {
 
 /** Lets this user's clients find the server that this process runs. Returns a function that undoes it. */
 export function announceLocalServer(
-  server: Pick<LocalServer, "address" | "pin" | "unlisted"> & { readonly token?: string },
+  server: Pick<LocalServer, "address" | "pin" | "kind"> & { readonly token?: string },
   state = stateDir(),
 ): () => void {
   const url = new URL(parseAddress(server.address));
@@ -67,7 +67,7 @@ export function announceLocalServer(
     address: url.origin,
     token: server.token ?? "",
     pin: server.pin,
-    unlisted: server.unlisted,
+    kind: server.kind,
     pid: process.pid,
     startMs: Date.now(),
   };

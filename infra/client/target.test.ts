@@ -81,7 +81,7 @@ test("a login gives the address when no local server runs, and its token and cer
 });
 
 test("a server of a past state is called only by those who name it", () => {
-  const past = { ...local, unlisted: true };
+  const past = { ...local, kind: "past" };
   expect(resolveTarget({}, {}, () => [past]).addresses).toEqual(["http://127.0.0.1:50051"]);
   expect(
     tokenAt(
@@ -91,6 +91,14 @@ test("a server of a past state is called only by those who name it", () => {
   ).toBe("secret");
   const inTheWay = { ...past, address: "http://127.0.0.1:50051" };
   expect(() => resolveTarget({}, {}, () => [inTheWay])).toThrow(/past state.*--address/);
+});
+
+test("a passing server does not take the place of a lasting one, or of a login", () => {
+  const passing = { ...local, address: "http://127.0.0.1:50051", kind: "passing" };
+  const login = { addresses: ["https://head:50051"], token: "saved" };
+  expect(resolveTarget({}, {}, () => [passing, local]).addresses).toEqual([local.address]);
+  expect(resolveTarget({}, {}, () => [passing], login).addresses).toEqual(login.addresses);
+  expect(resolveTarget({}, {}, () => [{ ...local, kind: "passing" }]).addresses).toEqual([local.address]);
 });
 
 test("a server is found while its process lives, and only its user can read the record", () => {

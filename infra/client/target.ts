@@ -55,11 +55,14 @@ export function resolveTarget(
 ): Target {
   const [local, login] = [findServers(), findLogin()];
   const named = given.addresses ?? (env.MUSTER_ADDRESS ?? "").split(/[\s,]+/).filter(Boolean);
-  const listed = local.filter(({ unlisted }) => !unlisted);
-  const found = listed.find((server) => server.address === DEFAULT_ADDRESS) ?? listed[0];
+  const listed = local.filter(({ kind }) => !kind);
+  const found =
+    listed.find((server) => server.address === DEFAULT_ADDRESS) ??
+    listed[0] ??
+    (login ? undefined : local.find(({ kind }) => kind === "passing"));
   const unnamed = found ? [found.address] : (login?.addresses ?? [DEFAULT_ADDRESS]);
   const past =
-    named.length === 0 && local.find(({ address, unlisted }) => unlisted && unnamed.includes(address));
+    named.length === 0 && local.find(({ address, kind }) => kind === "past" && unnamed.includes(address));
   if (past) throw new Error(`the server at ${past.address} shows a past state: to see it, give --address`);
   const caPath = given.caPath ?? (given.pin ? undefined : env.MUSTER_TLS_CA);
   const pin = given.pin ?? (given.caPath ? undefined : env.MUSTER_TLS_PIN);

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Database } from "better-sqlite3";
@@ -24,6 +24,10 @@ const held = new Set<Database>();
  */
 export function lockDirectory(dir: string, advice = "Stop that one, or choose another --dir"): DirectoryLock {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
+  // Another user may have made it first, as in /tmp, and could replace the tokens and programs in it.
+  const [self = 0, { uid }] = [process.getuid?.(), statSync(dir)];
+  if (self !== 0 && uid !== 0 && uid !== self)
+    throw new Error(`${dir} belongs to another user. Choose another --dir`);
   const ownerFile = join(dir, "lock.owner");
   const db = new Sqlite(join(dir, "lock"), { timeout: WAIT_MS });
   try {

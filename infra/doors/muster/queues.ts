@@ -25,10 +25,15 @@ function existingQueue(views: Views, name: string): Queue {
 
 export function queueService({ engine, query }: Core): Service {
   const put =
-    (decide: typeof createQueue) =>
-    async ({ queue }: { queue?: Queue | undefined }, context: HandlerContext): Promise<Queue> => {
+    (decide: typeof updateQueue) =>
+    async (
+      { queue, previous }: { queue?: Queue | undefined; previous?: Queue | undefined },
+      context: HandlerContext,
+    ): Promise<Queue> => {
       if (!queue) throw invalid("queue", "is required");
-      await engine.execute(callerOf(context), ({ jobs }, { caller }) => decide(jobs, caller, queue));
+      await engine.execute(callerOf(context), ({ jobs }, { caller }) =>
+        decide(jobs, caller, queue, previous),
+      );
       return query((views) => findQueue(views, queue.name) ?? queue);
     };
 
