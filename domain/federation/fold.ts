@@ -1,7 +1,13 @@
 import type { ResourceGraph, Subsystem } from "../../gen/muster/v1/federation_pb.js";
+import { NODE } from "./jobspec.js";
 import type { Attachment } from "./requirements.js";
 
 const RACK = "rack";
+
+/** Flux calls a node that only serves storage a `storage_node`. */
+export function isNode(type: string): boolean {
+  return type === NODE || type === "storage_node";
+}
 
 /** All the subtrees of a graph that are alike. */
 export interface Part {
@@ -21,6 +27,8 @@ export interface Folded {
   readonly units: ReadonlyMap<string, string>;
   /** The types of which one vertex contains another. */
   readonly nested: ReadonlySet<string>;
+  /** The types that some node contains. */
+  readonly inNodes: ReadonlySet<string>;
 }
 
 interface Attached {
@@ -56,6 +64,15 @@ function nestedTypes({ vertices }: ResourceGraph): Set<string> {
   return nested;
 }
 
+function typesInNodes(parts: Iterable<Part>): Set<string> {
+  const inside = new Set(
+    [...parts].flatMap(({ type, children }) => (isNode(type) ? [...children.keys()] : [])),
+  );
+  // The set grows while it is read.
+  for (const part of inside) for (const child of part.children.keys()) inside.add(child);
+  return new Set([...inside].map(({ type }) => type));
+}
+
 export function fold(graph: ResourceGraph, subsystems: Iterable<Subsystem>): Folded {
   const parts = new Map<string, Part>();
   function partOf(type: string, size: number, children?: Map<Part, number>, attached?: Attached): Part {
@@ -87,7 +104,8 @@ export function fold(graph: ResourceGraph, subsystems: Iterable<Subsystem>): Fol
     childrenOf.set(parent, racked && type !== "cluster" ? above(RACK, part) : siblings);
   }
   const top = partOf("", 1, childrenOf.get(undefined));
-  return { top, units: new Map(Object.entries(graph.units)), nested: nestedTypes(graph) };
+  const units = new Map(Object.entries(graph.units));
+  return { top, units, nested: nestedTypes(graph), inNodes: typesInNodes(parts.values()) };
 }
 
 /** The amount of each type, with its unit. */

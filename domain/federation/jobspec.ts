@@ -1,5 +1,8 @@
 export const SLOT = "slot";
+/** Of those that are siblings, one is enough. */
+export const XOR_SLOT = "xor_slot";
 export const NODE = "node";
+export const CORE = "core";
 
 /** A test of the vertices that a subsystem attaches to a resource. One of them must pass. */
 export interface Requirement {
@@ -12,11 +15,14 @@ export interface Requirement {
   readonly max?: string;
 }
 
-/** `count` resources of a type, each holding all of `children`. A slot only multiplies its children. */
+/** `count` resources of a type, each holding all of `children`. A slot multiplies its children. */
 export interface Request {
   readonly type: string;
   readonly count: number;
   readonly unit?: string;
+  /** What a task calls it. */
+  readonly label?: string;
+  /** Given, or inherited from a slot around it. */
   readonly exclusive?: boolean;
   readonly requires: readonly Requirement[];
   readonly children: readonly Request[];
@@ -24,8 +30,11 @@ export interface Request {
 
 export interface Task {
   readonly command: readonly string[];
-  /** With neither, the command runs once in each slot, and on each node. */
+  /** The label of the slots that it runs in. */
+  readonly slot?: string;
+  /** With none of these, the command runs once in each slot, and on each node. */
   readonly perSlot?: number;
+  readonly perResource?: { readonly type: string; readonly count: number };
   readonly total?: number;
   readonly directory: string;
   readonly environment: Readonly<Record<string, string>>;
@@ -53,4 +62,19 @@ export function totalOf(requests: readonly Request[], type: string): number {
     (sum, each) => sum + each.count * ((each.type === type ? 1 : 0) + totalOf(each.children, type)),
     0,
   );
+}
+
+/** Each way to choose one of every group of `xor_slot`s, as an ordinary slot. There may be very many. */
+export function* alternativesOf(requests: readonly Request[]): Generator<Request[]> {
+  const choices = requests.filter(({ type }) => type === XOR_SLOT);
+  const [first, ...rest] = requests;
+  if (choices.length > 0) {
+    const others = requests.filter(({ type }) => type !== XOR_SLOT);
+    for (const choice of choices) yield* alternativesOf([...others, { ...choice, type: SLOT }]);
+  } else if (!first) yield [];
+  else {
+    for (const children of alternativesOf(first.children)) {
+      for (const others of alternativesOf(rest)) yield [{ ...first, children }, ...others];
+    }
+  }
 }

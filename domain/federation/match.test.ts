@@ -12,6 +12,8 @@ import { ask, graphOf, SMALL_CLUSTER, some } from "./testing/graphs.js";
 const folded = (text: string) => fold(readResourceGraph(text, ""), []);
 const requiring = (request: Request, ...requires: Requirement[]) => ({ ...request, requires });
 
+const SPLIT = ", and finds too few: a slot cannot span nodes";
+
 describe("on three nodes of twelve cores", () => {
   const graph = folded(SMALL_CLUSTER);
   test.each<[Request[], string | undefined]>([
@@ -22,6 +24,22 @@ describe("on three nodes of twelve cores", () => {
     [[ask(25, "slot", ask(1, "node"))], 'it asks for 25 "node", and finds 3'],
     [[ask(1, "rack", ask(4, "node"))], 'it asks for 4 "node" in one "rack", and finds 3'],
     [[ask(1, "cluster", ask(18, "slot", ask(2, "core")))], undefined],
+    [[ask(1, "slot", ask(13, "core"))], `it asks for 1 slot of 13 "core"${SPLIT}`],
+    [[ask(6, "slot", ask(5, "core"))], undefined],
+    [
+      [ask(1, "rack", ask(7, "slot", ask(5, "core")))],
+      `it asks for 7 slots of 5 "core" in one "rack"${SPLIT}`,
+    ],
+    [[ask(3, "slot", ask(7, "core")), ask(3, "slot", ask(5, "core"))], undefined],
+    [
+      [ask(3, "slot", ask(7, "core")), ask(1, "slot", ask(6, "core"))],
+      'there is too little "core" for all that ask for it',
+    ],
+    [[ask(1, "xor_slot", ask(1, "gpu")), ask(2, "xor_slot", ask(12, "core"))], undefined],
+    [
+      [ask(1, "xor_slot", ask(1, "gpu")), ask(4, "xor_slot", ask(12, "core"))],
+      'it asks for 1 "gpu", and finds 0',
+    ],
     [[ask(1, "node", ask(1, "gpu"))], 'it asks for 1 "gpu" in one "node", and finds 0'],
     [[ask(2, "node", ask(1, "core")), ask(2, "node", ask(2, "core"))], 'it asks for 4 "node", and finds 3'],
     [[ask(2, "node", ask(10, "core")), ask(16, "core")], undefined],
@@ -41,6 +59,14 @@ test("a shortage says how many would do, and what the others lack", () => {
   expect(shortageOf(graph, [ask(3, "node", ask(4, "gpu"))])).toBe(
     'it asks for 3 "node", and finds 2 that will do; of the others, it asks for 4 "gpu" in one "node", and finds 2',
   );
+});
+
+test("a slot's cores and GPUs are in one node, and what no node has may be beside it", () => {
+  const graph = folded(
+    graphOf(some(1, "node", some(2, "core")), some(1, "node", some(1, "gpu")), some(1, "ssd")),
+  );
+  expect(shortageOf(graph, [ask(1, "slot", ask(1, "core"), ask(1, "gpu"))])).toContain("cannot span nodes");
+  expect(shortageOf(graph, [ask(1, "slot", ask(2, "core"), ask(1, "ssd"))])).toBeUndefined();
 });
 
 test("a graph with no rack counts as one rack", () => {
@@ -100,6 +126,12 @@ test("several kinds of job share a thousand nodes, and a hopeless search is cut 
   const kinds = (count: number) => [2, 4, 6, 8].map((cores) => ask(count, "node", ask(cores, "core")));
   expect(shortageOf(graph, kinds(250))).toBeUndefined();
   expect(shortageOf(graph, kinds(251))).toBe('it asks for 1004 "node", and finds 1000');
+  const slots = (count: number) => shortageOf(graph, [ask(count, "slot", ask(3, "core"))]);
+  expect([slots(2_000), slots(2_001)]).toEqual([undefined, expect.stringContaining("cannot span")]);
+  const choices = Array.from({ length: 12 }, (_, at) =>
+    ask(1, `t${at}`, ask(1, "xor_slot", ask(1, "a")), ask(1, "xor_slot", ask(1, "b"))),
+  );
+  expect(() => shortageOf(graph, choices)).toThrow("too many ways");
   expect(() => shortageOf(graph, [...kinds(200), ask(3_000, "core")])).toThrow("too many ways");
 });
 
@@ -116,9 +148,14 @@ function bruteForce(root: Vertex, requests: readonly Request[]): boolean | undef
   const left = new Map<Vertex, number>();
   const below = (vertex: Vertex): Vertex[] => vertex.children.flatMap((child) => [child, ...below(child)]);
   type Goal = { request: Request; count: number; among: Vertex[] };
+  const inNodes = new Set(
+    below(root).flatMap((each) => (each.type === "node" ? below(each).map(({ type }) => type) : [])),
+  );
+  const isTask = ({ children: [child] }: Request, among: Vertex[]) =>
+    among.includes(root) && inNodes.has(child.type);
   const goalsOf = (all: readonly Request[], among: Vertex[], times = 1): Goal[] =>
     all.flatMap((request) =>
-      request.type === "slot"
+      request.type === "slot" && !isTask(request, among)
         ? goalsOf(request.children, among, times * request.count)
         : { request, count: times * request.count, among },
     );
@@ -127,6 +164,12 @@ function bruteForce(root: Vertex, requests: readonly Request[]): boolean | undef
     const { request, count, among } = goal;
     if (count === 0) return solve(rest);
     return among.some((vertex, index) => {
+      if (request.type === "slot") {
+        const others = { request, count: count - 1, among: among.slice(index) };
+        return (
+          vertex.type === "node" && solve([...goalsOf(request.children, below(vertex)), others, ...rest])
+        );
+      }
       const units = left.get(vertex) ?? (vertex.children.length > 0 ? 1 : vertex.size);
       if (units === 0 || vertex.type !== request.type || (request.requires.length > 0 && !vertex.marked))
         return false;

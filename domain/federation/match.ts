@@ -1,9 +1,12 @@
 import { quoted } from "../refusal.js";
+import { plural } from "../text.js";
 import type { Folded, Part } from "./fold.js";
-import type { Request } from "./jobspec.js";
-import { Effort, type Need, needsOf, OtherUnit } from "./needs.js";
+import { alternativesOf, type Request, SLOT } from "./jobspec.js";
+import { Effort, type Need, needsOf, OtherUnit, withoutSlots } from "./needs.js";
 import { canPack } from "./packing.js";
 import { describeRequirement, firstUnmet } from "./requirements.js";
+
+const STEPS_PER_ALTERNATIVE = 10_000;
 
 interface Shortage {
   readonly message: string;
@@ -12,7 +15,7 @@ interface Shortage {
 }
 
 function typesIn({ type, children }: Need): string[] {
-  return [type, ...children.flatMap(typesIn)];
+  return [...(type === SLOT ? [] : [type]), ...children.flatMap(typesIn)];
 }
 
 class Matcher {
@@ -25,13 +28,18 @@ class Matcher {
   ) {}
 
   shortageIn(part: Part, needs: readonly Need[]): Shortage | undefined {
-    for (const type of new Set(needs.map((need) => need.type))) {
-      const rivals = needs.filter((need) => need.type === type);
+    const flat = withoutSlots(needs);
+    for (const type of new Set(flat.map((need) => need.type))) {
+      const rivals = flat.filter((need) => need.type === type);
       const shortage = this.#shortageOfType(part, type, rivals);
       if (shortage) return shortage;
     }
+    const fits = (some: readonly Need[]): boolean => canPack(part, some, this.graph.nested, this.effort);
+    const slots = needs.filter(({ type }) => type === SLOT);
+    const split = slots.find((slot) => !fits([slot]));
+    if (split) return { message: describeSplit(split, part), found: 0 };
     const contested = this.#contestedType(needs);
-    if (contested === undefined || canPack(part, needs, this.graph.nested, this.effort)) return undefined;
+    if (contested === undefined || fits(needs)) return undefined;
     return {
       message: `there is too little ${quoted(contested)}${where(part)} for all that ask for it`,
       found: 0,
@@ -44,7 +52,7 @@ class Matcher {
       const others = needs.filter((other) => other !== need);
       const hasRival = need.count > 1 || others.some(({ type }) => type === need.type);
       if (hasRival && need.children.length > 0 && this.graph.nested.has(need.type)) return need.type;
-      const elsewhere = others.filter(({ type }) => type !== need.type).flatMap(typesIn);
+      const elsewhere = others.filter(({ type }) => type === SLOT || type !== need.type).flatMap(typesIn);
       const shared = typesIn(need).find((type) => elsewhere.includes(type));
       if (shared !== undefined) return shared;
     }
@@ -116,6 +124,11 @@ class Matcher {
   }
 }
 
+function describeSplit({ count, children }: Need, part: Part): string {
+  const held = children.map((need) => `${need.count} ${quoted(need.type)}`).join(" and ");
+  return `it asks for ${plural(count, "slot")} of ${held}${where(part)}, and finds too few: a slot cannot span nodes`;
+}
+
 function where({ type }: Part): string {
   return type && ` in one ${quoted(type)}`;
 }
@@ -126,8 +139,16 @@ export function shortageOf(
   resources: readonly Request[],
   effort = new Effort(),
 ): string | undefined {
+  const matcher = new Matcher(graph, effort);
+  let first: string | undefined;
   try {
-    return new Matcher(graph, effort).shortageIn(graph.top, needsOf(resources, graph.units))?.message;
+    for (const alternative of alternativesOf(resources)) {
+      if (first) effort.spend(STEPS_PER_ALTERNATIVE);
+      const shortage = matcher.shortageIn(graph.top, needsOf(alternative, graph));
+      if (!shortage) return undefined;
+      first ??= shortage.message;
+    }
+    return first;
   } catch (error) {
     if (error instanceof OtherUnit) return error.message;
     throw error;

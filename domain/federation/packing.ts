@@ -1,5 +1,6 @@
-// The exact search, for needs that compete across levels: `socket > 2 core` beside `3 core`, say.
-import type { Part } from "./fold.js";
+// The exact search, for needs that compete across levels: `socket > 2 core` beside `3 core`, say, or slots that must each lie within a node.
+import { isNode, type Part } from "./fold.js";
+import { SLOT } from "./jobspec.js";
 import type { Effort, Need } from "./needs.js";
 import { firstUnmet } from "./requirements.js";
 
@@ -18,7 +19,8 @@ function axesOf(needs: readonly Need[], nested: ReadonlySet<string>, parent?: Ax
     const axis = {
       need,
       parent,
-      cap: need.count * (parent && nested.has(parent.need.type) ? parent.cap : 1),
+      cap:
+        need.count * (parent && (parent.need.type === SLOT || nested.has(parent.need.type)) ? parent.cap : 1),
     };
     return [axis, ...axesOf(need.children, nested, axis)];
   });
@@ -72,13 +74,28 @@ export function canPack(
     });
   }
 
+  /** The yield once a node has made all the slots that it can. What they leave is of no use outside the node. */
+  function inSlots(from: Yield): Yield {
+    return axes.map((axis, at) => {
+      const count = from[at] ?? 0;
+      if (axis.parent?.need.type === SLOT) return 0;
+      if (axis.need.type !== SLOT) return count;
+      const room = axes.flatMap(({ parent, need }, other) =>
+        parent === axis ? (from[other] ?? 0) / need.count : [],
+      );
+      return Math.min(axis.cap, count + Math.floor(Math.min(...room)));
+    });
+  }
+
   function yieldsOf(part: Part): Yield[] {
     const found = known.get(part);
     if (found) return found;
     const takers = axes.filter(
-      ({ need }) => need.type === part.type && !firstUnmet(need.requires, part.attached),
+      ({ need }) =>
+        need.type === part.type && need.type !== SLOT && !firstUnmet(need.requires, part.attached),
     );
     const options = below(part)
+      .map((each) => (isNode(part.type) ? inSlots(each) : each))
       .flatMap((each) => [each, ...takers.map((taker) => taken(each, taker))])
       .filter((each) => each.every((count) => count >= 0));
     const isSpent = ({ parent }: Axis): boolean => parent?.need.type === part.type && !nested.has(part.type);

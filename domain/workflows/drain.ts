@@ -6,6 +6,7 @@ import { nodeKey } from "../capacity/state.js";
 import { type Decision, record } from "../decision.js";
 import { stopRun } from "../jobs/steer.js";
 import { checkLine, MAX_REASON_LENGTH } from "../text.js";
+import { suspendHoldersOf } from "./reserving/endings.js";
 import type { State } from "./state.js";
 
 export interface Drain {
@@ -16,10 +17,11 @@ export interface Drain {
 }
 
 export function setDraining(
-  { capacity, jobs }: State,
+  state: State,
   caller: Caller,
   { node, draining, reason, evict }: Drain,
 ): Decision<void> {
+  const { capacity, jobs } = state;
   requireAdmin(caller, "drain or undrain a node");
   checkLine(reason, "reason", MAX_REASON_LENGTH);
   const allocations = (evict && capacity.nodes.get(nodeKey(node))?.allocations) || [];
@@ -28,5 +30,6 @@ export function setDraining(
   return record([
     capacityEvent({ case: "nodeDrainSet", value: { node, draining, reason } }),
     ...[...evicted].flatMap((job) => stopRun(job, Cause.EVICTED, message) ?? []),
+    ...(evict ? suspendHoldersOf(state, node, message) : []),
   ]);
 }

@@ -1,8 +1,19 @@
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type YAMLError } from "yaml";
+import {
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  visit,
+  type YAMLError,
+  type Document as YamlDocument,
+} from "yaml";
 import { invalid } from "../../domain/refusal.js";
 import { withoutCommentLines } from "./json-comments.js";
 import { foldKey } from "./kubernetes/json-layout.js";
 import { MAX_DEPTH, type Tree } from "./kubernetes/tree.js";
+import { type Damage, damageIn, oddSpaceIn } from "./pasted.js";
 import { readText } from "./text.js";
 import { type Fail, TreeBuilder } from "./yaml-tree.js";
 
@@ -32,9 +43,30 @@ function offsetOf(node: unknown, field: string, offset: number): number {
   return offset;
 }
 
-function describeError({ code, message }: YAMLError): string {
-  if (code === "RESOURCE_EXHAUSTION") return `nested more than ${MAX_DEPTH} levels deep`;
-  return `not valid YAML or JSON: ${message.split("\n")[0]}`;
+/** Damage from pasting, outside quotes and block scalars, which may hold anything. */
+function firstDamage(text: string, documents: readonly YamlDocument[]): Damage | undefined {
+  const all = [...damageIn(text)].sort((a, b) => a.offset - b.offset);
+  if (all.length === 0 || documents.some(({ errors }) => errors.some(isTooDeep))) return undefined;
+  let next = 0;
+  for (const document of documents) {
+    // Scalars come in the order of the text.
+    visit(document, {
+      Scalar(_, { type, range }) {
+        if (type === "PLAIN" || !range || (all[next]?.offset ?? -1) < range[0]) return;
+        while ((all[next]?.offset ?? range[1]) < range[1]) next++;
+      },
+    });
+  }
+  return all[next];
+}
+
+function isTooDeep({ code }: YAMLError): boolean {
+  return code === "RESOURCE_EXHAUSTION";
+}
+
+function describeError(error: YAMLError, line = ""): string {
+  if (isTooDeep(error)) return `nested more than ${MAX_DEPTH} levels deep`;
+  return `not valid YAML or JSON: ${oddSpaceIn(line) ?? error.message.split("\n")[0]}`;
 }
 
 /** In YAML, a line that starts with `//` is data. */
@@ -55,15 +87,22 @@ export function parseDocuments(text: string, name: string): Document[] {
   const place = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
   const fail: Fail = (offset, problem) => invalid(place(offset), problem);
   const builder = new TreeBuilder(fail);
+  const bare = uncommentedIfJson(text);
   // The library's own check for repeated keys takes quadratic time.
-  const parsed = parseAllDocuments(uncommentedIfJson(text), {
+  const parsed = parseAllDocuments(bare, {
     lineCounter,
     uniqueKeys: false,
     prettyErrors: false,
     schema: "core",
   });
+  const damage = firstDamage(bare, parsed);
+  if (damage) throw fail(damage.offset, damage.problem);
   return parsed.flatMap(({ errors: [error], contents }) => {
-    if (error) throw fail(error.pos[0], describeError(error));
+    if (error)
+      throw fail(
+        error.pos[0],
+        describeError(error, bare.split("\n")[lineCounter.linePos(error.pos[0]).line - 1]),
+      );
     const tree = builder.document(contents);
     const locate = (field: string): string =>
       place(offsetOf(contents, field, contents?.range[0] ?? 0)) + (field && `: ${field}`);

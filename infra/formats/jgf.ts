@@ -7,6 +7,7 @@ import { isJsonMap, type Json, type JsonMap, parseStrictJson } from "./strict-js
 
 export const MAX_GRAPH_MEBIBYTES = 60;
 const MAX_VERTICES = 250_000;
+const CONTAINMENT = "containment";
 const CONTAINS = "contains";
 
 export interface Jgf {
@@ -51,28 +52,54 @@ function readVertices(nodes: Json | undefined, path: string): Map<string, JsonMa
   return vertices;
 }
 
-/** Flux leaves `relation` out, and says in the metadata which subsystem an edge is of and which way it points. */
-function isContainment(edge: Json, path: string): boolean {
+/** The hierarchy that Flux says an edge is of. Its older files name that beside the relation. */
+function hierarchyOf(edge: Json): string {
   const metadata = entry(edge, "metadata");
-  const [name, subsystem] = [entry(metadata, "name"), entry(metadata, "subsystem") ?? "containment"];
-  const implied = isJsonMap(name) ? entry(name, "containment") : subsystem === "containment" && CONTAINS;
-  const relation = keyword(String(entry(edge, "relation") || implied));
+  const name = entry(metadata, "name");
+  const named = isJsonMap(name) && !entry(name, CONTAINMENT) ? Object.keys(name)[0] : undefined;
+  return keyword(String(named || entry(metadata, "subsystem") || CONTAINMENT));
+}
+
+/** Whether the edge's source contains its target. Flux may leave `relation` out, even of an edge that points up. */
+function pointsDown(edge: Json, [source, target]: (JsonMap | undefined)[], path: string): boolean {
+  const given = entry(edge, "relation") || entry(entry(entry(edge, "metadata"), "name"), CONTAINMENT);
+  if (!given) {
+    const [from, to] = [source, target].map((vertex) => entry(entry(vertex, "paths"), CONTAINMENT));
+    return hierarchyOf(edge) === CONTAINMENT && !(to && String(from).startsWith(`${to}/`));
+  }
+  const relation = keyword(String(given));
   if (relation === CONTAINS || relation === "in") return relation === CONTAINS;
   const hint = suggestion(relation, [CONTAINS]);
   if (hint.endsWith("?")) throw invalid(path, `an edge has the relation ${quoted(relation)}${hint}`);
   return false;
 }
 
-export function parseJgf(text: string, path: string): Jgf {
+/** `withoutOthers` leaves out any second hierarchy, such as power, with the vertices that only it has. */
+export function parseJgf(text: string, path: string, { withoutOthers = false } = {}): Jgf {
   const document = parseStrictJson(text, path);
   const graph = entry(entry(document, "scheduling") ?? document, "graph");
   if (!isJsonMap(graph)) throw invalid(path, 'expected JSON Graph Format: an object with the key "graph"');
   const vertices = readVertices(entry(graph, "nodes"), path);
   const listed = entry(graph, "edges");
-  const edges = (Array.isArray(listed) ? listed : []).flatMap((edge, index) => {
+  const all = (Array.isArray(listed) ? listed : []).map((edge, index) => {
     const end = (key: string): string => idOf(entry(edge, key), `the ${key} of edges[${index}]`, path);
-    return isContainment(edge, path) ? [[end("source"), end("target")] as const] : [];
+    const ends = [end("source"), end("target")] as const;
+    const contains = pointsDown(
+      edge,
+      ends.map((id) => vertices.get(id)),
+      path,
+    );
+    return { ends, contains, isOther: hierarchyOf(edge) !== CONTAINMENT };
   });
-  if (edges.length === 0) throw invalid(path, 'the graph has no "contains" edges');
+  if (!all.some(({ contains }) => contains)) throw invalid(path, 'the graph has no "contains" edges');
+  // A graph of one hierarchy may call it anything.
+  const hasMain = withoutOthers && all.some(({ contains, isOther }) => contains && !isOther);
+  const edges = all.flatMap(({ ends, contains, isOther }) =>
+    contains && !(hasMain && isOther) ? [ends] : [],
+  );
+  const contained = new Set(edges.flat());
+  for (const { ends } of all.filter(({ isOther }) => hasMain && isOther)) {
+    for (const id of ends) if (!contained.has(id)) vertices.delete(id);
+  }
   return { vertices, edges };
 }

@@ -1,9 +1,18 @@
-import { type Request, type Requirement, SLOT } from "../../domain/federation/jobspec.js";
+import {
+  CORE,
+  NODE,
+  type Request,
+  type Requirement,
+  SLOT,
+  totalOf,
+  XOR_SLOT,
+} from "../../domain/federation/jobspec.js";
 import { isVersion } from "../../domain/federation/requirements.js";
 import { invalid, quoted } from "../../domain/refusal.js";
 import { checkLine } from "../../domain/text.js";
 import { Fields, keyword } from "./fields.js";
-import { childPath, isMapping, type Mapping, type Tree } from "./kubernetes/tree.js";
+import { countOf } from "./jobspec-count.js";
+import { childPath, type Mapping, type Tree } from "./kubernetes/tree.js";
 
 const MAX_LEVELS = 16;
 const MAX_RESOURCES = 128;
@@ -15,6 +24,7 @@ const KEYS = [
   "with",
   "unit",
   "label",
+  "id",
   "exclusive",
   "requires",
   "schedule",
@@ -30,13 +40,20 @@ function readRequirement(tree: Tree, path: string): Requirement {
   return { subsystem: fields.required("name"), field, match, min, max };
 }
 
+function slotOf(request: Request, count: number): Request {
+  return { type: SLOT, count, requires: [], children: [request] };
+}
+
 /** Reads the resources of one jobspec, within shared limits. */
 export class ResourceReader {
   /** What a task may name: the labels of slots, and the map form's keys. */
   readonly labels = new Set<string>();
+  /** The paths of the ids that ask for particular resources. */
+  readonly ids: string[] = [];
   #resources = 0;
 
-  read(tree: Tree, path: string, level = 1): Request {
+  /** Gives nothing for a count of 0. `inSlot` is whether a slot around the resource makes it exclusive. */
+  read(tree: Tree, path: string, level = 1, inSlot = false): Request[] {
     if (level > MAX_LEVELS)
       throw invalid(path, `the resources are too deep: the limit is ${MAX_LEVELS} levels`);
     if (++this.#resources > MAX_RESOURCES)
@@ -47,22 +64,21 @@ export class ResourceReader {
     const requires = fields.list("requires", readRequirement);
     if (requires.length > MAX_REQUIREMENTS)
       throw invalid(fields.at("requires"), `the limit is ${MAX_REQUIREMENTS}`);
-    const children = fields.list("with", (child, at) => this.read(child, at, level + 1));
-    if (type === SLOT && children.length === 0)
-      throw invalid(fields.at("with"), "a slot must hold something");
-    this.labels.add(fields.text("label") ?? "");
-    const unit = fields.text("unit")?.trim();
-    const request = {
-      type,
-      count: countOf(fields),
-      unit,
-      exclusive: fields.flag("exclusive"),
-      requires,
-      children,
-    };
-    const replicas = fields.count("replicas");
+    const isSlot = type === SLOT || type === XOR_SLOT;
+    const given = fields.get("exclusive") === undefined ? undefined : fields.flag("exclusive");
+    const within = isSlot ? (given ?? true) : inSlot;
+    const children = fields.list("with", (child, at) => this.read(child, at, level + 1, within)).flat();
+    if (isSlot && children.length === 0) throw invalid(fields.at("with"), "a slot must hold something");
+    const [label, count, replicas] = [fields.text("label"), countOf(fields), fields.count("replicas")];
+    if (label !== undefined) this.labels.add(label);
+    if (fields.text("id")) this.ids.push(fields.at("id"));
     if (replicas === 0) throw invalid(fields.at("replicas"), "must be at least 1");
-    return replicas ? { type: SLOT, count: replicas, requires: [], children: [request] } : request;
+    if (count === 0 && (children.length > 0 || type === NODE || type === CORE))
+      throw invalid(fields.at("count"), "must be at least 1");
+    if (count === 0) return [];
+    const exclusive = given ?? (type === NODE && (inSlot || (!!replicas && children.length === 0)));
+    const request = { type, count, unit: fields.text("unit")?.trim(), label, exclusive, requires, children };
+    return [replicas ? slotOf(request, replicas) : request];
   }
 
   /** If any entry is marked to be scheduled, the others are left out. */
@@ -70,25 +86,13 @@ export class ResourceReader {
     const all = Object.entries(entries).map(([name, tree]) => {
       const at = childPath(path, name);
       this.labels.add(name);
-      return { request: this.read(tree, at), scheduled: new Fields(tree, at, KEYS).flag("schedule") };
+      // The map form has no word for a slot. An entry without `replicas` is one.
+      const requests = this.read(tree, at).map((each) =>
+        totalOf([each], SLOT) + totalOf([each], NODE) > 0 ? each : slotOf(each, 1),
+      );
+      return { requests, scheduled: new Fields(tree, at, KEYS).flag("schedule") };
     });
     const marked = all.filter(({ scheduled }) => scheduled);
-    return (marked.length > 0 ? marked : all).map(({ request }) => request);
+    return (marked.length > 0 ? marked : all).flatMap(({ requests }) => requests);
   }
-}
-
-/** A range needs its least. Flux writes one as a mapping, or as text: `2-8`, `2+`, `[2-16:2:*]`. */
-function countOf(fields: Fields<(typeof KEYS)[number]>): number {
-  const [tree = null, path] = [fields.get("count"), fields.at("count")];
-  const textRange =
-    typeof tree === "string" ? /^\[?(\d+)(?:\+|-(\d+))(?::\d+(?::[+*^])?)?\]?$/.exec(tree) : null;
-  const bounds = textRange ? { min: textRange[1] ?? "", max: textRange[2] ?? textRange[1] ?? "" } : tree;
-  const range = isMapping(bounds)
-    ? new Fields(bounds, path, ["min", "max", "operator", "operand"])
-    : undefined;
-  const count = range ? range.count("min") : (fields.count("count") ?? 1);
-  if (count === undefined) throw invalid(path, "a range needs a min");
-  if (count > (range?.count("max") ?? count)) throw invalid(path, "min is above max");
-  if (count === 0) throw invalid(path, "must be at least 1");
-  return count;
 }

@@ -89,12 +89,81 @@ test.each([
   [LIST.replace("shell: {}", "dependencies: [{ scheme: afterok }]"), "system.dependencies: agents cannot"],
   [withTask("[{ type: node }]", "{ command: [a], depends_on: [b] }"), "depends_on: agents cannot"],
   [withTask("[{ type: memory, count: 4 }]"), "needs a unit"],
-  [withTask("[{ type: node, exclusive: true }]"), "no exclusive nodes"],
+  [withTask("[{ type: rack, exclusive: true, with: [{ type: node }] }]"), "only a node can be exclusive"],
+  [withTask("[{ type: slot, with: [{ type: socket }] }]"), "say which nodes or cores"],
+  [withTask("[{ type: cluster, count: 2, with: [{ type: node }] }]"), "one cluster"],
+  [withTask("[{ type: switch, with: [{ type: node }] }]"), "nothing inside one"],
+  [withTask("[{ type: node, id: n7 }]"), "resources[0].id: agents cannot"],
+  [withTask("[{ type: node, count: '4,2' }]"), "must ascend"],
+  [withTask("[{ type: node, count: '[2-4' }]"), "is not a whole number"],
+  [withTask("[{ type: node, count: 4-2 }]"), "min is above max"],
+  [withTask("[{ type: slot, with: [{ type: gpu, count: 0 }] }]"), "must hold something"],
+  [
+    LIST.replace("shell: {}", "shell: { options: { per-resource: { type: core } } }"),
+    "per-resource: agents cannot",
+  ],
   [withTask("[{ type: node, requires: [{ name: io }] }]"), "agents have none"],
   [withTask("[{ type: node, count: 99999999 }]"), "too many"],
   [withTask("[{ type: node }]", "{ command: [a] }, { command: [b] }"), "one task"],
 ])("bad jobspec %# is refused by its cause", (text, cause) => {
   expect(() => podsOf(text)).toThrow(cause);
+});
+
+const slot = (count, inside, more = "") => `{ type: slot, count: ${count}, ${more} with: [${inside}] }`;
+
+test.each([
+  ["3", 3],
+  ["'[3]'", 3],
+  ["3+", 3],
+  ["'[3+:2:*]'", 3],
+  ["3-9:2", 3],
+  ["'3,9,27'", 3],
+  ["'[2-3,8]'", 2],
+  ["{ min: 2 }", 2],
+  ["{ min: 2, max: 16, operator: '^', operand: 2 }", 2],
+])("the count %s needs %i", (count, least) => {
+  expect(podsOf(withTask(`[${slot(count, "{ type: core }")}]`)).pods).toHaveLength(least);
+});
+
+test("no GPUs may be asked for by name", () => {
+  const text = withTask(`[${slot(1, "{ type: core, count: 2 }, { type: gpu, count: 0 }")}]`);
+  expect(summary(text).requests).toEqual({ cpu: "2" });
+});
+
+test.each([
+  [`[${slot(2, "{ type: node }")}]`, true],
+  [`[${slot(2, "{ type: node, with: [{ type: core }] }")}]`, true],
+  [`[${slot(2, "{ type: node, exclusive: false }")}]`, false],
+  [`[{ type: node, exclusive: true, with: [${slot(1, "{ type: core }")}] }]`, true],
+  [`[{ type: node, with: [${slot(1, "{ type: core }")}] }]`, false],
+  [`[${slot(1, "{ type: core, exclusive: true }")}]`, false],
+  ["{ a: { type: node, replicas: 2 } }", true],
+  ["{ a: { type: node, replicas: 2, with: [{ type: core }] } }", false],
+])("%s asks for whole nodes: %s", (resources, whole) => {
+  expect(podsOf(withTask(resources)).pods[0].exclusive).toBe(whole);
+});
+
+const INNER = slot(3, "{ type: core, count: 2 }", "label: inner,");
+test.each([
+  [`[${slot(2, `{ type: node, with: [${INNER}] }`, "label: outer,")}]`, "slot: inner", [3, 3]],
+  [`[${slot(2, `{ type: node, with: [${INNER}] }`, "label: outer,")}]`, "slot: outer", [1, 1]],
+  [`[{ type: node, with: [${INNER}, ${slot(1, "{ type: gpu }", "label: b,")}] }]`, "slot: inner", [3]],
+  [`[{ type: node, with: [${INNER}] }]`, "slot: other", [3]],
+  [`[{ type: node, with: [${INNER}] }]`, "count: { per_resource: { type: core, count: 2 } }", [12]],
+  [`[${slot(1, "{ type: node, count: 2 }")}]`, "count: { per_resource: { type: node, count: 1 } }", [1, 1]],
+  [`[${slot(2, INNER)}]`, "slot: inner", [1, 1, 1, 1, 1, 1]],
+])("in %s, the task with %s runs %j", (resources, keys, tasks) => {
+  const { pods } = podsOf(withTask(resources, `{ command: [a], ${keys} }`));
+  expect(pods.map(({ containers }) => containers.length)).toEqual(tasks);
+  expect(pods[0].failFast).toBe(tasks[0] > 1);
+});
+
+test("a task's null takes away one of the job's variables", () => {
+  const text = LIST.replace(
+    "slot: rank",
+    "slot: rank\n    attributes: { environment: { MODE: null, N: 1 } }",
+  );
+  expect(parseJobspec(text).tasks[0].environment).toEqual({ N: "1" });
 });
 
 test("any document is read or refused", () => {

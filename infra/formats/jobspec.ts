@@ -1,11 +1,20 @@
 // Jobspecs in Flux's list form (RFC 14 and 25) and in Rainbow's map form.
 import { create } from "@bufbuild/protobuf";
-import type { Jobspec, Task, Value } from "../../domain/federation/jobspec.js";
-import { specForAgents } from "../../domain/federation/pods.js";
+import {
+  type Jobspec,
+  type Request,
+  SLOT,
+  type Task,
+  totalOf,
+  type Value,
+  XOR_SLOT,
+} from "../../domain/federation/jobspec.js";
+import { JOBSPEC_FILE, specForAgents } from "../../domain/federation/pods.js";
 import { invalid, quoted, Refusal } from "../../domain/refusal.js";
 import { NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
+import { OriginSchema } from "../../gen/muster/v1/spec_pb.js";
 import { parseDocuments } from "./documents.js";
-import { Fields, numberIn } from "./fields.js";
+import { Fields, keyword, numberIn } from "./fields.js";
 import type { Format } from "./format.js";
 import { ResourceReader } from "./jobspec-resources.js";
 import { asMapping, asText, childPath, isList, isMapping, type Tree } from "./kubernetes/tree.js";
@@ -31,13 +40,12 @@ function entriesOf(tree: Tree | undefined, path: string): [string, Tree][] {
 
 function readSettings(fields: Fields<string>, base?: Settings): Settings {
   const [duration, path] = [fields.text("duration"), fields.at("environment")];
-  const own = entriesOf(fields.get("environment"), path).map(([name, value]) => [
-    name,
-    asText(value, childPath(path, name)),
-  ]);
+  // A null takes away what the job gives its tasks.
+  const all = { ...base?.environment, ...asMapping(fields.get("environment") ?? {}, path) };
+  const variables = entriesOf(all, path).map(([name, value]) => [name, asText(value, childPath(path, name))]);
   return {
     directory: fields.text("cwd") ?? base?.directory ?? "",
-    environment: { ...base?.environment, ...Object.fromEntries(own) },
+    environment: Object.fromEntries(variables),
     seconds: duration === undefined ? (base?.seconds ?? 0) : secondsOf(duration, fields.at("duration")),
   };
 }
@@ -46,13 +54,13 @@ function readTask(
   tree: Tree,
   path: string,
   base: Settings,
-  { labels }: ResourceReader,
-  isMap: boolean,
+  { labels, hasSlot, isMap }: { labels: ReadonlySet<string>; hasSlot: boolean; isMap: boolean },
 ): Task {
   const fields = new Fields(tree, path, ["command", "slot", "resources", "count", "replicas", "attributes"]);
   for (const key of ["slot", "resources"] as const) {
     const label = fields.get(key);
-    if (typeof label === "string" && !labels.has(label)) {
+    // Flux does not look at a task's `slot`, and many of its own jobspecs name one that they lack.
+    if (typeof label === "string" && !labels.has(label) && !(key === "slot" && hasSlot)) {
       throw invalid(
         fields.at(key),
         `${quoted(label)} is dangling: no resource has that ${key === "slot" ? "label" : "name"}`,
@@ -61,15 +69,29 @@ function readTask(
   }
   const script = fields.get("command");
   const command = typeof script === "string" ? ["sh", "-c", script] : fields.list("command", asText);
-  const count = new Fields(fields.get("count"), fields.at("count"), ["per_slot", "total"]);
+  const count = new Fields(fields.get("count"), fields.at("count"), ["per_slot", "per_resource", "total"]);
   const [perSlot, total] = [count.count("per_slot"), count.count("total") ?? fields.count("replicas")];
-  if (perSlot === 0 || total === 0) throw invalid(count.path, "must be at least 1");
-  if (perSlot && total) throw invalid(count.path, "give per_slot or total, not both");
+  const each =
+    count.get("per_resource") &&
+    new Fields(count.get("per_resource"), count.at("per_resource"), ["type", "count"]);
+  const perResource = each
+    ? { type: keyword(each.required("type")), count: each.count("count") ?? 1 }
+    : undefined;
+  const given = [perSlot, perResource?.count, total].filter((number) => number !== undefined);
+  if (given.includes(0)) throw invalid(count.path, "must be at least 1");
+  if (given.length > 1) throw invalid(count.path, "give only one of per_slot, per_resource and total");
   const settings = readSettings(
     new Fields(fields.get("attributes"), fields.at("attributes"), SETTINGS),
     base,
   );
-  return { command, perSlot: perSlot ?? (isMap || total ? undefined : 1), total, ...settings };
+  return {
+    command,
+    slot: fields.text("slot"),
+    perSlot: isMap || given.length > 0 ? perSlot : 1,
+    perResource,
+    total,
+    ...settings,
+  };
 }
 
 function valueOfParameter(text: string): Value {
@@ -89,29 +111,33 @@ export function readJobspec(tree: Tree): Jobspec {
   ]);
   const [reader, given = null] = [new ResourceReader(), top.get("resources")];
   const isMap = isMapping(given);
-  const resources = isMap
+  const resources: Request[] = isMap
     ? reader.readNamed(given, "resources")
-    : top.list("resources", (each, path) => reader.read(each, path));
+    : top.list("resources", (each, path) => reader.read(each, path)).flat();
   if (resources.length === 0) throw invalid("resources", "a jobspec must ask for at least one");
 
   const attributes = new Fields(top.get("attributes"), "attributes", ["system", "parameter", ...SETTINGS]);
   const system = new Fields(attributes.get("system"), attributes.at("system"), [
     "queue",
     "job",
+    "shell",
     ...SETTINGS,
     ...FOR_SITES,
   ]);
   const settings = readSettings(system, readSettings(attributes));
   const key = top.get("task") ? "task" : "tasks";
   if (key === "task" && top.get("tasks")) throw invalid(key, "give task or tasks, not both");
+  const hasSlot = totalOf(resources, SLOT) + totalOf(resources, XOR_SLOT) > 0;
   const [listed = [], read] = [
     top.get(key),
-    (each: Tree, path: string) => readTask(each, path, settings, reader, isMap),
+    (each: Tree, path: string) => readTask(each, path, settings, { labels: reader.labels, hasSlot, isMap }),
   ];
   const tasks = isList(listed) ? top.list(key, read) : [read(listed, key)];
   const parameters = entriesOf(attributes.get("parameter"), attributes.at("parameter")).flatMap(
     ([name, value]) => (typeof value === "object" ? [] : [[name, valueOfParameter(String(value))] as const]),
   );
+  const shell = new Fields(system.get("shell"), system.at("shell"), ["options"]);
+  const shellOptions = new Fields(shell.get("options"), shell.at("options"), ["per-resource"]);
   const name = top.text("name") ?? new Fields(system.get("job"), system.at("job"), ["name"]).text("name");
   return {
     ...{ resources, tasks, parameters: new Map(parameters) },
@@ -120,6 +146,8 @@ export function readJobspec(tree: Tree): Jobspec {
     forSites: [
       ...top.filled("requires", "groups"),
       ...system.filled(...FOR_SITES),
+      ...reader.ids,
+      ...shellOptions.filled("per-resource"),
       ...[listed]
         .flat()
         .flatMap((each) =>
@@ -152,7 +180,8 @@ export const jobspecFormat: Format = {
   claims: (keys) => !keys.has("jobs") && ["resources", "tasks", "task"].some((key) => keys.has(key)),
   read(document) {
     const jobspec = readJobspec(document);
-    const value = create(NewJobSchema, { queue: jobspec.queue, spec: specForAgents(jobspec) });
+    const spec = { ...specForAgents(jobspec), origin: create(OriginSchema, { door: JOBSPEC_FILE }) };
+    const value = create(NewJobSchema, { queue: jobspec.queue, spec });
     const origin = (field: string): string =>
       field === ".queue"
         ? "attributes.system.queue"

@@ -68,6 +68,35 @@ test.each([
   expect(() => read(text)).toThrow(cause);
 });
 
+test.each([
+  ["a subsystem", (name) => ({ metadata: { subsystem: name } })],
+  ["a relation too", (name) => ({ relation: "contains", metadata: { subsystem: name } })],
+  ["a name", (name) => ({ metadata: { name: { [name]: name === "power" ? "feeds" : "contains" } } })],
+])("a second hierarchy whose edges have %s is left out", (_, tag) => {
+  const nodes = ["cluster", "node", "core", "panel", "watt"].map((id) => ({ id, metadata: { type: id } }));
+  const edges = [
+    ["cluster", "node", "containment"],
+    ["node", "core", "containment"],
+    ["panel", "node", "power"],
+    ["node", "watt", "power"],
+  ].map(([source, target, name]) => ({ source, target, ...tag(name) }));
+  expect(graphTotals(read(JSON.stringify({ graph: { nodes, edges } })))).toEqual({
+    cluster: "1",
+    node: "1",
+    core: "1",
+  });
+});
+
+test("with no relation, the paths tell an edge that points up", () => {
+  const { nodes, edges } = jgfOf(some(2, "node", some(3, "core"))).graph;
+  const bare = edges.map(({ source, target }) => ({ source, target }));
+  expect(graphTotals(read(JSON.stringify({ graph: { nodes, edges: bare } })))).toMatchObject({ core: "6" });
+});
+
+test("a graph in a Markdown fence says so", () => {
+  expect(() => read(`\`\`\`json\n${SMALL_CLUSTER}\n\`\`\``)).toThrow("Markdown fence");
+});
+
 test("a subsystem's vertices are attached through those that contain them", () => {
   const { vertices } = readSubsystemGraph(linked("io disk spare", "2>io io>disk 16>disk", { size: 4 }), "");
   expect(vertices.map(({ fields, holders }) => [fields, [...holders].sort()])).toEqual([

@@ -72,7 +72,7 @@ function describeVertex(id: string, metadata: JsonMap | undefined, path: string)
 }
 
 export function readResourceGraph(text: string, path: string): ResourceGraph {
-  const jgf = parseJgf(text, path);
+  const jgf = parseJgf(text, path, { withoutOthers: true });
   for (const [source, target] of jgf.edges) {
     const missing = [source, target].find((id) => !jgf.vertices.has(id));
     if (missing !== undefined) throw dangling(source, target, missing, path);

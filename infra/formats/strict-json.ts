@@ -1,6 +1,7 @@
 import { invalid, quoted } from "../../domain/refusal.js";
 import { withoutCommentLines } from "./json-comments.js";
 import { MAX_DEPTH } from "./kubernetes/tree.js";
+import { damageIn } from "./pasted.js";
 
 export type Json = null | boolean | number | string | Json[] | JsonMap;
 export type JsonMap = { [key: string]: Json };
@@ -43,6 +44,10 @@ export function parseStrictJson(given: string, path: string): Json {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw invalid(path, `not valid JSON: ${(error as Error).message.replace(/\s+/g, " ")}`);
+    const [damage] = damageIn(text);
+    throw invalid(
+      path,
+      `not valid JSON: ${damage?.problem ?? (error as Error).message.replace(/\s+/g, " ")}`,
+    );
   }
 }

@@ -151,6 +151,22 @@ test.each([
   expect(error.message).toContain(join(dir, "job.yaml"));
 });
 
+test.each([
+  [JOB.replace("queue: ", "queue:\u00a0"), "job.yaml:1: there is a no-break space (U+00A0)"],
+  [JOB.replace("  - podSpec", "\u00a0\u00a0- podSpec"), "job.yaml:4: there is a no-break space"],
+  [JOB.replace("- podSpec", "-\u2003podSpec"), "job.yaml:4: there is a special space (U+2003)"],
+  ['{"queue": "a",\u00a0"jobs": []}', /no-break space/],
+  [`\`\`\`yaml\n${JOB}\`\`\`\n`, "job.yaml:1: the ``` is a Markdown fence"],
+  [`Here is the file\n\n~~~\n${JOB}~~~\n`, "job.yaml:3: the ~~~ is a Markdown fence"],
+])("damage from pasting is named (%#)", (text, cause) => {
+  expect(() => read(text)).toThrow(cause);
+});
+
+test("a script or a value may hold what would be damage elsewhere", () => {
+  const [{ tree }] = parseDocuments("a: |\n  ```\n  b:\u00a0c\nd: e\u00a0f # g:\u00a0h\n", "job.yaml");
+  expect(tree).toEqual({ a: "```\nb:\u00a0c\n", d: "e\u00a0f" });
+});
+
 test("a path that is no file says so", async () => {
   await expect(readWorkFile(join(dir, "absent"))).rejects.toThrow("absent: no such file");
   await expect(readWorkFile(dir)).rejects.toThrow("this is a directory");

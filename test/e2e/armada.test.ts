@@ -87,7 +87,8 @@ describeBackEnds("Armada's Submit and Event services", (backEnd) => {
 
   test("a failure carries the exit code, the cause and the last output", async () => {
     const { submit, story } = await newQueue(muster);
-    const [exits, late, mounts] = await submit([
+    const [mistaken, exits, late, mounts] = await submit([
+      { podSpec: podSpec("exit 2") },
       { podSpec: podSpec("echo loss is NaN; exit 3") },
       { podSpec: podSpec("sleep 600", {}, { activeDeadlineSeconds: 1n }) },
       { podSpec: podSpec("true", {}, { volumes: [{ name: "data", volumeSource: { emptyDir: {} } }] }) },
@@ -95,9 +96,15 @@ describeBackEnds("Armada's Submit and Event services", (backEnd) => {
     expect((await story(exits, "failed")).at(-1)).toMatchObject({
       containerStatuses: [{ name: "main", exitCode: 3 }],
       exitCodes: { main: 3 },
+      failureCategory: "uncategorized",
       reason: expect.stringContaining("loss is NaN"),
     });
-    expect((await story(late, "failed")).at(-1).cause).toBe(Cause.DeadlineExceeded);
+    expect((await story(mistaken, "failed")).at(-1).failureCategory).toBe("user_error");
+    expect((await story(late, "failed")).at(-1)).toMatchObject({
+      cause: Cause.DeadlineExceeded,
+      failureCategory: "internal",
+      failureSubcategory: "active-deadline",
+    });
     expect((await story(mounts, "failed")).at(-1).reason).toContain('volume "data"');
   });
 

@@ -1,13 +1,15 @@
 import { ImageSupport } from "../../../gen/muster/v1/capacity_pb.js";
+import type { NewJob } from "../../../gen/muster/v1/job_service_pb.js";
 import type { JobSpec } from "../../../gen/muster/v1/spec_pb.js";
-import { amountOf, formatAmount, parseResources } from "../../capacity/resources.js";
+import { takesJobsOf } from "../../capacity/filters.js";
+import { amountOf, CPU, formatAmount, GPU, MEMORY, parseResources } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
 import type { Jobspec } from "../../federation/jobspec.js";
 import { shortageOf } from "../../federation/match.js";
 import { Effort } from "../../federation/needs.js";
-import { specForAgents } from "../../federation/pods.js";
+import { JOBSPEC_FILE, specForAgents } from "../../federation/pods.js";
 import type { Cluster } from "../../federation/state.js";
-import { quoted, Refusal } from "../../refusal.js";
+import { invalid, quoted, Refusal } from "../../refusal.js";
 import { plural } from "../../text.js";
 import type { State } from "../state.js";
 import { nodesOf } from "./registry.js";
@@ -18,11 +20,36 @@ export interface Match {
   readonly reason: string;
 }
 
+function runsCommands({ spec }: Node): boolean {
+  return spec.images !== ImageSupport.REQUIRED;
+}
+
+/**
+ * Refuses a jobspec file that waiting would not help. Like any job, one that only needs more or larger nodes waits
+ * for them.
+ */
+export function checkJobspecFiles({ capacity }: State, jobs: readonly NewJob[]): void {
+  for (const [index, { spec }] of jobs.entries()) {
+    if (spec?.origin?.door !== JOBSPEC_FILE) continue;
+    const path = `jobs[${index}].spec.pods[0].requests`;
+    const nodes = [...capacity.nodes.values()].filter(runsCommands);
+    if (nodes.length === 0 && capacity.nodes.size > 0)
+      throw invalid(path, "a jobspec names no image, and every node here needs one");
+    const unknown = Object.keys(spec.pods[0]?.requests ?? {}).find(
+      (name) => ![CPU, MEMORY, GPU].includes(name) && !nodes.some(({ total }) => total.has(name)),
+    );
+    if (unknown)
+      throw invalid(path, `no agent offers ${quoted(unknown)}; start one with --resource ${unknown}=N`);
+  }
+}
+
 /** The pods of a jobspec are all alike. */
-function shortageOnNodes(all: readonly Node[], { pods, spread }: JobSpec): string | undefined {
+function shortageOnNodes(all: readonly Node[], { pods, spread }: JobSpec, owner: string): string | undefined {
   if (all.length === 0) return "it has no nodes: no agent has joined it";
-  const nodes = all.filter(({ spec }) => spec.images !== ImageSupport.REQUIRED);
-  if (nodes.length === 0) return "it has no node that runs a command without an image";
+  if (!all.some(runsCommands)) return "it has no node that runs a command without an image";
+  const nodes = all.filter((node) => runsCommands(node) && takesJobsOf(node.spec, { owner, byAdmin: false }));
+  if (nodes.length === 0)
+    return `none of its agents takes the jobs of ${quoted(owner)}: start one with --run-as USER or --run-as self`;
   const requests = [...parseResources(pods[0]?.requests ?? {}, "resources")];
   const roomFor = (wanted: typeof requests): number =>
     nodes.reduce((sum, { total }) => {
@@ -60,7 +87,7 @@ export function matchClusters(
   function reasonFor({ name, site }: Cluster): string | undefined {
     if (site) return shortageOf(site.folded, jobspec.resources, effort);
     pods ??= podsOrProblem(jobspec);
-    return typeof pods === "string" ? pods : shortageOnNodes(nodesOf(state, name), pods);
+    return typeof pods === "string" ? pods : shortageOnNodes(nodesOf(state, name), pods, `rainbow:${name}`);
   }
   return clusters.map((cluster) => {
     const reason = reasonFor(cluster);

@@ -1,4 +1,4 @@
-import type { CapacityEvent } from "../../../gen/muster/v1/capacity_pb.js";
+import type { CapacityEvent, NodeName } from "../../../gen/muster/v1/capacity_pb.js";
 import type { Event } from "../../../gen/muster/v1/event_pb.js";
 import type { JobEvent } from "../../../gen/muster/v1/job_events_pb.js";
 import { ReservationCause, ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
@@ -44,7 +44,15 @@ function liveOnes({ reservations }: State): Reserved[] {
 function afterNodeEvent(state: State, { kind }: CapacityEvent): Draft[] {
   if (kind.case !== "nodeRemoved" || !kind.value.node) return [];
   const { node, lost, reason } = kind.value;
-  const why = `node ${node.name} ${lost ? "was lost" : "left"}: ${reason}`;
+  return suspendHoldersOf(state, node, `node ${node.name} ${lost ? "was lost" : "left"}: ${reason}`);
+}
+
+/** A reservation is of no use without one of its hosts. */
+export function suspendHoldersOf(
+  state: State,
+  node: Pick<NodeName, "cluster" | "name">,
+  why: string,
+): Draft[] {
   return liveOnes(state)
     .filter(
       (each) => each.spec.cluster === node.cluster && hostsOf(each).some((host) => host.node === node.name),

@@ -68,3 +68,8 @@ export function acceleratorTypes(views: Views, { project, cluster }: Parent): Ac
       create(AcceleratorTypeSchema, { name, type, acceleratorConfigs: [configOfType(type) ?? []].flat() }),
     );
 }
+
+/** In any location, also by nodes that have gone. */
+export function everOffered(views: Views): Set<string> {
+  return new Set(listNodes(views).flatMap(({ spec }) => spec?.accelerator || []));
+}

@@ -3,6 +3,7 @@ import type { HandlerContext } from "@connectrpc/connect";
 import type { Caller } from "../../../domain/access/caller.js";
 import { requireVerb } from "../../../domain/access/permissions.js";
 import { invalid, quoted } from "../../../domain/refusal.js";
+import { requireKnownType } from "../../../domain/reservations/accelerators.js";
 import { createReservation } from "../../../domain/reservations/create.js";
 import { fullNameOf } from "../../../domain/reservations/names.js";
 import type { Retry } from "../../../domain/reservations/operation.js";
@@ -29,7 +30,7 @@ import {
   watchableReservation,
 } from "../../operations/reservations.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
-import { acceleratorTypes } from "./accelerator-types.js";
+import { acceleratorTypes, everOffered } from "./accelerator-types.js";
 import { creationOf, pathsIn } from "./creation.js";
 import { noSuch, type Parent, parseName, parseScope, renamedBy } from "./names.js";
 import { toLongOperation } from "./operations.js";
@@ -86,13 +87,18 @@ export function tpuService(core: Core): Service {
       listAcceleratorTypes: "user",
     },
     {
-      createQueuedResource(request, context) {
+      async createQueuedResource(request, context) {
         const creation = creationOf(request);
         const retry = retryOf(CreateQueuedResourceRequestSchema, request);
+        const offered = await query(everOffered);
         return start(
           context,
           retry,
-          (scope, command) => createReservation(scope, command, creation),
+          (scope, command) => {
+            const opening = createReservation(scope, command, creation);
+            requireKnownType(creation.spec?.accelerator ?? "", offered);
+            return opening;
+          },
           pathsIn(request),
         );
       },

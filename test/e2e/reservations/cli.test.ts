@@ -91,6 +91,21 @@ test("a script that fails is shown, and the reservation stays", async () => {
   await reservation("delete", "bad", "--force");
 });
 
+test("draining a host with --evict suspends its reservation, though the script has ended", async () => {
+  const api = muster.client(ReservationService);
+  await api.createReservation({ spec: { name: "idle", accelerator: "v4-16", startupScript: "exit 1" } });
+  const { slices } = await untilReservation(muster, "idle", "ACTIVE");
+  for (const { jobId } of slices[0].hosts) await muster.untilEnded(jobId);
+  const waiting = await muster.ok(["run", "-d", "--reservation", "idle", "--cpu", "999", "--", "true"]);
+  await muster.ok(["node", "drain", "w1", "--evict"]);
+  await untilReservation(muster, "idle", "SUSPENDED");
+  expect((await muster.untilState(waiting, JobState.CANCELLED)).failure.message).toContain(
+    "node w1 was drained",
+  );
+  await muster.ok(["node", "undrain", "w1"]);
+  await reservation("delete", "idle");
+});
+
 test("create says why a reservation waits, and explain says that one that has ended stays so", async () => {
   const create = ["reservation", "create", "huge", "--accelerator", "v4-16", "--slices", "9"];
   expect((await muster.cli(create)).stderr).toContain("It waits: it asks for 9 slices of v4-16");

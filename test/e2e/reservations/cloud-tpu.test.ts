@@ -62,6 +62,11 @@ test.each([
   ],
   ["r", { tpu: {} }, "queued_resource.tpu.node_spec: has 0 entries"],
   ["r", { node: { runtimeVersion: "" } }, `${SPEC}.node.runtime_version: is required`],
+  ...["v9-8", "v6e-12", "v4-7", "h200-8"].map((type) => [
+    "r",
+    { node: { accelerator_type: type } },
+    `${SPEC}.node.accelerator_type: "${type}" is not a type of TPU, and no agent has offered it`,
+  ]),
   ["r", { node: { accelerator_type: "" } }, `${SPEC}.node.accelerator_type: is required`],
   [
     "r",

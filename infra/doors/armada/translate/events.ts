@@ -35,6 +35,22 @@ const CAUSES: Partial<Record<Cause, ArmadaCause>> = {
   [Cause.PREEMPTED]: ArmadaCause.Evicted,
 };
 
+/** Armada's operators choose the categories of a pod's failures. These are those of its own example and tests. */
+const USER_ERRORS = [1, 2, 126, 127];
+const INTERNAL: Partial<Record<Cause, string>> = {
+  [Cause.DEADLINE]: "active-deadline",
+  [Cause.LOST]: "lease-expired",
+  [Cause.EVICTED]: "externally-deleted",
+  [Cause.PREEMPTED]: "",
+  [Cause.GANG]: "",
+};
+
+function categoryOf(cause: Cause, exitCode = 0): { failureCategory: string; failureSubcategory?: string } {
+  if (cause in INTERNAL) return { failureCategory: "internal", failureSubcategory: INTERNAL[cause] };
+  if (cause === Cause.OUT_OF_MEMORY) return { failureCategory: "oom" };
+  return { failureCategory: USER_ERRORS.includes(exitCode) ? "user_error" : "uncategorized" };
+}
+
 function placeOf(job: Job, pod = 0): Place {
   const run = job.runs.at(-1);
   const node = run?.pods[pod]?.node;
@@ -72,6 +88,7 @@ function failed(job: Job, head: Head): ArmadaEvent {
     cause,
     containerStatuses,
     exitCodes,
+    ...categoryOf(job.failure?.cause ?? Cause.UNSPECIFIED, exit?.exitCode),
   };
   return { case: "failed", value };
 }
