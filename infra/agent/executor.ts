@@ -1,10 +1,11 @@
+import querystring from "node:querystring";
 import { create } from "@bufbuild/protobuf";
-import type { Assignment, PodRef } from "../../gen/muster/v1/agent_service_pb.js";
+import { type Assignment, type PodRef, PodRefSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit, PodExitSchema, type PodStart } from "../../gen/muster/v1/run_pb.js";
+import type { SignalScope } from "../../gen/muster/v1/spec_pb.js";
 
 export const DEFAULT_GRACE_SECONDS = 10;
-export const MAX_OUTPUT_PAGE_BYTES = 256 * 1024;
 export const NO_OUTPUT = "the node has no output of this run: it never started, or is too old";
 
 /** Why a pod is being stopped, which becomes its exit's cause and message. */
@@ -19,6 +20,13 @@ export interface OutputPage {
   readonly cursor: bigint;
   readonly complete: boolean;
   readonly truncated: boolean;
+}
+
+export interface Reading {
+  /** With the cursor 0, start this many lines before the end. */
+  readonly tailLines?: number;
+  /** The reader is the one that an attached pod waits for. */
+  readonly attached?: boolean;
 }
 
 /** What an executor tells the agent. `exited` comes once for each pod, and last. */
@@ -36,9 +44,13 @@ export interface Executor {
   /** Never throws: a pod that cannot start exits with the reason. */
   start(assignment: Assignment): void;
   stop(ref: PodRef, stop: Stop): void;
+  /** Throws the reason if the signal cannot be sent. */
+  signal?(ref: PodRef, name: string, scope: SignalScope): void | Promise<void>;
+  /** `seconds` count from the pod's start. May be repeated. */
+  setDeadline?(ref: PodRef, seconds: number): void;
   forget(ref: PodRef): void;
   /** With nothing to give, waits for output, the pod's end or `patience`. Throws if there is no such output. */
-  readOutput(ref: PodRef, cursor: bigint, patience: AbortSignal): Promise<OutputPage>;
+  readOutput(ref: PodRef, cursor: bigint, patience: AbortSignal, reading?: Reading): Promise<OutputPage>;
   /** Leaves the pods running, for the next agent to adopt. */
   close(): Promise<void>;
 }
@@ -62,6 +74,12 @@ export interface PodHook {
 /** Names a pod in maps and as a file. */
 export function podKey({ jobId, runId, pod }: PodRef): string {
   return `${encodeURIComponent(jobId)}.${encodeURIComponent(runId)}.${pod}`;
+}
+
+export function refOfKey(key: string): PodRef | undefined {
+  const [, jobId, runId, pod] =
+    /^([^.]+)\.([^.]+)\.(\d+)$/.exec(key)?.map((part) => querystring.unescape(part)) ?? [];
+  return pod ? create(PodRefSchema, { jobId, runId, pod: Number(pod) }) : undefined;
 }
 
 export function messageOf(error: unknown): string {

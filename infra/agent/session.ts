@@ -9,6 +9,7 @@ import type {
   OutputRequest,
   PodReport,
   ServerMessage,
+  SignalPod,
 } from "../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../gen/muster/v1/run_pb.js";
 import type { Logger } from "../support/logger.js";
@@ -149,19 +150,43 @@ export class Session {
     else if (kind.case === "stop" && kind.value.ref) {
       const { ref, reason, immediately } = kind.value;
       ledger.stop(executor, ref, { cause: Cause.CANCELLED, message: reason || "cancelled", immediately });
-    } else if (kind.case === "readOutput") {
+    } else if (kind.case === "setDeadline" && kind.value.ref) {
+      executor.setDeadline?.(kind.value.ref, kind.value.deadlineSeconds);
+    } else if (kind.case === "readOutput" || kind.case === "signal") {
+      const answering = kind.case === "signal" ? this.#signal(kind.value) : this.#readOutput(kind.value);
       // A request id means nothing on a later stream.
-      void this.#readOutput(kind.value).then((answer) => this.#outbox === outbox && this.#send(answer));
+      void answering.then((answer) => this.#outbox === outbox && this.#send(answer));
     }
   }
 
-  async #readOutput({ requestId, ref, cursor, waitMs }: OutputRequest): Promise<Outgoing> {
+  async #signal({ requestId, ref, signal, scope }: SignalPod): Promise<Outgoing> {
+    const { executor } = this.options;
+    try {
+      if (!ref || !executor.signal) throw new Error("this node's executor cannot send signals");
+      await executor.signal(ref, signal, scope);
+      return { case: "signalled", value: { requestId } };
+    } catch (error) {
+      return { case: "signalled", value: { requestId, error: messageOf(error) } };
+    }
+  }
+
+  async #readOutput({
+    requestId,
+    ref,
+    cursor,
+    waitMs,
+    tailLines,
+    attached,
+  }: OutputRequest): Promise<Outgoing> {
     const patience = new AbortController();
     if (waitMs === 0) patience.abort();
     const timer = setTimeout(() => patience.abort(), Math.min(waitMs, LONGEST_OUTPUT_WAIT_MS)).unref();
     try {
       if (!ref) throw new Error("the request names no pod");
-      const page = await this.options.executor.readOutput(ref, cursor, patience.signal);
+      const page = await this.options.executor.readOutput(ref, cursor, patience.signal, {
+        tailLines,
+        attached,
+      });
       return { case: "output", value: { requestId, ...page } };
     } catch (error) {
       return { case: "output", value: { requestId, cursor, error: messageOf(error) } };

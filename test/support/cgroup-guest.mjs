@@ -6,7 +6,7 @@ import { create } from "@bufbuild/protobuf";
 import { AssignmentSchema } from "../../dist/gen/muster/v1/agent_service_pb.js";
 import { Ledger } from "../../dist/infra/agent/ledger.js";
 import { openProcessExecutor } from "../../dist/infra/agent/process/executor.js";
-import { processTable } from "../../dist/infra/agent/process/processes.js";
+import { processTable } from "../../dist/infra/agent/supervisor/processes.js";
 import { createLogger } from "../../dist/infra/support/logger.js";
 
 const logger = createLogger();

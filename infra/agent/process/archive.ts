@@ -1,5 +1,5 @@
-import { mkdirSync, renameSync } from "node:fs";
-import { readdir, rm, stat } from "node:fs/promises";
+import { existsSync, mkdirSync, renameSync } from "node:fs";
+import { lstat, readdir, rm, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "../../support/logger.js";
 
@@ -14,11 +14,38 @@ export interface Retention {
 export const DEFAULT_RETENTION: Retention = { ageMs: 7 * 86_400_000, pods: 10_000, bytes: 10 * 2 ** 30 };
 
 interface Kept {
+  readonly key: string;
+  readonly owner: string;
   readonly endMs: number;
   readonly bytes: number;
 }
 
-/** The directories of finished pods, deleted oldest first once they pass a limit of the retention. */
+/** Finished pods take no more than this part of their disk. */
+const MOST_OF_DISK = 1 / 4;
+
+/** The oldest pods of whoever holds the most, until the rest are within the limit. `kept` is newest first. */
+function surplusOf(kept: readonly Kept[], limit: number, sizeOf: (pod: Kept) => number): Kept[] {
+  const owners = new Map<string, { size: number; pods: Kept[] }>();
+  let total = 0;
+  for (const pod of kept) {
+    const owner = owners.get(pod.owner) ?? { size: 0, pods: [] };
+    owners.set(pod.owner, owner);
+    owner.pods.push(pod);
+    owner.size += sizeOf(pod);
+    total += sizeOf(pod);
+  }
+  const surplus: Kept[] = [];
+  while (total > limit) {
+    const largest = [...owners.values()].reduce((a, b) => (b.size > a.size ? b : a));
+    const oldest = largest.pods.pop() as Kept;
+    largest.size -= sizeOf(oldest);
+    total -= sizeOf(oldest);
+    surplus.push(oldest);
+  }
+  return surplus;
+}
+
+/** The directories of finished pods, deleted once they pass a limit of the retention. */
 export class Archive {
   readonly #measured = new Map<string, Kept>();
   readonly #timer: NodeJS.Timeout;
@@ -29,6 +56,8 @@ export class Archive {
     private readonly dir: string,
     private readonly retention: Retention,
     private readonly logger: Logger,
+    /** May throw for a directory that is damaged. */
+    private readonly ownerIn: (podDir: string) => string = () => "",
   ) {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     this.#timer = setInterval(
@@ -45,6 +74,7 @@ export class Archive {
   /** A pod that never started has no directory to take. */
   take(key: string, podDir: string): void {
     try {
+      if (!existsSync(this.dir)) mkdirSync(this.dir, { recursive: true, mode: 0o700 });
       renameSync(podDir, this.pathOf(key));
     } catch (error) {
       this.logger.debug({ err: error, dir: podDir }, "a pod's directory was not archived");
@@ -67,33 +97,48 @@ export class Archive {
   async #sweep(): Promise<void> {
     for (const key of await readdir(this.dir)) {
       if (this.#closed) return;
-      if (!this.#measured.has(key)) this.#measured.set(key, await measure(this.pathOf(key)));
+      if (!this.#measured.has(key)) this.#measured.set(key, await this.#measure(key));
     }
     const { ageMs, pods, bytes } = this.retention;
-    const newestFirst = [...this.#measured].sort(([, a], [, b]) => b.endMs - a.endMs);
-    let total = 0;
-    for (const [index, [key, kept]] of newestFirst.entries()) {
-      total += kept.bytes;
-      if (this.#closed || (index < pods && total <= bytes && Date.now() - kept.endMs <= ageMs)) continue;
-      this.#measured.delete(key);
-      await rm(this.pathOf(key), { recursive: true, force: true }).catch((error: unknown) =>
-        this.logger.warn(
-          { err: error, dir: this.pathOf(key) },
-          "a finished pod's directory could not be deleted",
-        ),
-      );
+    const { blocks, bsize } = await statfs(this.dir);
+    const room = Math.min(bytes, MOST_OF_DISK * blocks * bsize || bytes);
+    const rules = [
+      (kept: Kept[]) => kept.filter(({ endMs }) => Date.now() - endMs > ageMs),
+      (kept: Kept[]) => surplusOf(kept, pods, () => 1),
+      (kept: Kept[]) => surplusOf(kept, room, (pod) => pod.bytes),
+    ];
+    for (const rule of rules) {
+      for (const { key } of rule([...this.#measured.values()].sort((a, b) => b.endMs - a.endMs))) {
+        if (this.#closed) return;
+        this.#measured.delete(key);
+        await rm(this.pathOf(key), { recursive: true, force: true }).catch((err: unknown) =>
+          this.logger.warn({ err, dir: this.pathOf(key) }, "a finished pod's directory could not be deleted"),
+        );
+      }
     }
+  }
+
+  async #measure(key: string): Promise<Kept> {
+    const dir = this.pathOf(key);
+    let owner = "";
+    try {
+      owner = this.ownerIn(dir);
+    } catch {}
+    // A job may have given its own files any time.
+    const own = [".", ...(await readdir(dir).catch(() => []))].filter((name) => name !== "work");
+    const files = await Promise.all(own.map((name) => lstat(join(dir, name)).catch(() => undefined)));
+    const endMs = Math.max(...files.map((file) => file?.mtimeMs ?? 0));
+    const bytes = files.reduce((sum, file) => sum + (file?.size ?? 0), await bytesUnder(join(dir, "work")));
+    return { key, owner, endMs, bytes };
   }
 }
 
-async function measure(dir: string): Promise<Kept> {
-  const names = await readdir(dir).catch(() => []);
-  const found = await Promise.all(
-    [".", ...names].map((name) => stat(join(dir, name)).catch(() => undefined)),
-  );
-  const files = found.filter((file) => file !== undefined);
-  return {
-    endMs: files.reduce((latest, { mtimeMs }) => Math.max(latest, mtimeMs), 0),
-    bytes: files.reduce((sum, { size }) => sum + size, 0),
-  };
+/** Links are not followed. */
+async function bytesUnder(path: string): Promise<number> {
+  const file = await lstat(path).catch(() => undefined);
+  let bytes = 512 * (file?.blocks ?? 0);
+  for (const name of file?.isDirectory() ? await readdir(path).catch(() => []) : []) {
+    bytes += await bytesUnder(join(path, name));
+  }
+  return bytes;
 }

@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { PodSchema } from "../../../gen/muster/v1/spec_pb.js";
+import { CgroupMeter } from "../supervisor/meters.js";
 import { logger, tempDir } from "../testing/bench.js";
-import { CgroupMeter, claimCgroup, confine } from "./cgroups.js";
+import { claimCgroup, createCgroup } from "./cgroups.js";
 
 function folderOf(files, dir = tempDir()) {
   mkdirSync(dir, { recursive: true });
@@ -34,12 +35,11 @@ test.each([
 test("a pod's cgroup holds its requests", () => {
   const given = tempDir();
   folderOf({ "cpu.weight": "", "memory.oom.group": "" }, join(given, "pod-k"));
-  const path = confine(given, "k", create(PodSchema, { requests: { cpu: "2500m", memory: "1Mi" } }), 42);
+  const path = createCgroup(given, "k", create(PodSchema, { requests: { cpu: "2500m", memory: "1Mi" } }));
   expect(contentsOf(path)).toEqual({
     "memory.max": "1048576",
     "memory.oom.group": "1",
     "cpu.weight": "250",
-    "cgroup.procs": "42",
   });
 });
 

@@ -25,6 +25,7 @@ describe("a pod", () => {
   test.each([
     ["kill -SEGV $$", 139, "SIGSEGV"],
     ["kill -INT $$", 130, "SIGINT"],
+    ["kill -35 $$", 163, ""],
     ["kill 0", 143, "SIGTERM"],
     ["kill -KILL 0", 137, "SIGKILL"],
   ])("that runs `%s` fails with %i", async (script, exitCode, signal) => {

@@ -1,10 +1,11 @@
-import { EventEmitter, once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { create } from "@bufbuild/protobuf";
 import { GPU } from "../../../domain/capacity/resources.js";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
-import type { PodExit } from "../../../gen/muster/v1/run_pb.js";
+import { Cause, type PodExit, PodExitSchema } from "../../../gen/muster/v1/run_pb.js";
+import type { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
 import type { Logger } from "../../support/logger.js";
 import {
   cannotStart,
@@ -14,23 +15,31 @@ import {
   type OutputPage,
   type PodHook,
   podKey,
+  type Reading,
   type Stop,
   stoppedBeforeStart,
 } from "../executor.js";
+import { PODS_DIR } from "../supervisor/protocol.js";
+import { parseStatus, type Status } from "../supervisor/status.js";
 import { ownAccount } from "./accounts.js";
+import { endStrays, findPods, tagPrefixOf } from "./adoption.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
-import { Census } from "./census.js";
-import { claimCgroup } from "./cgroups.js";
-import { type Launched, type LaunchSettings, launch, prepare } from "./launcher.js";
-import { requestOf } from "./meter.js";
+import { claimCgroup, limitCgroup } from "./cgroups.js";
+import { concluded } from "./exit.js";
+import { Health, NodeFault } from "./health.js";
+import { type LaunchSettings, planLaunch, prepare } from "./launcher.js";
+import { LivePod } from "./live-pod.js";
 import { describeNode, type NodeOptions } from "./node.js";
-import { Output } from "./output.js";
-import { type PodRecord, readRecord } from "./record.js";
+import { readPage } from "./reading.js";
+import { ownerIn, type PodRecord, signalOf, termsOf } from "./record.js";
+import { memoryLimitOf, requestOf } from "./requests.js";
 import { chooseAccounts } from "./run-as.js";
 import { segmentBytesFor } from "./segments.js";
-import { Supervisor } from "./supervisor.js";
+import { victimOfShortage } from "./shortage.js";
+import { type News, Supervisors } from "./supervisors.js";
+import { noteFailure, removeScratch } from "./user-files.js";
 
-const TICK_MS = 250;
+const ADOPT_AGAIN_MS = 1_000;
 
 export interface ProcessOptions extends NodeOptions {
   readonly logger: Logger;
@@ -41,17 +50,6 @@ export interface ProcessOptions extends NodeOptions {
   readonly hooks?: readonly PodHook[];
   /** "submitter", "self" or a Unix user. */
   readonly runAs?: string;
-}
-
-/** A pod that has not exited. It has no supervisor while it is being prepared. */
-interface LivePod {
-  readonly ref: PodRef;
-  /** Emits "change" on new output and at the exit. */
-  readonly news: EventEmitter;
-  gpus: readonly string[];
-  supervisor?: Supervisor;
-  /** Its run was replaced, so the server may already have given its GPUs to another pod. */
-  replaced?: boolean;
 }
 
 export async function openProcessExecutor(
@@ -66,22 +64,24 @@ export async function openProcessExecutor(
     host: spec.host,
     ignoreImages: options.ignoreImages ?? false,
     segmentBytes: segmentBytesFor(options.outputLimitBytes),
+    tagPrefix: tagPrefixOf(options.dir),
     gpuEnv: gpus.env,
     hooks: options.hooks ?? [],
     accountFor,
     cgroup,
   });
-  await executor.adopt();
+  await executor.adopt().catch((error: unknown) => executor.close().then(() => Promise.reject(error)));
   return executor;
 }
 
+/** Prepares pods, hands them to a supervisor, and tells the agent what the supervisors say of them. */
 class ProcessExecutor implements Executor {
   readonly #live = new Map<string, LivePod>();
-  readonly #census = new Census();
+  readonly #supervisors: Supervisors;
   readonly #archive: Archive;
-  readonly #podsDir: string;
+  readonly #health: Health;
+  readonly #dir: string;
   readonly #logger: Logger;
-  #ticker: NodeJS.Timeout | undefined;
 
   constructor(
     { dir, logger, keepOutputMs = DEFAULT_RETENTION.ageMs }: ProcessOptions,
@@ -91,144 +91,223 @@ class ProcessExecutor implements Executor {
     private readonly settings: LaunchSettings,
   ) {
     this.#logger = logger;
-    this.#podsDir = join(dir, "pods");
-    mkdirSync(this.#podsDir, { recursive: true, mode: 0o700 });
-    this.#archive = new Archive(join(dir, "finished"), { ...DEFAULT_RETENTION, ageMs: keepOutputMs }, logger);
+    this.#dir = dir;
+    mkdirSync(join(dir, PODS_DIR), { recursive: true, mode: 0o700 });
+    this.#supervisors = new Supervisors(dir);
+    this.#archive = new Archive(
+      join(dir, "finished"),
+      { ...DEFAULT_RETENTION, ageMs: keepOutputMs },
+      logger,
+      ownerIn,
+    );
+    this.#health = new Health(dir, () => {
+      const { problem } = this.#health;
+      if (problem) logger.warn({ problem }, "the node is unwell, and takes no jobs");
+      else logger.info("the node is well again");
+      if (problem) void this.#archive.sweep();
+      events.nodesChanged();
+    });
   }
 
   async adopt(): Promise<void> {
-    const found: [PodRef, PodRecord][] = [];
-    for (const key of readdirSync(this.#podsDir)) {
-      const record = readRecord(join(this.#podsDir, key));
-      // With no record, nothing was ever run.
-      if (!record?.assignment.ref) rmSync(join(this.#podsDir, key), { recursive: true, force: true });
-      else found.push([record.assignment.ref, record]);
-    }
-    for (const [ref, { assignment, hookEnv }] of found) {
-      const { uid } = await this.settings.accountFor(assignment).catch(ownAccount);
-      for (const hook of this.settings.hooks) {
-        await hook
-          .attach(assignment, uid, hookEnv)
-          .catch((err: unknown) =>
-            this.#logger.warn({ err, job: ref.jobId }, "a pod was adopted only in part"),
-          );
-      }
-    }
-    for (const [ref, record] of found) {
+    await this.#supervisors.reachEarlier();
+    const found = findPods(this.#dir, (key) => this.#supervisors.holderOf(key) !== undefined, this.#logger);
+    await endStrays(this.#dir, found, this.#logger);
+    await this.#health.watch();
+    for (const { record } of found.filter(({ isOver }) => !isOver)) await this.#resume(record);
+    for (const { key, ref, record, status, isOver } of found) {
+      const pod = Object.assign(this.#admit(ref, record.assignment), { record });
       this.events.adopted(ref);
-      this.#supervise(this.#admit(ref), { record });
+      this.#started(pod);
+      if (isOver) this.#conclude(pod, status);
+      else if (!this.#supervisors.holderOf(key)) this.#handOver(pod, false);
     }
-    this.#tick();
-    this.#ticker = setInterval(() => this.#tick(), TICK_MS);
+    this.#supervisors.listen({
+      hear: (news) => this.#hear(news),
+      orphaned: (keys) => {
+        if (keys.length > 0) this.#logger.error({ pods: keys }, "a supervisor has died");
+        for (const key of keys) this.#handOver(this.#live.get(key), true);
+      },
+    });
+    // The first pod then does not wait for one. If none can be started, that pod says so.
+    this.#supervisors.own().catch(() => {});
   }
 
   nodes(): NodeSpec[] {
-    return [this.node];
+    return [{ ...this.node, unwell: this.#health.problem }];
   }
 
   start(assignment: Assignment): void {
     if (!assignment.ref) return;
-    const pod = this.#admit(assignment.ref);
-    this.#start(pod, assignment).catch((error: unknown) => this.#exit(pod, cannotStart(error)));
+    const pod = this.#admit(assignment.ref, assignment);
+    this.#start(pod, assignment).catch((error: unknown) => {
+      if (!(error instanceof NodeFault)) return this.#exit(pod, cannotStart(error));
+      this.#health.blame(error);
+      return this.#exit(pod, create(PodExitSchema, { cause: Cause.NODE_FAULT, message: error.message }));
+    });
   }
 
   stop(ref: PodRef, stop: Stop): void {
     const pod = this.#live.get(podKey(ref));
     if (!pod) return;
-    pod.replaced ||= stop.immediately;
-    if (pod.supervisor) pod.supervisor.stop(stop);
-    else this.#exit(pod, stoppedBeforeStart(stop));
+    pod.isDoomed ||= stop.immediately;
+    if (pod.phase === "preparing") void this.#exit(pod, stoppedBeforeStart(stop));
+    else pod.send({ kind: "stop", key: pod.key, stop });
+  }
+
+  signal(ref: PodRef, name: string, scope: SignalScope): void {
+    const pod = this.#live.get(podKey(ref));
+    if (pod?.phase !== "started") throw new Error("it has no process on the node");
+    pod.send({ kind: "signal", key: pod.key, signal: signalOf(name, scope) });
+  }
+
+  setDeadline(ref: PodRef, seconds: number): void {
+    const pod = this.#live.get(podKey(ref));
+    if (pod) pod.send({ kind: "deadline", key: pod.key, seconds });
   }
 
   forget(ref: PodRef): void {
-    this.#archive.take(podKey(ref), this.#dirOf(ref));
+    this.#archive.take(podKey(ref), join(this.#dir, PODS_DIR, podKey(ref)));
   }
 
-  async readOutput(ref: PodRef, cursor: bigint, patience: AbortSignal): Promise<OutputPage> {
-    for (let pod = this.#live.get(podKey(ref)); pod; pod = this.#live.get(podKey(ref))) {
-      const nothing = { chunks: [], cursor, complete: false, truncated: false };
-      const page = pod.supervisor?.output.read(cursor, false) ?? nothing;
-      if (page.chunks.length > 0 || patience.aborted) return page;
-      await once(pod.news, "change", { signal: patience }).catch(() => {});
-      if (!pod.supervisor && !this.#isLive(pod)) return { ...nothing, complete: true };
-    }
-    const dir = [this.#dirOf(ref), this.#archive.pathOf(podKey(ref))].find((path) => existsSync(path));
-    const record = dir && readRecord(dir);
-    if (!dir || !record) throw new Error(NO_OUTPUT);
-    return Output.reopen(dir, record.segmentBytes).read(cursor, true);
+  async readOutput(
+    ref: PodRef,
+    cursor: bigint,
+    patience: AbortSignal,
+    reading: Reading = {},
+  ): Promise<OutputPage> {
+    const key = podKey(ref);
+    const page = await this.#live.get(key)?.read(cursor, patience, reading);
+    if (page && (page.chunks.length > 0 || page.complete || this.#live.has(key))) return page;
+    const dir = [join(this.#dir, PODS_DIR, key), this.#archive.pathOf(key)].find((path) => existsSync(path));
+    if (!dir) throw new Error(NO_OUTPUT);
+    return page ? readPage(dir, page.cursor, {}) : readPage(dir, cursor, reading);
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#ticker);
-    for (const { supervisor, ref } of this.#live.values()) {
-      supervisor?.release();
-      this.#detach(ref);
-    }
+    this.#supervisors.close();
+    for (const { ref } of this.#live.values()) this.#detach(ref);
     this.#live.clear();
-    await this.#archive.close();
-  }
-
-  #dirOf(ref: PodRef): string {
-    return join(this.#podsDir, podKey(ref));
+    await Promise.all([this.#health.close(), this.#archive.close()]);
   }
 
   #isLive(pod: LivePod): boolean {
-    return this.#live.get(podKey(pod.ref)) === pod;
+    return this.#live.get(pod.key) === pod;
   }
 
-  #admit(ref: PodRef): LivePod {
-    const pod = { ref, news: new EventEmitter().setMaxListeners(0), gpus: [] };
-    this.#live.set(podKey(ref), pod);
+  #admit(ref: PodRef, assignment: Assignment): LivePod {
+    const pod = new LivePod(ref, assignment, this.#dir, this.#supervisors);
+    this.#live.set(pod.key, pod);
     return pod;
   }
 
+  /** Gives an adopted pod back what went with the earlier agent. systemd may have reset its cgroup's limits. */
+  async #resume({ assignment, hookEnv, cgroup }: PodRecord): Promise<void> {
+    const warn = (err: unknown): void =>
+      this.#logger.warn({ err, job: assignment.ref?.jobId }, "a pod was adopted only in part");
+    const { uid } = await this.settings.accountFor(assignment).catch(ownAccount);
+    for (const hook of this.settings.hooks) await hook.attach(assignment, uid, hookEnv).catch(warn);
+    try {
+      if (cgroup && existsSync(cgroup)) limitCgroup(cgroup, assignment.pod);
+    } catch (error) {
+      warn(error);
+    }
+  }
+
   async #start(pod: LivePod, assignment: Assignment): Promise<void> {
-    const prepared = await prepare(assignment, this.settings);
+    const prepared = await prepare(assignment, this.settings, pod);
     const wanted = Math.ceil(Number(requestOf(prepared.pod, GPU)) / 1000);
+    let supervisor = await this.#supervisors.own();
     while (this.#freeGpus().length < wanted) {
-      const dying = [...this.#live.values()].find(({ replaced, gpus }) => replaced && gpus.length > 0);
+      const dying = [...this.#live.values()].find(({ isDoomed, gpus }) => isDoomed && gpus.length > 0);
       if (!dying)
         throw new Error(`it needs ${wanted} GPUs, and the node has ${this.#freeGpus().length} free`);
-      await once(dying.news, "change");
+      await dying.untilChange();
+      supervisor = await this.#supervisors.own();
     }
-    if (!this.#isLive(pod)) return this.#detach(pod.ref);
+    if (!this.#isLive(pod) || pod.phase !== "preparing") return this.#detach(pod.ref);
     const gpus = this.#freeGpus().slice(0, wanted);
-    this.#supervise(pod, launch(this.#dirOf(pod.ref), prepared, gpus, this.settings));
+    const { record, launch } = planLaunch(pod.dir, prepared, gpus, this.settings);
+    pod.entrust(supervisor, { kind: "start", terms: termsOf(pod.key, record), launch });
+    Object.assign(pod, { record, phase: "launched" });
+  }
+
+  /** Has this agent's supervisor follow a pod that has none. */
+  #handOver(pod: LivePod | undefined, orphaned: boolean): void {
+    const record = pod?.record;
+    if (!record || !this.#isLive(pod)) return;
+    const { pid, birth = "", startMs } = record;
+    const adoption = { ageMs: Date.now() - startMs, wrapper: pid ? { pid, birth } : undefined, orphaned };
+    this.#supervisors.own().then(
+      (supervisor) => {
+        pod.entrust(supervisor, { kind: "adopt", terms: termsOf(pod.key, record), adoption });
+      },
+      (error: NodeFault) => {
+        if (this.#isLive(pod)) this.#health.blame(error);
+        setTimeout(() => this.#handOver(pod, orphaned), ADOPT_AGAIN_MS).unref();
+      },
+    );
+  }
+
+  #hear(news: News): void {
+    if (news.kind === "usage") this.#weigh(news.memory);
+    const pod = "key" in news && this.#live.get(news.key);
+    if (!pod) return;
+    if (news.kind === "started") this.#started(pod);
+    else if (news.kind === "ended") this.#conclude(pod, parseStatus(news.status));
+    pod.noteChange();
+  }
+
+  #started(pod: LivePod): void {
+    if (!pod.record || pod.phase === "started") return;
+    pod.phase = "started";
+    this.events.started(pod.ref, pod.record.start);
+  }
+
+  #weigh(memory: Record<string, number>): void {
+    for (const pod of this.#live.values()) pod.usedBytes = memory[pod.key] ?? pod.usedBytes;
+    const pods = [...this.#live.values()].filter(({ isDoomed, phase }) => !isDoomed && phase === "started");
+    const victim = victimOfShortage(pods, memoryLimitOf({ requests: this.node.resources }));
+    if (victim) this.stop(victim.pod.ref, victim.stop);
   }
 
   #freeGpus(): string[] {
+    if (this.gpus.length === 0) return [];
     const taken = new Set([...this.#live.values()].flatMap(({ gpus }) => gpus));
     return this.gpus.filter((id) => !taken.has(id));
   }
 
-  #supervise(pod: LivePod, launched: Launched | { record: PodRecord }): void {
-    pod.gpus = launched.record.start.gpus;
-    pod.supervisor = new Supervisor({
-      ...launched,
-      dir: this.#dirOf(pod.ref),
-      census: this.#census,
-      logger: this.#logger,
-      onOutput: () => pod.news.emit("change"),
-      onExit: (exit) => this.#exit(pod, exit),
-    });
-    this.events.started(pod.ref, launched.record.start);
+  #conclude(pod: LivePod, status: Status): void {
+    const { record } = pod;
+    if (!record) return;
+    const exit = concluded(pod.dir, record, status);
+    if (exit.cause === Cause.NODE_FAULT) this.#health.blame(exit);
+    if (record.scratch) {
+      removeScratch(record.scratch).catch((err: unknown) =>
+        this.#logger.warn({ err, dir: record.scratch?.path }, "a pod's working directory was not deleted"),
+      );
+    }
+    void this.#exit(pod, exit);
   }
 
-  #exit(pod: LivePod, exit: PodExit): void {
+  async #exit(pod: LivePod, exit: PodExit): Promise<void> {
     this.#detach(pod.ref);
+    if (!this.#isLive(pod) || pod.phase === "exiting") return;
+    pod.phase = "exiting";
+    const file = pod.record?.outputFile ?? pod.outputFile;
+    if (file && (exit.cause !== Cause.UNSPECIFIED || exit.warned)) {
+      await noteFailure(file, pod.ref, exit).catch((err: unknown) =>
+        this.#logger.debug({ err, file: file.path }, "a failure was not noted in its output file"),
+      );
+    }
     if (!this.#isLive(pod)) return;
-    this.#live.delete(podKey(pod.ref));
-    pod.news.emit("change");
+    this.#live.delete(pod.key);
+    pod.phase = "gone";
+    pod.noteChange();
     this.events.exited(pod.ref, exit);
   }
 
   #detach(ref: PodRef): void {
     for (const hook of this.settings.hooks) hook.detach(ref);
-  }
-
-  #tick(): void {
-    if (this.#live.size === 0) return;
-    this.#census.refresh();
-    for (const { supervisor } of this.#live.values()) supervisor?.tick(Date.now());
   }
 }

@@ -1,7 +1,5 @@
-import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { basename, isAbsolute, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
@@ -10,17 +8,26 @@ import { PodStartSchema, type Rendezvous, RendezvousSchema } from "../../../gen/
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
 import type { Environment, PodHook } from "../executor.js";
 import { gangEnvironment, inGang } from "../gang.js";
+import { TAG_VARIABLE } from "../supervisor/processes.js";
+import type { Command, Launch } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
-import { confine } from "./cgroups.js";
+import { createCgroup } from "./cgroups.js";
 import { addressesOf, checkPod, notesOn, type Surroundings, stepOf } from "./plan.js";
-import { processTable, TAG_VARIABLE } from "./processes.js";
-import { SYSTEM_PATH, toolPath } from "./programs.js";
-import { type PodRecord, writeRecord } from "./record.js";
+import { SYSTEM_PATH } from "./programs.js";
+import type { PodRecord } from "./record.js";
 import { type Accounts, become } from "./run-as.js";
-import { type Launch, wrapperScript } from "./script.js";
-import { createOutputFile, createScratch, readEnvFiles, removeScratch, type Scratch } from "./user-files.js";
+import { type Step, stepScript } from "./script.js";
+import {
+  createOutputFile,
+  createScratch,
+  type OutputFile,
+  readEnvFiles,
+  removeScratch,
+  type Scratch,
+  umaskOf,
+  writerOf,
+} from "./user-files.js";
 
-const JOB_OOM_SCORE = "500";
 /** All that a job gets of the agent's own environment. */
 const INHERITED = ["PATH", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
@@ -28,6 +35,7 @@ export interface LaunchSettings {
   readonly host: string;
   readonly ignoreImages: boolean;
   readonly segmentBytes: number;
+  readonly tagPrefix: string;
   readonly gpuEnv: Environment;
   readonly hooks: readonly PodHook[];
   readonly accountFor: Accounts["accountFor"];
@@ -44,18 +52,28 @@ export interface Prepared {
   /** From the env files. It is never written down. */
   readonly filed: Environment;
   readonly hookEnv: Environment;
-  readonly outputFile: string | undefined;
+  readonly outputFile: OutputFile | undefined;
   /** Only on rank 0. */
   readonly rendezvous: Rendezvous | undefined;
 }
 
-export async function prepare(assignment: Assignment, settings: LaunchSettings): Promise<Prepared> {
+/** What is known of a pod even if its preparation fails. */
+export interface Preparing {
+  outputFile?: OutputFile;
+}
+
+export async function prepare(
+  assignment: Assignment,
+  settings: LaunchSettings,
+  sofar: Preparing,
+): Promise<Prepared> {
   const { pod } = assignment;
   if (!pod) throw new Error("its assignment holds no pod");
-  checkPod(pod, settings.ignoreImages);
   const account = await settings.accountFor(assignment);
-  const filed = await readEnvFiles(pod, account);
   const outputFile = await createOutputFile(assignment, account);
+  sofar.outputFile = outputFile;
+  checkPod(pod, settings.ignoreImages);
+  const filed = await readEnvFiles(pod, account);
   const leads = inGang(assignment) && assignment.rank === 0;
   const rendezvous = leads
     ? create(RendezvousSchema, { host: settings.host, port: await freePort() })
@@ -67,6 +85,9 @@ export async function prepare(assignment: Assignment, settings: LaunchSettings):
     ...baseEnvironment(account),
     ...(leader && gangEnvironment(assignment, leader.host, leader.port)),
     ...Object.fromEntries(assignment.env.map(({ name, value }) => [name, value])),
+    ...(pod.deadlineSeconds > 0 && {
+      MUSTER_DEADLINE: `${Math.floor(Date.now() / 1000) + pod.deadlineSeconds}`,
+    }),
     ...hookEnv,
   };
   return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile };
@@ -90,95 +111,67 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-export interface Launched {
+export interface Planned {
   readonly record: PodRecord;
-  readonly child: ChildProcess;
+  readonly launch: Launch;
 }
 
-export function launch(dir: string, prepared: Prepared, gpus: string[], settings: LaunchSettings): Launched {
+/** What a supervisor needs to run the pod in `dir`. */
+export function planLaunch(
+  dir: string,
+  prepared: Prepared,
+  gpus: string[],
+  settings: LaunchSettings,
+): Planned {
   const { pod, account } = prepared;
   const needsDir = [...pod.initContainers, ...pod.containers].some(
     ({ workingDir }) => !isAbsolute(workingDir),
   );
   const scratch = needsDir && become(account).length > 0 ? createScratch(account) : undefined;
   try {
-    mkdirSync(needsDir && !scratch ? join(dir, "work") : dir, { recursive: true, mode: 0o700 });
-    return launchIn(dir, scratch, prepared, gpus, settings);
+    const { record, launch } = planIn(dir, scratch, prepared, gpus, settings);
+    return { record, launch: { ...launch, needsWorkDir: needsDir && !scratch } };
   } catch (error) {
     if (scratch) void removeScratch(scratch).catch(() => {});
     throw error;
   }
 }
 
-function launchIn(
+function planIn(
   dir: string,
   scratch: Scratch | undefined,
   { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile }: Prepared,
   gpus: string[],
   settings: LaunchSettings,
-): Launched {
+): { record: PodRecord; launch: Omit<Launch, "needsWorkDir"> } {
   const { host, gpuEnv, segmentBytes } = settings;
-  const tag = randomUUID();
+  const tag = settings.tagPrefix + randomUUID();
   const fixed = { ...gpuEnv, CUDA_VISIBLE_DEVICES: gpus.join(","), [TAG_VARIABLE]: tag };
   const around: Surroundings = { defaults: env, filed, fixed, dir: scratch?.path ?? join(dir, "work") };
-  const plan: Launch = {
-    inits: pod.initContainers.map((container) => stepOf(pod, container, around)),
-    mains: pod.containers.map((container) => stepOf(pod, container, around)),
-    segmentBytes,
-    user: become(account).length > 0 ? { uid: account.uid, become: become(account) } : undefined,
-    outputFile,
+  const inits = pod.initContainers.map((container) => stepOf(pod, container, around));
+  const mains = pod.containers.map((container) => stepOf(pod, container, around));
+  const commandOf = (step: Step): Command => ({
+    script: stepScript(step, umaskOf(pod)),
+    become: become(account),
+  });
+  const launch = {
+    inits: inits.map(commandOf),
+    mains: mains.map(commandOf),
+    failFast: pod.failFast,
+    uid: become(account).length > 0 ? account.uid : undefined,
+    outputFile: outputFile && { path: outputFile.path, writer: writerOf(outputFile) },
+    attached: assignment.attached,
   };
-  const steps = [...plan.inits, ...plan.mains].map(({ name, argv, dir }) => ({
-    name,
-    program: argv[0] ?? "",
-    dir,
-  }));
-  const addresses = addressesOf(assignment, host);
-  const notes = notesOn(pod, around);
+  const steps = [...inits, ...mains].map(({ name, argv, dir }) => ({ name, program: argv[0] ?? "", dir }));
   const start = create(PodStartSchema, {
-    notes,
-    addresses,
+    notes: notesOn(pod, around),
+    addresses: addressesOf(assignment, host),
     gpus,
     rendezvous,
     user: account.name,
-    outputFile,
+    outputFile: outputFile?.path,
   });
-
-  const { child, pid } = spawnShell(dir, tag);
-  try {
-    offerToOomKiller(pid);
-    const cgroup = settings.cgroup && confine(settings.cgroup, basename(dir), pod, pid);
-    const birth = processTable().info(pid)?.birth ?? "";
-    const held = { hookEnv, cgroup, scratch };
-    const record = { assignment, start, startMs: Date.now(), pid, birth, tag, steps, segmentBytes, ...held };
-    writeRecord(dir, record);
-    child.stdin?.write(wrapperScript(plan));
-    return { record, child };
-  } finally {
-    child.stdin?.end();
-  }
-}
-
-/** When the whole machine runs out of memory, the kernel is to take a job and not the agent. */
-function offerToOomKiller(pid: number): void {
-  try {
-    writeFileSync(`/proc/${pid}/oom_score_adj`, JOB_OOM_SCORE);
-  } catch {
-    // Only Linux has it.
-  }
-}
-
-/** The shell reads its program from a pipe, so no secret is in its arguments or on disk. */
-function spawnShell(dir: string, tag: string): { child: ChildProcess; pid: number } {
-  const child = spawn("/bin/sh", ["-s", "muster-pod", basename(dir)], {
-    cwd: dir,
-    detached: true,
-    stdio: ["pipe", "ignore", "ignore"],
-    env: { PATH: toolPath(), [TAG_VARIABLE]: tag },
-  });
-  child.on("error", () => {});
-  child.stdin?.on("error", () => {});
-  if (child.pid === undefined)
-    throw new Error("the node could not start /bin/sh: it may be out of processes or files");
-  return { child, pid: child.pid };
+  const cgroup = settings.cgroup && createCgroup(settings.cgroup, basename(dir), pod);
+  const held = { hookEnv, cgroup, scratch, outputFile };
+  return { launch, record: { assignment, start, startMs: Date.now(), tag, steps, segmentBytes, ...held } };
 }

@@ -15,34 +15,54 @@ import { logger, tempDir } from "../testing/bench.js";
 import { Archive } from "./archive.js";
 import { Output } from "./output.js";
 
-const LETTERS = "abcdefghijklmnopqrstuvwxyz";
-
-test("a reader that keeps up gets every byte once and in order, across restarts", () => {
-  const root = tempDir();
-  const write = fc.record({
+const writes = fc.array(
+  fc.record({
     stderr: fc.boolean(),
-    text: fc.string({ minLength: 1, maxLength: 9 }),
-    restart: fc.boolean(),
-  });
-  const property = fc.property(fc.array(write, { maxLength: 12 }), (writes) => {
+    text: fc.string({ unit: fc.constantFrom(..."ab\n"), minLength: 1, maxLength: 9 }),
+  }),
+  { maxLength: 30 },
+);
+const textOf = (page) => page.chunks.map(({ data }) => data.toString()).join("");
+
+test("a reader that is held for gets every byte once, on its stream", () => {
+  const root = tempDir();
+  const property = fc.property(writes, fc.integer({ min: 1, max: 30 }), (writes, readEvery) => {
     const dir = mkdtempSync(join(root, "pod"));
-    const sizes = { out: 0, err: 0 };
-    let output = new Output(dir, 5);
+    const output = new Output(dir, 5);
+    const [got, wanted] = [
+      { true: "", false: "" },
+      { true: "", false: "" },
+    ];
     let cursor = 0n;
-    for (const { stderr, text, restart } of writes) {
-      const name = stderr ? "err" : "out";
-      for (const char of text)
-        appendFileSync(join(dir, `${name}.aaaaaaa${LETTERS[Math.floor(sizes[name]++ / 5)]}`), char);
-      if (restart) output = Output.reopen(dir, 5);
-      else output.observe();
-      const page = output.read(cursor, false);
-      expect(page.chunks.map((chunk) => [chunk.stderr, chunk.data.toString()])).toEqual([[stderr, text]]);
-      expect(page.truncated).toBe(false);
+    for (const [index, { stderr, text }] of writes.entries()) {
+      output.holdFrom(cursor);
+      output.append(Buffer.from(text), stderr);
+      wanted[stderr] += text;
+      if (index % readEvery > 0 && index < writes.length - 1) continue;
+      const page = Output.reopen(dir, 5).read(cursor, true);
+      expect([page.truncated, page.complete]).toEqual([false, true]);
+      for (const chunk of page.chunks) got[chunk.stderr] += chunk.data;
       cursor = page.cursor;
     }
-    expect(output.read(cursor, true)).toMatchObject({ chunks: [], complete: true });
+    expect(got).toEqual(wanted);
   });
   fc.assert(property, { numRuns: 40 });
+});
+
+test("the streams come back in the order of their writes, whole or from their last lines", () => {
+  const root = tempDir();
+  const property = fc.property(writes, fc.nat(12), (writes, count) => {
+    const dir = mkdtempSync(join(root, "pod"));
+    const writer = new Output(dir, 250);
+    for (const { stderr, text } of writes) writer.append(Buffer.from(text), stderr);
+    const [output, whole] = [Output.reopen(dir, 250), writes.map(({ text }) => text).join("")];
+    expect(textOf(output.read(0n, true))).toBe(whole);
+    const lines = whole.match(/.*\n|.+/g) ?? [];
+    expect(textOf(output.read(output.cursorOfLast(count), true))).toBe(
+      lines.slice(Math.max(0, lines.length - count)).join(""),
+    );
+  });
+  fc.assert(property, { numRuns: 60 });
 });
 
 test("a cursor works past 4 GiB", () => {
@@ -52,9 +72,15 @@ test("a cursor works past 4 GiB", () => {
   const output = Output.reopen(dir, 2 ** 23);
   const { cursor, truncated } = output.read(0n, false);
   appendFileSync(join(dir, "out.aaaaabaa"), "second");
-  output.observe();
-  const page = output.read(cursor, false);
+  const page = Output.reopen(dir, 2 ** 23).read(cursor, false);
   expect([truncated, page.truncated, page.chunks[0].data.toString()]).toEqual([true, false, "second"]);
+});
+
+test("a cursor at exactly 4 GiB is not taken for the start", () => {
+  const dir = tempDir();
+  writeFileSync(join(dir, "out.aaaaaaab"), "x");
+  const output = Output.reopen(dir, 2 ** 32 - 1);
+  expect(output.read(output.read(0n, true).cursor, true)).toMatchObject({ chunks: [], truncated: false });
 });
 
 test("last lines fit their limit, whatever the bytes", () => {
@@ -84,3 +110,21 @@ test.each([
   expect(readdirSync(dir).sort()).toEqual(kept);
   expect(existsSync(archive.pathOf("4"))).toBe(false);
 });
+
+test.each([{ pods: 3 }, { bytes: 350_000 }])(
+  "past %j, whoever holds the most loses their oldest",
+  async (limit) => {
+    const dir = tempDir();
+    for (const [index, key] of ["ada", "bob-1", "bob-2", "bob-3", "bob-4"].entries()) {
+      mkdirSync(join(dir, key, "work", "deep"), { recursive: true });
+      writeFileSync(join(dir, key, "work", "deep", "model"), Buffer.alloc(100_000, 1));
+      utimesSync(join(dir, key), new Date(), new Date(Date.now() - 60_000 + 1000 * index));
+    }
+    const archive = new Archive(dir, { ageMs: 1e9, pods: 9, bytes: 1e9, ...limit }, logger, (path) =>
+      /ada$/.test(path) ? "ada" : "bob",
+    );
+    await archive.sweep();
+    await archive.close();
+    expect(readdirSync(dir).sort()).toEqual(["ada", "bob-3", "bob-4"]);
+  },
+);

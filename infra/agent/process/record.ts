@@ -1,11 +1,16 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { constants } from "node:os";
 import { join } from "node:path";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { quoted } from "../../../domain/refusal.js";
 import { type Assignment, AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
-import type { Environment } from "../executor.js";
-import { readJson } from "../files.js";
-import type { Scratch } from "./user-files.js";
+import { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
+import { DEFAULT_GRACE_SECONDS, type Environment } from "../executor.js";
+import { reasonOf } from "../files.js";
+import { RECORD_FILE, type Signal, type Terms } from "../supervisor/protocol.js";
+import { memoryLimitOf } from "./requests.js";
+import type { OutputFile, Scratch } from "./user-files.js";
 
 export interface StepSummary {
   readonly name: string;
@@ -13,41 +18,70 @@ export interface StepSummary {
   readonly dir: string;
 }
 
-/** All that a later agent needs to adopt a pod. Written before the wrapper is given anything to run. */
+/** All that a later agent needs to adopt a pod. The supervisor writes it before it runs anything. */
 export interface PodRecord {
   readonly assignment: Assignment;
   readonly start: PodStart;
   readonly startMs: number;
-  /** The wrapper, which leads the process group. */
-  readonly pid: number;
-  readonly birth: string;
+  /** Only for a pod of 0.1.0: its shell wrapper, which leads its session. */
+  readonly pid?: number;
+  readonly birth?: string;
   readonly tag: string;
   readonly steps: readonly StepSummary[];
   readonly segmentBytes: number;
   readonly hookEnv: Environment;
   readonly cgroup?: string;
   readonly scratch?: Scratch;
+  readonly outputFile?: OutputFile;
 }
 
 type Stored = Omit<PodRecord, "assignment" | "start"> & { assignment: string; start: string };
 
-const FILE = "pod.json";
-
-export function writeRecord(dir: string, record: PodRecord): void {
-  const stored: Stored = {
+function textOf(record: PodRecord): string {
+  return JSON.stringify({
     ...record,
     assignment: Buffer.from(toBinary(AssignmentSchema, record.assignment)).toString("base64"),
     start: Buffer.from(toBinary(PodStartSchema, record.start)).toString("base64"),
-  };
-  writeFileSync(join(dir, FILE), JSON.stringify(stored));
+  } satisfies Stored);
 }
 
-export function readRecord(dir: string): PodRecord | undefined {
-  const stored = readJson<Stored>(join(dir, FILE));
-  if (!stored) return undefined;
+/** Throws, naming the file, if it is missing or damaged. */
+export function readRecord(dir: string): PodRecord {
+  const path = join(dir, RECORD_FILE);
+  try {
+    const stored: Stored = JSON.parse(readFileSync(path, "utf8"));
+    const assignment = fromBinary(AssignmentSchema, Buffer.from(stored.assignment, "base64"));
+    const isWhole =
+      assignment.ref && assignment.pod && typeof stored.tag === "string" && Array.isArray(stored.steps);
+    if (!isWhole || !(stored.segmentBytes > 0)) throw new Error("a field is missing");
+    return { ...stored, assignment, start: fromBinary(PodStartSchema, Buffer.from(stored.start, "base64")) };
+  } catch (error) {
+    throw new Error(`its record on the node, ${path}, is damaged: ${reasonOf(error)}`);
+  }
+}
+
+export function ownerIn(dir: string): string {
+  return readRecord(dir).assignment.owner;
+}
+
+export function signalOf(name: string, scope: SignalScope): Signal {
+  if (!Object.hasOwn(constants.signals, name)) throw new Error(`this node has no signal ${quoted(name)}`);
+  return { name: name as NodeJS.Signals, mainOnly: scope === SignalScope.MAIN };
+}
+
+export function termsOf(key: string, record: PodRecord): Terms {
+  const { tag, cgroup, segmentBytes } = record;
+  const { pod } = record.assignment;
+  const { warning, deadlineSeconds = 0, graceSeconds = DEFAULT_GRACE_SECONDS } = pod ?? {};
   return {
-    ...stored,
-    assignment: fromBinary(AssignmentSchema, Buffer.from(stored.assignment, "base64")),
-    start: fromBinary(PodStartSchema, Buffer.from(stored.start, "base64")),
+    key,
+    record: textOf(record),
+    tag,
+    graceMs: 1000 * graceSeconds,
+    deadlineSeconds,
+    warning: warning && { ...signalOf(warning.signal, warning.scope), secondsBefore: warning.secondsBefore },
+    memoryBytes: memoryLimitOf(pod),
+    cgroup,
+    segmentBytes,
   };
 }

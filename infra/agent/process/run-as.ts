@@ -4,6 +4,7 @@ import { quoted } from "../../../domain/refusal.js";
 import type { Logger } from "../../support/logger.js";
 import { messageOf } from "../executor.js";
 import { type Account, ownAccount } from "./accounts.js";
+import { NodeFault } from "./health.js";
 import { ProgramFailed, runProgram } from "./programs.js";
 
 const SUBMITTER = "submitter";
@@ -28,7 +29,7 @@ export function become({ uid, gid, name }: Account): string[] {
 async function lookUp(user: string): Promise<Account> {
   const entry = await runProgram(["getent", "passwd", "--", user]).catch((error: unknown) => {
     if (error instanceof ProgramFailed && error.code === GETENT_NOT_FOUND) return "";
-    throw new Error(`the account of ${quoted(user)} could not be looked up: ${messageOf(error)}`);
+    throw new NodeFault(`the account of ${quoted(user)} could not be looked up: ${messageOf(error)}`);
   });
   const [name, , uid, gid, , home, shell] = entry.toString().trimEnd().split(":");
   // getent and setpriv take a number for a uid, which would let the user "1001" be someone else.

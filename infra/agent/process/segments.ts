@@ -1,9 +1,9 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 
-export const SEGMENT_SUFFIX_LENGTH = 8;
+const SEGMENT_SUFFIX_LENGTH = 8;
 /** Whole segments kept behind the one being written. */
-export const KEPT_SEGMENTS = 4;
+const KEPT_SEGMENTS = 4;
 const DEFAULT_LIMIT_BYTES = 64 * 2 ** 20;
 
 export function segmentBytesFor(limitBytes = DEFAULT_LIMIT_BYTES): number {
@@ -21,12 +21,11 @@ function indexOf(suffix: string): number {
   return [...suffix].reduce((index, letter) => index * LETTERS.length + LETTERS.indexOf(letter), 0);
 }
 
-/** One stream as `split` writes it: files of one size, NAME.aaaaaaaa onwards. Offsets count from its start. */
+/** One stream on disk: files of one size, NAME.aaaaaaaa onwards. Offsets count from its start. */
 export class Segments {
   /** The first offset that is kept. */
   start = 0;
   end = 0;
-  writtenMs = 0;
 
   constructor(
     private readonly dir: string,
@@ -34,26 +33,31 @@ export class Segments {
     private readonly segmentBytes: number,
   ) {}
 
-  /** Catches up with the directory's `files`, and deletes the segments that are too old to keep. */
+  /** How much of the stream's end is kept, at least. */
+  get limitBytes(): number {
+    return KEPT_SEGMENTS * this.segmentBytes;
+  }
+
+  /** Catches up with the directory's `files`. */
   observe(files: readonly string[]): void {
     const prefix = `${this.name}.`;
     const indexes = files
       .filter((file) => file.startsWith(prefix))
       .map((file) => indexOf(file.slice(prefix.length)));
-    const last = indexes.reduce((a, b) => Math.max(a, b), -1);
-    const stats = last < 0 ? undefined : statSync(this.#path(last), { throwIfNoEntry: false });
-    if (!stats) return;
-    let first = last;
-    for (const index of indexes) {
-      if (index < last - KEPT_SEGMENTS) rmSync(this.#path(index), { force: true });
-      else first = Math.min(first, index);
-    }
-    this.start = first * this.segmentBytes;
-    this.end = last * this.segmentBytes + stats.size;
-    this.writtenMs = stats.mtimeMs;
+    if (indexes.length === 0) return;
+    const last = indexes.reduce((a, b) => Math.max(a, b));
+    this.start = indexes.reduce((a, b) => Math.min(a, b)) * this.segmentBytes;
+    this.end = last * this.segmentBytes + statSync(this.#path(last)).size;
   }
 
-  /** Does the work of `split`, for output that the agent fetches itself. */
+  /** Deletes the segments that are too old to keep. A reader at `readTo` may have to go back a little. */
+  trim(readTo = Infinity): void {
+    const keepFrom = Math.min(this.end - this.limitBytes, readTo - this.segmentBytes);
+    for (; this.start + this.segmentBytes <= keepFrom; this.start += this.segmentBytes) {
+      rmSync(this.#path(this.start / this.segmentBytes), { force: true });
+    }
+  }
+
   append(data: Buffer): void {
     for (let done = 0; done < data.length; ) {
       const piece = data.subarray(done, done + this.segmentBytes - (this.end % this.segmentBytes));
@@ -70,7 +74,9 @@ export class Segments {
       const length = Math.min(to - offset, this.segmentBytes - within);
       const file = openSync(this.#path(Math.floor(offset / this.segmentBytes)), "r");
       try {
-        readSync(file, data, offset - from, length, within);
+        if (readSync(file, data, offset - from, length, within) < length) {
+          throw new Error("some of the output on the node has been cut short");
+        }
       } finally {
         closeSync(file);
       }

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
@@ -41,12 +41,47 @@ test("the output file is added to, while no agent runs too", async () => {
   expect((await bench.exited(ref)).exitCode).toBe(0);
 });
 
-test.skipIf(!existsSync("/dev/full"))("a full disk under the output file does not stop the job", async () => {
-  const { stdout, exit } = await (await openBench()).run({
-    containers: [sh("seq 50000")],
-    outputPath: "/dev/full",
+test.skipIf(!existsSync("/dev/full")).each(["echo short", "yes"])(
+  "`%s` fails if its output file is full",
+  async (script) => {
+    const { exit } = await (await openBench()).run({ containers: [sh(script)], outputPath: "/dev/full" });
+    expect(exit).toMatchObject({
+      cause: Cause.OUTPUT_LOST,
+      message: 'its output could not be written to "/dev/full": No space left on device',
+    });
+  },
+);
+
+test.each([
+  [
+    { containers: [sh("printf half; exit 3")] },
+    /^half\nmuster: job \S+ did not succeed: exited with code 3\n$/,
+  ],
+  [{ containers: [{ command: ["no-such"] }] }, /^muster: .* "no-such" was not found.*\n$/],
+  [{ containers: [sh("true")], envFiles: ["/no/such"] }, /^muster: .* env file "\/no\/such".*\n$/],
+  [{ containers: [sh("echo fine")] }, /^fine\n$/],
+])("the output file of %j ends with how it ended, once", async (pod, text) => {
+  const [bench, outputPath] = [await openBench(), join(tempDir(), "out")];
+  const { ref, start } = await bench.run({ ...pod, outputPath });
+  await bench.executor.close();
+  await bench.open();
+  if (start) await bench.exited(ref);
+  expect(readFileSync(outputPath, "utf8")).toMatch(text);
+});
+
+test.each([
+  [undefined, 0o600],
+  [0o027, 0o640],
+  [0, 0o666],
+])("with the umask %s, a pod's files and its output file get the mode %s", async (umask, mode) => {
+  const workingDir = tempDir();
+  await (await openBench()).run({
+    containers: [sh("touch made", { workingDir })],
+    outputPath: "logs/out",
+    umask,
   });
-  expect([exit.exitCode, stdout.endsWith("\n50000\n")]).toEqual([0, true]);
+  const modes = ["made", "logs/out", "logs"].map((name) => statSync(join(workingDir, name)).mode & 0o666);
+  expect(modes).toEqual([mode, mode, mode]);
 });
 
 test.each([

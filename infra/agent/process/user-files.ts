@@ -4,11 +4,16 @@ import { tmpdir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fillOutputPath } from "../../../domain/jobs/output-path.js";
 import { quoted } from "../../../domain/refusal.js";
-import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
+import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
+import type { PodExit } from "../../../gen/muster/v1/run_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
 import { parseEnvFile } from "../../formats/env-file.js";
+import { oneLine } from "../../support/words.js";
 import { type Environment, messageOf } from "../executor.js";
+import { reasonOf } from "../files.js";
+import { OUTLIVED_SIGNALS } from "../supervisor/spawners.js";
 import type { Account } from "./accounts.js";
+import { NodeFault } from "./health.js";
 import { runProgram } from "./programs.js";
 import { become } from "./run-as.js";
 
@@ -48,26 +53,58 @@ export function expandOutputPath(pattern: string, assignment: Assignment, user: 
   return fillOutputPath(pattern, "outputPath", (letter) => String(values[letter]).replaceAll("/", "_"));
 }
 
-/** Makes the pod's output file, if it names one, and gives its full path. */
+export interface OutputFile {
+  readonly path: string;
+  readonly owner: Account;
+  readonly umask: string;
+}
+
+/** In octal. A job that came with none keeps its files to itself. */
+export function umaskOf({ umask = 0o077 }: Pod): string {
+  return (umask & 0o777).toString(8).padStart(3, "0");
+}
+
+function shellFor({ path, owner, umask }: OutputFile, script: string, ...args: string[]): string[] {
+  return [...become(owner), "sh", "-c", `umask ${umask}; ${script}`, "sh", path, ...args];
+}
+
+/** The program that appends its input to the file. It must outlive the signals of a shutdown. */
+export function writerOf(file: OutputFile): string[] {
+  return shellFor(file, `trap '' ${OUTLIVED_SIGNALS}; exec cat >>"$1"`);
+}
+
+/** Ends the file with a line that says why the run did not succeed, unless an earlier agent has. */
+export async function noteFailure(file: OutputFile, { jobId }: PodRef, { message }: PodExit): Promise<void> {
+  const line = oneLine(
+    `muster: job ${jobId} did not succeed: ${message || "it ended on the warning of its deadline"}`,
+  );
+  const script = `if [ -f "$1" ]; then
+  [ "$(tail -n 1 "$1")" != "$2" ] || exit 0
+  [ -z "$(tail -c 1 "$1")" ] || echo >>"$1"
+fi
+printf '%s\\n' "$2" >>"$1"`;
+  await runProgram(shellFor(file, script, line));
+}
+
+/** Makes the pod's output file, if it names one. */
 export async function createOutputFile(
   assignment: Assignment,
   account: Account,
-): Promise<string | undefined> {
+): Promise<OutputFile | undefined> {
   const { pod } = assignment;
   if (!pod?.outputPath) return undefined;
   const named = expandOutputPath(pod.outputPath, assignment, account.name);
   const base = isAbsolute(named) ? "/" : baseOf(pod, account);
   const path = resolve(base, named);
   // A working directory that the node lacks is a mistake to report, not a folder to make.
-  const script = 'ls -d "$1" && mkdir -p "$2" && : >>"$3"';
-  await runProgram([...become(account), "sh", "-c", script, "sh", base, dirname(path), path]).catch(
-    (error: unknown) => {
-      throw new Error(
-        `the output file ${quoted(path)} cannot be written by ${account.name}: ${messageOf(error)}`,
-      );
-    },
-  );
-  return path;
+  const script = 'ls -d "$2" && mkdir -p "$3" && : >>"$1"';
+  const file = { path, owner: account, umask: umaskOf(pod) };
+  await runProgram(shellFor(file, script, base, dirname(path))).catch((error: unknown) => {
+    throw new Error(
+      `the output file ${quoted(path)} cannot be written by ${account.name}: ${messageOf(error)}`,
+    );
+  });
+  return file;
 }
 
 /** A working directory for an account that may not enter the agent's. */
@@ -77,9 +114,16 @@ export interface Scratch {
 }
 
 export function createScratch(owner: Account): Scratch {
-  const path = mkdtempSync(join(tmpdir(), "muster-job-"));
-  chownSync(path, owner.uid, owner.gid);
-  return { path, owner };
+  try {
+    const path = mkdtempSync(join(tmpdir(), "muster-job-"));
+    chownSync(path, owner.uid, owner.gid);
+    return { path, owner };
+  } catch (error) {
+    throw new NodeFault(
+      `its working directory could not be made in ${tmpdir()}: ${reasonOf(error)}`,
+      tmpdir(),
+    );
+  }
 }
 
 /** As its owner: root could be led out of the directory by a link. */

@@ -11,7 +11,7 @@ import { createLogger } from "../../support/logger.js";
 import { podKey } from "../executor.js";
 import { Ledger } from "../ledger.js";
 import { openProcessExecutor } from "../process/executor.js";
-import { processTable } from "../process/processes.js";
+import { processTable } from "../supervisor/processes.js";
 
 export const logger = createLogger({ level: "silent" });
 

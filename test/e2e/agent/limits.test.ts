@@ -39,7 +39,6 @@ test("a memory hog is killed with its reason, and its neighbour and the agent li
   muster.write("done", "");
   const lived = await muster.untilState(neighbour, JobState.SUCCEEDED);
   expect([lived.runs.length, agent.running]).toEqual([1, true]);
-  expect(agent.stderr).toMatch(/every user's jobs will run as .*--run-as submitter/);
 });
 
 test.concurrent("an agent with --idle-exit stays while it has a job, then leaves with its node", async () => {

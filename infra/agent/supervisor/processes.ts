@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import { constants } from "node:os";
 import { readIfThere } from "../files.js";
 
-/** Every process of a pod inherits this, so one that leaves the process group is still found. */
+/** Every process of a pod inherits this, so one that leaves the session is still found. */
 export const TAG_VARIABLE = "MUSTER_POD_TAG";
 const TAG = new RegExp(`(?:^|\\0)${TAG_VARIABLE}=([^\\0]+)`);
 
@@ -10,6 +11,7 @@ export interface ProcessInfo {
   readonly pid: number;
   readonly parent: number;
   readonly group: number;
+  readonly session: number;
   /** With the pid, names one process for ever, across reboots too. */
   readonly birth: string;
 }
@@ -19,6 +21,7 @@ export interface ProcessTable {
   pids(): number[];
   info(pid: number): ProcessInfo | undefined;
   tag(pid: number): string | undefined;
+  handles(pid: number, signal: NodeJS.Signals): boolean;
   residentBytes(pid: number): number;
   /** Counts a page that N processes share as 1/N. Exact but slow. */
   proportionalBytes(pid: number): number;
@@ -41,11 +44,16 @@ const procTable: ProcessTable = {
     if (!stat) return undefined;
     // The name comes first, in brackets, and may hold anything.
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    const [state, parent, group] = fields;
+    const [state, parent, group, session] = fields;
     if (state === "X" || (state === "Z" && Number(fields[17]) <= 1)) return undefined;
-    return { pid, parent: Number(parent), group: Number(group), birth: `${bootId}/${fields[19]}` };
+    const ids = { pid, parent: Number(parent), group: Number(group), session: Number(session) };
+    return { ...ids, birth: `${bootId}/${fields[19]}` };
   },
   tag: (pid) => TAG.exec(readIfThere(`/proc/${pid}/environ`) ?? "")?.[1],
+  handles(pid, signal) {
+    const [, mask = "0"] = /^SigCgt:\s+(\w+)/m.exec(readIfThere(`/proc/${pid}/status`) ?? "") ?? [];
+    return ((BigInt(`0x${mask}`) >> BigInt(constants.signals[signal] - 1)) & 1n) === 1n;
+  },
   residentBytes: (pid) => bytesIn(`/proc/${pid}/status`, "RssAnon", "RssShmem") ?? 0,
   proportionalBytes: (pid) =>
     bytesIn(`/proc/${pid}/smaps_rollup`, "Pss_Anon", "Pss_Shmem") ?? procTable.residentBytes(pid),
@@ -61,7 +69,8 @@ export function psTable(): ProcessTable {
   for (const line of listing.trim().split("\n")) {
     const [pid, parent, group, kib, state = "", ...birth] = line.trim().split(/\s+/);
     if (state.startsWith("Z")) continue;
-    const ids = { pid: Number(pid), parent: Number(parent), group: Number(group) };
+    // macOS's ps shows no session, so the group stands in.
+    const ids = { pid: Number(pid), parent: Number(parent), group: Number(group), session: Number(group) };
     rows.set(ids.pid, { ...ids, birth: birth.join(" "), bytes: 1024 * Number(kib) });
   }
   const bytes = (pid: number): number => rows.get(pid)?.bytes ?? 0;
@@ -69,6 +78,7 @@ export function psTable(): ProcessTable {
     pids: () => [...rows.keys()],
     info: (pid) => rows.get(pid),
     tag: () => undefined,
+    handles: () => false,
     residentBytes: bytes,
     proportionalBytes: bytes,
   };

@@ -1,11 +1,12 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { eventually } from "../../../test/support/process.js";
 import { podKey } from "../executor.js";
 import { isAlive, openBench, sh } from "../testing/bench.js";
-import { psTable } from "./processes.js";
-import { readRecord, writeRecord } from "./record.js";
+import { processTable, psTable } from "./processes.js";
+import { parseStatus, readStatusText } from "./status.js";
 
 const STUBBORN = "trap '' TERM; echo ready; sleep 600";
 
@@ -72,16 +73,17 @@ describe("a new agent", () => {
     await bench.printed(ref, "ready");
     await bench.executor.close();
     const dir = join(bench.dir, "pods", podKey(ref));
-    return { bench, ref, dir, record: readRecord(dir) };
+    const [leader] = parseStatus(readStatusText(dir)).leaders;
+    return { bench, ref, dir, leader: leader.pid, supervisor: processTable().info(leader.pid).parent };
   }
 
   test("reports what a pod did while there was none", async () => {
-    const { bench, ref, record } = await leaveRunning((bench) => ({
+    const { bench, ref, supervisor } = await leaveRunning((bench) => ({
       initContainers: [sh(`echo ready; ${bench.gate()}`, { name: "init" })],
       containers: [sh("echo later; exit 7")],
     }));
     bench.release();
-    await eventually(() => !isAlive(record.pid));
+    await eventually(() => !isAlive(supervisor));
     await bench.open();
     expect(await bench.exited(ref)).toMatchObject({ exitCode: 7, outputTail: "ready\nlater" });
   });
@@ -106,15 +108,15 @@ describe("a new agent", () => {
   });
 
   test("calls a vanished pod lost, and leaves alone the process that now has its pid", async () => {
-    const { bench, ref, dir, record } = await leaveRunning(() => "echo ready; sleep 600");
-    process.kill(-record.pid, "SIGKILL");
-    await eventually(() => !isAlive(record.pid));
+    const { bench, ref, dir, leader, supervisor } = await leaveRunning(() => "echo ready; sleep 600");
+    for (const pid of [supervisor, -leader]) process.kill(pid, "SIGKILL");
+    await eventually(() => !isAlive(leader));
     const bystander = await leaveRunning(() => "echo ready; sleep 600");
     await bystander.bench.open();
-    writeRecord(dir, { ...record, pid: bystander.record.pid, birth: "another time" });
+    writeFileSync(join(dir, "status"), `began 0 ${bystander.leader} another-time\n`);
     await bench.open();
     expect((await bench.exited(ref)).cause).toBe(Cause.LOST);
-    expect(isAlive(bystander.record.pid)).toBe(true);
+    expect(isAlive(bystander.leader)).toBe(true);
   });
 });
 

@@ -1,0 +1,69 @@
+import type { Census } from "./census.js";
+import { CgroupMeter, type Meter, Watchdog } from "./meters.js";
+import { type ProcessInfo, sendSignal } from "./processes.js";
+import type { Leader, Signal, Terms } from "./protocol.js";
+
+/** One pod's processes, as of the census's last refresh. */
+export class Members {
+  readonly meter: Meter;
+  /** The leaders of its sessions got the signals too, and are not used again. */
+  wereSignalled = false;
+  readonly #tag: string;
+  readonly #leaders: Leader[] = [];
+
+  constructor(
+    private readonly census: Census,
+    { tag, cgroup, memoryBytes }: Terms,
+  ) {
+    this.#tag = tag;
+    this.meter = cgroup ? new CgroupMeter(cgroup, memoryBytes) : new Watchdog(census, tag, memoryBytes);
+  }
+
+  enrol(leader: Leader): void {
+    this.#leaders.push(leader);
+    this.census.enrol(leader.pid, this.#tag);
+  }
+
+  lives({ pid, birth }: Leader): boolean {
+    return this.census.table.info(pid)?.birth === birth;
+  }
+
+  list(): ProcessInfo[] {
+    const found = this.census.members(this.#tag);
+    const more = this.meter.pids().filter((pid) => !found.some((member) => member.pid === pid));
+    return [...found, ...more.flatMap((pid) => this.census.table.info(pid) ?? [])];
+  }
+
+  /** Each process gets the signal once. A signal to a whole group cannot be outrun by forking. */
+  signalAll(signal: NodeJS.Signals): void {
+    this.wereSignalled = true;
+    const members = this.list();
+    const sessions = new Set(
+      [...this.#leaders.filter((each) => this.lives(each)), ...members].map(({ pid }) => pid),
+    );
+    // In a session that is not the pod's, a group may have strangers in it.
+    const targets = members.map(({ pid, group, session }) => (sessions.has(session) ? -group : pid));
+    const ownGroups = this.#leaders.filter(({ pid }) => sessions.has(pid)).map(({ pid }) => -pid);
+    for (const target of new Set([...ownGroups, ...targets])) sendSignal(target, signal);
+  }
+
+  /** A process that is suspended handles SIGTERM only once it runs again. */
+  terminate(): void {
+    this.signalAll("SIGTERM");
+    this.signalAll("SIGCONT");
+  }
+
+  /** A shell around a trainer would die of a signal that only the trainer handles. */
+  deliver({ name, mainOnly }: Signal): void {
+    const members = this.list();
+    const chosen = members.filter(({ pid, parent }) =>
+      mainOnly ? this.#leaders.some((leader) => leader.pid === parent) : this.census.table.handles(pid, name),
+    );
+    for (const { pid } of chosen.length > 0 || mainOnly ? chosen : members) sendSignal(pid, name);
+  }
+
+  close(): void {
+    for (const { pid } of this.#leaders.splice(0)) this.census.dismiss(pid, this.#tag);
+    this.meter.close();
+  }
+}
