@@ -2,6 +2,7 @@ import type { Caller } from "../../domain/access/caller.js";
 import type { FailedDependencies } from "../../domain/jobs/admission.js";
 import { failedDependenciesOf, type PastJobs, resolveNames } from "../../domain/jobs/named-dependencies.js";
 import { type Submission, type Submitted, submitJobs } from "../../domain/jobs/submit.js";
+import { checkJobspecFiles } from "../../domain/workflows/federation/matching.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import type { State } from "../../domain/workflows/state.js";
 import { listJobs } from "../../projections/queries/job-list.js";
@@ -47,13 +48,14 @@ export function failedDependenciesIn(
 /** Stores all of the submission or none of it. The result is in the order of its jobs. */
 export async function submit(core: Core, caller: Caller, submission: Submission): Promise<Submitted[]> {
   await resolveDependencies(core, caller, submission);
-  const submitted = await core.engine.execute(caller, (state, context) =>
-    submitJobs(state.jobs, context, {
+  const submitted = await core.engine.execute(caller, (state, context) => {
+    checkJobspecFiles(state, submission.jobs);
+    return submitJobs(state.jobs, context, {
       ...submission,
       jobs: intoReservations(state, caller, submission.jobs),
       failedDependencies: failedDependenciesIn(core.views, state, context),
-    }),
-  );
+    });
+  });
   const known = submitted.flatMap(({ jobId, duplicate }) => (duplicate ? jobId : []));
   if (known.length === 0) return submitted;
   const numbers = new Map(

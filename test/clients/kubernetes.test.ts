@@ -116,6 +116,7 @@ test("the chosen nodes are offered, less what other pods hold", async () => {
   await expect
     .poll(async () => (await nodeNamed("a")).spec.resources, { timeout: 60_000 })
     .toEqual({ cpu: "6500m", memory: "8Gi" });
+  expect((await nodeNamed("a")).spec.maxPods).toBe(109);
 
   const taints = [{ key: "repair", value: "disk", effect: "NoSchedule" }];
   await kube.patchNode("a", { unschedulable: true, taints });
@@ -468,7 +469,7 @@ test("a node that leaves the selection takes no pod with it", async () => {
   await eventually(async () => (await nodeNamed("lent")).spec.unschedulable);
   expect((await muster.jobs.getJob({ jobId: id })).state).toBe(JobState.RUNNING);
   await pod.release();
-  await eventually(async () => !(await nodeNamed("lent")));
+  await eventually(async () => (await nodeNamed("lent")).state === NodeState.LEFT);
   expect((await muster.untilState(id, JobState.QUEUED)).runs[0].failure.cause).toBe(Cause.EVICTED);
 });
 

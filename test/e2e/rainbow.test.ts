@@ -287,6 +287,19 @@ test("a jobspec runs on agents, through Rainbow's API or from a file", async () 
   expect(await muster.output(id as string)).toContain("task 1 of 2");
 });
 
+function jobspecFile(resource, command = ["true"]) {
+  const jobspec = { resources: [resource], tasks: [{ command }] };
+  return muster.write(`${crypto.randomUUID()}.json`, JSON.stringify(jobspec));
+}
+const slotsOf = (count, type) => ({ type: "slot", count, with: [{ type }] });
+
+test("a jobspec that asks for what no agent offers is refused", async () => {
+  expect(await muster.cli(["submit", jobspecFile(slotsOf(1, "ssd"))])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('resources: no agent offers "ssd"'),
+  });
+});
+
 test("without a shared secret, the API says how to open it", async () => {
   await muster.server.stop();
   await muster.start([]);

@@ -53,6 +53,7 @@ export function metadataOf(assignment: Assignment, agentId: string): V1ObjectMet
   const { ref, spec, queue, jobSet, owner } = assignment;
   const jobId = ref?.jobId ?? "";
   const place = placeOf(assignment);
+  const isArmadas = assignment.env.some(({ name }) => name === "ARMADA_JOB_ID");
   const filled = (texts: Record<string, string> = {}): Record<string, string> =>
     Object.fromEntries(
       Object.entries(texts).map(([key, value]) => [key, value.replaceAll("{JobId}", jobId)]),
@@ -61,6 +62,8 @@ export function metadataOf(assignment: Assignment, agentId: string): V1ObjectMet
     ...place,
     labels: {
       ...filled(spec?.labels),
+      // Jobs that were written for Armada read these through the downward API.
+      ...(isArmadas && { armada_job_id: jobId, armada_pod_number: String(ref?.pod) }),
       [AGENT_LABEL]: agentId,
       [POD_LABEL]: place.name,
       "muster/job-id": jobId,

@@ -62,6 +62,15 @@ test("a user's pod gets no token and no GPU that it did not ask for", () => {
   expect(given(assigned(podWith(), { byAdmin: true }))).toEqual([undefined, []]);
 });
 
+test("a pod that came through Armada's API has Armada's labels", () => {
+  const assignment = assigned(podWith(), {
+    ref: { jobId: "j" },
+    env: [{ name: "ARMADA_JOB_ID", value: "j" }],
+  });
+  const { labels } = podManifest(assignment, { agentId: "a" }).pod.metadata;
+  expect(labels).toMatchObject({ armada_job_id: "j", armada_pod_number: "0" });
+});
+
 test.each([
   ["hostpth", 'did you mean "hostPath"'],
   ["privileged=false", "takes no value"],
