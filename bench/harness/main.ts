@@ -8,7 +8,7 @@ import { hardware, resultTable } from "./report.js";
 
 const ROWS = new URL("../rows/", import.meta.url);
 const NAMES = readdirSync(ROWS).map((file) => file.replace(/\.ts$/, ""));
-const PEERS = ["etcd", "jax", "nomad", "slurm", "tensorflow"];
+const PEERS = ["etcd", "hyperqueue", "jax", "nomad", "slurm", "tensorflow"];
 
 const program = new Command("npm run bench --")
   .description("Run Muster and its peers on the same work, and print how they compare.")

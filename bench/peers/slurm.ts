@@ -15,6 +15,7 @@ const PATIENCE_MS = 300_000;
 export interface Slurm {
   /** Milliseconds from the first `sbatch` until every job is complete. */
   run(load: Load): Promise<number>;
+  runArray(size: number): Promise<number>;
 }
 
 const program = (name: string): string => debianProgram(name, "slurmctld slurmd slurm-client munge");
@@ -38,6 +39,8 @@ SlurmctldDebug=error
 SlurmdDebug=error
 MailProg=/bin/true
 MpiDefault=none
+MaxArraySize=10001
+MaxJobCount=100000
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 JobCompType=jobcomp/filetxt
@@ -69,25 +72,23 @@ export async function startSlurm(bench: Bench, slots: number): Promise<Slurm> {
   await node.until(async () => (await execute(program("sinfo"), ["-h"], options)).stdout.includes(" idle "));
 
   let turns = 0;
+  async function turn(jobs: number, commandWith: (sbatch: string) => string): Promise<number> {
+    const name = `turn-${++turns}`;
+    const command = commandWith(`sbatch --quiet --job-name ${name} --output /dev/null --wrap true`);
+    let ended: string[] = [];
+    const ms = await timed(async () => {
+      await execute("sh", ["-c", command], options);
+      for (const end = Date.now() + PATIENCE_MS; ended.length < jobs && Date.now() < end; ) {
+        await sleep(POLL_MS * (jobs > 1 ? 10 : 1));
+        const lines = readFileSync(completed, "utf8").split("\n");
+        ended = lines.filter((line) => line.includes(` Name=${name} `));
+      }
+    });
+    verify("completed Slurm jobs", ended.filter((line) => line.includes("JobState=COMPLETED")).length, jobs);
+    return ms;
+  }
   return {
-    async run({ calls, callers }) {
-      const name = `turn-${++turns}`;
-      const sbatch = `sbatch --quiet --job-name ${name} --output /dev/null --wrap true`;
-      let ended: string[] = [];
-      const ms = await timed(async () => {
-        await execute("sh", ["-c", `seq ${calls} | xargs -P ${callers} -I @ ${sbatch}`], options);
-        for (const end = Date.now() + PATIENCE_MS; ended.length < calls && Date.now() < end; ) {
-          await sleep(POLL_MS * (calls > 1 ? 10 : 1));
-          const lines = readFileSync(completed, "utf8").split("\n");
-          ended = lines.filter((line) => line.includes(` Name=${name} `));
-        }
-      });
-      verify(
-        "completed Slurm jobs",
-        ended.filter((line) => line.includes("JobState=COMPLETED")).length,
-        calls,
-      );
-      return ms;
-    },
+    run: ({ calls, callers }) => turn(calls, (sbatch) => `seq ${calls} | xargs -P ${callers} -I @ ${sbatch}`),
+    runArray: (size) => turn(size, (sbatch) => `${sbatch} --array 1-${size}`),
   };
 }

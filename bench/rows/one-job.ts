@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Row } from "../harness/bench.js";
 import { median } from "../harness/figures.js";
-import { type Run, runners } from "../work/runs.js";
-import { installPeers } from "../work/submits.js";
+import { installRunners, type Run, runners } from "../work/runs.js";
 
 /** The peers work to clocks that tick about once a second. A job meets those at a random point, as a user's does. */
 const MAX_PAUSE_MS = 1000;
 
 export const row: Row = {
-  install: (settings) => installPeers(settings, "nomad"),
+  install: installRunners,
   async run(bench) {
     async function turn(run: Run): Promise<number> {
       const times: number[] = [];

@@ -28,6 +28,8 @@ export interface FollowOptions {
   readonly pod?: number;
   /** Of a run that has already begun, only so many of the lines so far. */
   readonly tailLines?: number;
+  /** The jobs were submitted as attached, and this is the reader that they wait for. */
+  readonly attached?: boolean;
   readonly json?: boolean;
   readonly signal?: AbortSignal;
   readonly onChange?: (job: Job) => void;
@@ -92,16 +94,19 @@ class Follower {
     if (!started || !wanted || this.readers.has(run.attempt)) return;
     const reader = new AbortController();
     this.readers.set(run.attempt, reader);
-    const { json, pod, output } = this.options;
+    const { json, pod, output, attached } = this.options;
     const tailLines = run.attempt === this.skipBefore ? this.options.tailLines : undefined;
-    const request = { jobId: job.id, attempt: run.attempt, pod, tailLines, follow: true };
+    const request = { jobId: job.id, attempt: run.attempt, pod, tailLines, attached, follow: true };
     const style = {
       json,
       prefix: outputPrefix(job, pod === undefined ? run : undefined, output === "labelled"),
     };
     this.afterOutput(() =>
       this.turn(() => printOutput(readOutput(this.connection, request, reader.signal), style)).catch(
-        (error: unknown) => note(`muster: cannot read the output of ${job.id}: ${messageOf(error)}`),
+        (error: unknown) => {
+          note(`muster: cannot read the output of ${job.id}: ${messageOf(error)}`);
+          process.exitCode = 1;
+        },
       ),
     );
   }
@@ -172,11 +177,11 @@ export function tally(jobs: readonly Job[]): string {
   return `${plural(jobs.length, "job")}: ${counts.join(", ")}`;
 }
 
-/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded. */
+/** Sums up several jobs on standard error, and gives 0 only if all of them succeeded and their output had no gap. */
 export function conclude(jobs: readonly Job[]): number {
   if (jobs.length > 1) note(tally(jobs));
   const unknown = jobs.filter(({ state }) => state === JobState.HANDED_OVER).length;
   if (unknown > 0)
     note(`The result of ${plural(unknown, "job")} is unknown: a site does not report how its jobs end.`);
-  return jobs.every(({ state }) => state === JobState.SUCCEEDED) ? 0 : 1;
+  return jobs.every(({ state }) => state === JobState.SUCCEEDED) ? Number(process.exitCode ?? 0) : 1;
 }

@@ -1,8 +1,10 @@
+import { resolve } from "node:path";
 import { Option } from "@commander-js/extra-typings";
 import { parseQuantity, toMillis } from "../../domain/capacity/quantity.js";
 import { type Agent, DEFAULT_CLUSTER, startAgent } from "../../infra/agent/agent.js";
 import { parseRight, type Right } from "../../infra/agent/kubernetes/allowances.js";
 import { SELF } from "../../infra/agent/process/run-as.js";
+import { isShuttingDown } from "../../infra/agent/shutdown.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { createLogger, LOG_LEVELS, type Logger } from "../../infra/support/logger.js";
 import { defaultAgentDir } from "../../infra/support/paths.js";
@@ -76,6 +78,9 @@ const agentCommand = clientCommand("agent")
       "(default: as root, users' jobs run as their owners; otherwise only your jobs and admins' are taken)",
     parseName,
   )
+  .option("--cgroup <dir>", "a cgroup (v2) in which to make one for each job", (dir) =>
+    resolve(parseName(dir)),
+  )
   .optionsGroup(KUBERNETES_FLAGS)
   .option("--kubeconfig <file>", "how to reach it (default: as kubectl, or the pod's account)", parseName)
   .option("--kube-context <name>", "the kubeconfig's context (default: the current one)", parseName)
@@ -148,10 +153,13 @@ export const command = agentCommand.action((flags) =>
     const signalled = untilSignal().then(() => undefined);
     const agent = await start(flags, connection, logger);
     const outcome = await Promise.race([signalled, agent.failed, agent.due]);
-    const reason = typeof outcome === "string" ? outcome : undefined;
+    const shutdown = !outcome && flags.executor === "process" && (await isShuttingDown());
+    const reason =
+      typeof outcome === "string" ? outcome : shutdown ? "its node was shutting down" : undefined;
     if (reason) logger.info({ reason }, "leaving");
     // An agent that was meant to leave has no successor to adopt its jobs.
-    await agent.close({ stopJobs: flags.lifetime !== undefined || flags.idleExit !== undefined, reason });
+    const stopJobs = shutdown || flags.lifetime !== undefined || flags.idleExit !== undefined;
+    await agent.close({ stopJobs, reason });
     if (outcome instanceof Error) throw outcome;
   }),
 );

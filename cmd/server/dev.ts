@@ -98,6 +98,7 @@ async function storeWork(
   flags: DevFlags,
   work: Work,
 ): Promise<string[]> {
+  for (const job of work.jobs) job.attached = true;
   const jobIds = idsOf(await submitWork(connection, work, flags.replace));
   const left = flags.exit ? await server.setAsideAllBut(jobIds) : 0;
   if (left > 0) note(`Leaving ${plural(left, "earlier job")} for a "muster dev" without --exit.`);
@@ -108,7 +109,7 @@ async function storeWork(
 async function runJobs(connection: Connection, jobIds: string[], signal: AbortSignal): Promise<number> {
   if (jobIds.length === 0) return 0;
   const output = jobIds.length > 1 ? "labelled" : "plain";
-  const jobs = await followJobs(connection, { jobIds }, { progress: true, output, signal });
+  const jobs = await followJobs(connection, { jobIds }, { progress: true, attached: true, output, signal });
   return signal.aborted ? INTERRUPTED : conclude(jobs);
 }
 

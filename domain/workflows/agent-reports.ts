@@ -96,6 +96,13 @@ export function reportNodes(
   return record([...gone.flatMap((node) => takeAway(state, node, "its agent took it away")), ...reported]);
 }
 
+export function copiedDirectory(original: string): Refusal {
+  return new Refusal(
+    "already-exists",
+    `its directory is a copy, as from a machine image, of that of ${original}; start it with an empty --dir`,
+  );
+}
+
 /** The first half of a hello: the pods that the agent had and no longer has are lost. */
 export function reportMissingPods(state: State, context: Context, hello: Hello): Decision<void> {
   checkClusterName(hello.cluster, "cluster");
@@ -108,6 +115,12 @@ export function reportMissingPods(state: State, context: Context, hello: Hello):
       "denied",
       `this token acts only for cluster ${quoted(cluster ?? "")}, and not for ${quoted(foreign.cluster)}`,
     );
+  }
+  for (const { name, spec, allocations } of nodes) {
+    const isElsewhere = ({ machineId, bootId }: NodeSpec): boolean =>
+      Boolean(machineId && spec.machineId) && machineId !== spec.machineId && bootId !== spec.bootId;
+    if (allocations.size > 0 && hello.nodes.some(isElsewhere))
+      throw copiedDirectory(`the agent of node ${quoted(name)}, which has runs on another machine`);
   }
   const present = new Set(hello.pods.map(({ ref }) => `${ref?.runId}/${ref?.pod}`));
   const lost = nodes.flatMap((node) =>

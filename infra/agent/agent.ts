@@ -99,7 +99,7 @@ function connect(options: AgentOptions, parts: Parts): Agent {
   return {
     ready,
     failed,
-    due: untilDue({ leaveMs, idleExitMs }, ledger, over.signal),
+    due: untilDue({ lifetimeMs, idleExitMs }, ledger, over.signal),
     close({ stopJobs = false, reason = "its agent was stopped" } = {}) {
       closing ??= close(stopJobs, reason);
       return closing;

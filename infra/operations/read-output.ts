@@ -17,10 +17,12 @@ export type Output = MessageInitShape<typeof OutputSchema>;
 export type OutputWanted = Pick<
   ReadOutputRequest,
   "jobId" | "attempt" | "pod" | "follow" | "cursors" | "tailLines"
->;
+> & { readonly attached?: boolean };
 
 const WAIT_FOR_OUTPUT_MS = 10_000;
 const WAIT_FOR_AGENT_MS = 200;
+/** A node waits for an attached reader only while it hears of it. */
+const REMIND_EVERY_MS = 15_000;
 
 /** Reads the output of one run's pods. */
 class RunOutput {
@@ -38,19 +40,35 @@ class RunOutput {
   }
 
   async *of(pod: number): AsyncGenerator<Output> {
-    const base = { attempt: this.#run.attempt, pod };
     if (!(await this.#hasReachedAgent(pod))) return;
+    let askedFrom = 0n;
+    const remind = (): void => void this.#ask(pod, askedFrom, 0);
+    const reminder = this.wanted.attached ? setInterval(remind, REMIND_EVERY_MS) : undefined;
+    const stop = (): void => clearInterval(reminder);
+    this.signal.addEventListener("abort", stop);
+    try {
+      yield* this.#pages(pod, (cursor) => {
+        askedFrom = cursor;
+      });
+    } finally {
+      stop();
+    }
+  }
+
+  async *#pages(pod: number, asking: (cursor: bigint) => void): AsyncGenerator<Output> {
+    const base = { attempt: this.#run.attempt, pod };
     for (let cursor = this.wanted.cursors[pod] ?? 0n; ; ) {
+      asking(cursor);
       const data = yield* this.#fetch(pod, cursor);
       if (typeof data === "string" || data.error) {
         const why = typeof data === "string" ? data : data.error;
         const tail = cursor === 0n ? this.#refreshed().pods[pod]?.exit?.outputTail : undefined;
-        yield { ...base, notice: `${why}${tail ? "; these are its last lines" : ""}` };
+        yield { ...base, gap: true, notice: `${why}${tail ? "; these are its last lines" : ""}` };
         if (tail) yield { ...base, data: Buffer.from(tail) };
         return;
       }
       if (data.truncated)
-        yield { ...base, notice: "earlier output was dropped, since only the tail is kept" };
+        yield { ...base, gap: true, notice: "earlier output was dropped, since only the tail is kept" };
       cursor = data.cursor;
       for (const chunk of data.chunks) {
         yield {
@@ -80,21 +98,27 @@ class RunOutput {
     return false;
   }
 
+  #ask(pod: number, cursor: bigint, waitMs: number): Promise<OutputData | undefined> | undefined {
+    const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
+    const { attached, tailLines } = this.wanted;
+    return this.cell.agents.sessionOf(agentOfNode(this.cell.views, cluster, name) ?? "")?.readOutput({
+      ref: { jobId: this.row.id, runId: this.#run.id, pod },
+      cursor,
+      tailLines: cursor === 0n ? tailLines : undefined,
+      waitMs,
+      attached,
+    });
+  }
+
   /** The agent's answer, or why there is none. */
   async *#fetch(pod: number, cursor: bigint): AsyncGenerator<Output, OutputData | string> {
     const { follow } = this.wanted;
     const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
-    const ref = { jobId: this.row.id, runId: this.#run.id, pod };
     let told = false;
     for (;;) {
-      const agentId = agentOfNode(this.cell.views, cluster, name);
-      if (agentId === undefined) return `the output is on node ${name}, which has gone`;
-      const asked = this.cell.agents.sessionOf(agentId)?.readOutput({
-        ref,
-        cursor,
-        tailLines: cursor === 0n ? this.wanted.tailLines : undefined,
-        waitMs: follow ? WAIT_FOR_OUTPUT_MS : 0,
-      });
+      if (agentOfNode(this.cell.views, cluster, name) === undefined)
+        return `the output is on node ${name}, which has gone`;
+      const asked = this.#ask(pod, cursor, follow ? WAIT_FOR_OUTPUT_MS : 0);
       const data = asked && (await unlessAborted(asked, this.signal));
       if (data) return data;
       if (!told && !this.cell.agents.isGathering) {
@@ -155,7 +179,9 @@ export async function* readOutput(
     throw new Refusal("not-found", `job ${row.id} has ${plural(run.pods.length, "pod")}, counted from 0`);
   }
   setMaxListeners(0, signal);
-  const output = new RunOutput(cell, row, run, wanted, signal);
+  // An attached reader can make the job wait, which only its owner may.
+  const attached = wanted.attached && caller.user === row.owner;
+  const output = new RunOutput(cell, row, run, { ...wanted, attached }, signal);
   const sources = (wanted.pod === undefined ? [...run.pods.keys()] : [wanted.pod]).map((pod) =>
     output.of(pod),
   );

@@ -56,11 +56,12 @@ export interface OutputStyle {
   readonly prefix: (pod: number) => string;
 }
 
-/** Copies a run's standard output and error to this process's. */
+/** Copies a run's standard output and error to this process's. A gap in them makes the command fail. */
 export async function printOutput(outputs: AsyncIterable<Output>, style: OutputStyle): Promise<void> {
   const channels = new Map<string, Channel>();
   try {
     for await (const output of outputs) {
+      if (output.gap) process.exitCode = 1;
       if (style.json) {
         printJson(OutputSchema, output);
         await drained();

@@ -1,6 +1,6 @@
 // What an agent makes of the pods and processes that an earlier one left.
 import { createHash } from "node:crypto";
-import { readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { create } from "@bufbuild/protobuf";
@@ -13,6 +13,9 @@ import { processTable, sendSignal } from "../supervisor/processes.js";
 import { PODS_DIR } from "../supervisor/protocol.js";
 import { parseStatus, readStatusText, type Status } from "../supervisor/status.js";
 import { nodeFault } from "../supervisor/stops.js";
+import { ownAccount } from "./accounts.js";
+import { limitCgroup } from "./cgroups.js";
+import type { LaunchSettings } from "./launcher.js";
 import { type PodRecord, readRecord } from "./record.js";
 
 const LOOK_EVERY_MS = 100;
@@ -102,5 +105,22 @@ export async function endStrays(dir: string, found: readonly Found[], logger: Lo
       for (const pid of pids) sendSignal(pid, signal);
     }
     await sleep(LOOK_EVERY_MS);
+  }
+}
+
+/** Gives an adopted pod back what went with the earlier agent. systemd may have reset its cgroup's limits. */
+export async function resume(
+  { assignment, hookEnv, cgroup }: PodRecord,
+  settings: LaunchSettings,
+  logger: Logger,
+): Promise<void> {
+  const warn = (err: unknown): void =>
+    logger.warn({ err, job: assignment.ref?.jobId }, "a pod was adopted only in part");
+  const { uid } = await settings.accountFor(assignment).catch(ownAccount);
+  for (const hook of settings.hooks) await hook.attach(assignment, uid, hookEnv).catch(warn);
+  try {
+    if (cgroup && existsSync(cgroup)) limitCgroup(cgroup, assignment.pod);
+  } catch (error) {
+    warn(error);
   }
 }

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { PodSchema } from "../../../gen/muster/v1/spec_pb.js";
 import { CgroupMeter } from "../supervisor/meters.js";
 import { logger, tempDir } from "../testing/bench.js";
-import { claimCgroup, createCgroup } from "./cgroups.js";
+import { claimCgroup, createCgroup, inheritedCgroup } from "./cgroups.js";
 
 function folderOf(files, dir = tempDir()) {
   mkdirSync(dir, { recursive: true });
@@ -27,7 +27,7 @@ test.each([
 ])("an agent in %j, with the controllers %j, turns on %j", (membership, controllers, turnedOn) => {
   const mount = tempDir();
   const unit = folderOf({ "cgroup.controllers": controllers }, join(mount, "unit"));
-  expect(claimCgroup(logger, membership, mount)).toBe(turnedOn && unit);
+  expect(claimCgroup(logger, inheritedCgroup(membership, mount))).toBe(turnedOn && unit);
   expect(contentsOf(unit)["cgroup.subtree_control"]).toBe(turnedOn);
   expect(readdirSync(mount)).toEqual(["unit"]);
 });

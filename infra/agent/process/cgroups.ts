@@ -17,15 +17,18 @@ const AGENT_LEAF = "muster-agent";
 const WEIGHT_PER_CPU = 100;
 const MAX_WEIGHT = 10_000;
 
-/** The cgroup that the agent was given, made ready for pods; or undefined. */
-export function claimCgroup(
-  logger: Logger,
+/** The parent of the agent's own cgroup, if that was given to it. */
+export function inheritedCgroup(
   membership = readIfThere("/proc/self/cgroup") ?? "",
   mount = "/sys/fs/cgroup",
 ): string | undefined {
   const own = /^0::(\/.*)$/m.exec(membership)?.[1] ?? "";
-  if (basename(own) !== AGENT_LEAF) return undefined;
-  const given = join(mount, dirname(own));
+  return basename(own) === AGENT_LEAF ? join(mount, dirname(own)) : undefined;
+}
+
+/** The cgroup that the agent was given, made ready for pods; or undefined. */
+export function claimCgroup(logger: Logger, given: string | undefined): string | undefined {
+  if (given === undefined) return undefined;
   try {
     const offered = readIfThere(join(given, "cgroup.controllers"))?.split(/\s+/) ?? [];
     if (!offered.includes("memory")) throw new Error("it has no memory controller of cgroup v2");

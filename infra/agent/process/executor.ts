@@ -21,17 +21,16 @@ import {
 } from "../executor.js";
 import { PODS_DIR } from "../supervisor/protocol.js";
 import { parseStatus, type Status } from "../supervisor/status.js";
-import { ownAccount } from "./accounts.js";
-import { endStrays, findPods, tagPrefixOf } from "./adoption.js";
+import { endStrays, findPods, resume, tagPrefixOf } from "./adoption.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
-import { claimCgroup, limitCgroup } from "./cgroups.js";
+import { claimCgroup, inheritedCgroup } from "./cgroups.js";
 import { concluded } from "./exit.js";
 import { Health, NodeFault } from "./health.js";
 import { type LaunchSettings, planLaunch, prepare } from "./launcher.js";
 import { LivePod } from "./live-pod.js";
 import { describeNode, type NodeOptions } from "./node.js";
 import { readPage } from "./reading.js";
-import { ownerIn, type PodRecord, signalOf, termsOf } from "./record.js";
+import { ownerIn, signalOf, termsOf } from "./record.js";
 import { memoryLimitOf, requestOf } from "./requests.js";
 import { chooseAccounts } from "./run-as.js";
 import { segmentBytesFor } from "./segments.js";
@@ -50,6 +49,8 @@ export interface ProcessOptions extends NodeOptions {
   readonly hooks?: readonly PodHook[];
   /** "submitter", "self" or a Unix user. */
   readonly runAs?: string;
+  /** The cgroup in which to make one for each pod. */
+  readonly cgroup?: string;
 }
 
 export async function openProcessExecutor(
@@ -58,7 +59,7 @@ export async function openProcessExecutor(
 ): Promise<Executor> {
   if (process.platform === "win32") throw new Error("the process executor needs Linux or macOS");
   const { accountFor, soleUser } = await chooseAccounts(options.runAs, options.dir, options.logger);
-  const cgroup = claimCgroup(options.logger);
+  const cgroup = claimCgroup(options.logger, options.cgroup ?? inheritedCgroup());
   const { spec, gpus } = await describeNode(options, cgroup ? "cgroup" : "watchdog");
   const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus.ids, {
     host: spec.host,
@@ -114,7 +115,8 @@ class ProcessExecutor implements Executor {
     const found = findPods(this.#dir, (key) => this.#supervisors.holderOf(key) !== undefined, this.#logger);
     await endStrays(this.#dir, found, this.#logger);
     await this.#health.watch();
-    for (const { record } of found.filter(({ isOver }) => !isOver)) await this.#resume(record);
+    for (const { record } of found.filter(({ isOver }) => !isOver))
+      await resume(record, this.settings, this.#logger);
     for (const { key, ref, record, status, isOver } of found) {
       const pod = Object.assign(this.#admit(ref, record.assignment), { record });
       this.events.adopted(ref);
@@ -199,19 +201,6 @@ class ProcessExecutor implements Executor {
     const pod = new LivePod(ref, assignment, this.#dir, this.#supervisors);
     this.#live.set(pod.key, pod);
     return pod;
-  }
-
-  /** Gives an adopted pod back what went with the earlier agent. systemd may have reset its cgroup's limits. */
-  async #resume({ assignment, hookEnv, cgroup }: PodRecord): Promise<void> {
-    const warn = (err: unknown): void =>
-      this.#logger.warn({ err, job: assignment.ref?.jobId }, "a pod was adopted only in part");
-    const { uid } = await this.settings.accountFor(assignment).catch(ownAccount);
-    for (const hook of this.settings.hooks) await hook.attach(assignment, uid, hookEnv).catch(warn);
-    try {
-      if (cgroup && existsSync(cgroup)) limitCgroup(cgroup, assignment.pod);
-    } catch (error) {
-      warn(error);
-    }
   }
 
   async #start(pod: LivePod, assignment: Assignment): Promise<void> {

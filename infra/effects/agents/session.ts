@@ -4,6 +4,7 @@ import { agentAs, type Caller } from "../../../domain/access/caller.js";
 import { Refusal } from "../../../domain/refusal.js";
 import {
   type AgentIdentity,
+  copiedDirectory,
   markHeard,
   reportMissingPods,
   reportNodes,
@@ -28,8 +29,8 @@ export type ToAgent = MessageInitShape<typeof ServerMessageSchema>;
 /** An agent that leaves so many messages unread is dropped. It gets what still matters when it returns. */
 const MAX_UNREAD = 100_000;
 
-/** An agent of 0.1.0 ignores a signal. */
-const SIGNAL_TIMEOUT_MS = 10_000;
+/** A connection may be dead, and an agent of 0.1.0 ignores a signal. */
+const ANSWER_TIMEOUT_MS = 10_000;
 
 /** One connection of one agent. */
 export class AgentSession {
@@ -62,8 +63,12 @@ export class AgentSession {
     this.#requests.clear();
   }
 
-  /** Refuses an agent that may not be who it says it is. */
-  async admit(hello: Hello): Promise<void> {
+  /** Refuses an agent that may not be who it says it is. `earlier` is the open session with the same agent id. */
+  async admit(hello: Hello, earlier?: AgentSession): Promise<void> {
+    // An agent that was restarted has left a dead connection at most, so one that answers is another agent.
+    if (earlier && earlier.identity.incarnation !== hello.incarnation && (await earlier.#answers())) {
+      throw copiedDirectory("another agent that is running");
+    }
     await this.engine.execute(this.caller, (state, context) => reportMissingPods(state, context, hello));
   }
 
@@ -106,8 +111,13 @@ export class AgentSession {
   signal(request: MessageInitShape<typeof SignalPodSchema>): Promise<PodSignalled | undefined> {
     return Promise.race([
       this.#ask((requestId) => ({ case: "signal", value: { ...request, requestId } }), PodSignalledSchema),
-      sleep(SIGNAL_TIMEOUT_MS, undefined, { ref: false }),
+      sleep(ANSWER_TIMEOUT_MS, undefined, { ref: false }),
     ]);
+  }
+
+  /** Every agent answers a request for output, if only to say that it names no pod. */
+  async #answers(): Promise<boolean> {
+    return !!(await Promise.race([this.readOutput({}), sleep(ANSWER_TIMEOUT_MS, undefined, { ref: false })]));
   }
 
   #ask<Schema extends DescMessage>(

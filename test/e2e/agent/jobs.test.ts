@@ -82,7 +82,8 @@ describeBackEnds("an agent's jobs", (backEnd) => {
 
   test("keep the tail of a long output", async () => {
     const { id } = await muster.untilState(await muster.submit("seq 200000"), JobState.SUCCEEDED);
-    const { stdout, stderr } = await muster.cli(["logs", id]);
+    const { code, stdout, stderr } = await muster.cli(["logs", id]);
+    expect(code).toBe(1);
     expect(stdout).toMatch(/199999\n200000\n$/);
     expect(stdout.length).toBeLessThanOrEqual(80 * 1024);
     expect(stderr).toMatch(/dropped/);
