@@ -4,6 +4,7 @@ import { coordinatorsProjection } from "./coordinators.js";
 import { jobCountsProjection } from "./job-counts.js";
 import { jobsProjection } from "./jobs.js";
 import { nodesProjection } from "./nodes.js";
+import { payloadsProjection } from "./payloads.js";
 import type { Projection } from "./projection.js";
 import { queuesProjection } from "./queues.js";
 import { reservationHoldsProjection } from "./reservation-holds.js";
@@ -21,6 +22,7 @@ export const PROJECTIONS: readonly Projection[] = [
   jobsProjection,
   allocationsProjection,
   runsProjection,
+  payloadsProjection,
   queuesProjection,
   reservationsProjection,
   reservationHoldsProjection,

@@ -2,9 +2,11 @@ import { randomBytes } from "node:crypto";
 import { basename, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
+import { STORED } from "../../domain/jobs/payloads.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
 import {
   type Dependency,
+  type PayloadRef,
   type Pod,
   PodSchema,
   Requeue,
@@ -47,6 +49,7 @@ export interface RunOptions extends TimeoutFlags {
   readonly dependencies?: Dependency[];
   readonly output?: string;
   readonly envFile?: string[];
+  readonly payloads?: PayloadRef[];
 }
 
 /** Where `muster run` was called. */
@@ -72,7 +75,9 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
   const inherited = INHERITED.flatMap((name) =>
     onHost && caller.env[name] ? [[name, caller.env[name]]] : [],
   );
-  const env: Record<string, string> = { ...Object.fromEntries(inherited), ...options.env };
+  // The values of these are in a payload.
+  const stored = Object.keys(options.env ?? {}).map((name) => [name, STORED]);
+  const env: Record<string, string> = Object.fromEntries([...inherited, ...stored]);
   const container = {
     name: "main",
     image: options.image,
@@ -124,6 +129,7 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     resumes: options.resume,
     requeue: requeueOf(options),
     after: options.dependencies,
+    payloads: options.payloads,
   };
   if (!array) return [create(NewJobSchema, { queue, jobSet, priority, spec })];
   const id = randomBytes(4).toString("hex");

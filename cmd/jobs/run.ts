@@ -27,6 +27,7 @@ import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
+import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
 import { allOption, ownerOption } from "./selector.js";
 import { collectToleration } from "./toleration.js";
@@ -111,12 +112,9 @@ export const command = clientCommand("run")
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
-  .option(
-    "-e, --env <name[=value]>",
-    "a variable; its value stays in the log for ever, for you and admins to see",
-    collectEnv,
-  )
-  .option("--env-file <path>", "NAME=VALUE lines, read on the node: for secrets", collect)
+  .option("-e, --env <name[=value]>", "a variable; its value is kept out of the log", collectEnv)
+  .option("--export", "send your whole environment, less Muster's own variables")
+  .option("--env-file <path>", "NAME=VALUE lines, read on the node", collect)
   .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
   .optionsGroup("Time limits, checkpoints and further runs:")
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
@@ -171,11 +169,17 @@ export const command = clientCommand("run")
   .action((words, options) =>
     withConnection(options, async (connection) => {
       const dependencies = await resolveAfter(connection, options);
-      const jobs = jobsOf(words, { ...options, dependencies }, { cwd: process.cwd(), env: process.env });
+      const payloads = await payloadsFor(options);
+      const jobs = jobsOf(
+        words,
+        { ...options, dependencies, payloads: payloads.map(({ ref }) => ref) },
+        { cwd: process.cwd(), env: process.env },
+      );
       warnAboutWork({ jobs });
       const title = (index: number): string =>
         options.array ? `Index ${options.array.indexes[index]}` : "The job";
       if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
+      await sendPayloads(connection, payloads, options);
       const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
       const jobIds = idsOf(response);
       const jobSet = options.array && jobs[0]?.jobSet;

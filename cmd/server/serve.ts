@@ -38,6 +38,11 @@ function collectHosts(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...hosts];
 }
 
+function parseKeep(text: string): number {
+  const ms = Math.ceil(parseDuration(text));
+  return ms >= 1000 ? ms : refuse("write at least 1s");
+}
+
 /** A command with the server's flags. */
 export function serveCommand(name: string) {
   return withTfData(withKafkaSecurity(new Command(name)))
@@ -95,6 +100,11 @@ export function serveCommand(name: string) {
         .argParser(parseDuration)
         .default(parseDuration(DEFAULT_LEASE_TIMEOUT), DEFAULT_LEASE_TIMEOUT),
     )
+    .option(
+      "--keep-payloads <duration>",
+      "keep an ended job's environment and directory this long, for a retry (default: 7d)",
+      parseKeep,
+    )
     .addOption(new Option("--log-level <level>", "how much to log on standard error").choices(LOG_LEVELS));
 }
 
@@ -119,6 +129,7 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
     allowedOrigins: flags.allowOrigin,
     limits: { callsPerSecond: flags.rateLimit },
     leaseTimeoutMs: flags.leaseTimeout,
+    keepPayloadsMs: flags.keepPayloads,
     tfData: tfDataOptions(flags),
   };
 }

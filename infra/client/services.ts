@@ -7,6 +7,7 @@ import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.j
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { LogService } from "../../gen/muster/v1/log_service_pb.js";
 import { NodeService } from "../../gen/muster/v1/node_service_pb.js";
+import { PayloadService } from "../../gen/muster/v1/payload_service_pb.js";
 import { QueueService } from "../../gen/muster/v1/queue_service_pb.js";
 import { ReservationService } from "../../gen/muster/v1/reservation_service_pb.js";
 import { TfDataService } from "../../gen/muster/v1/tf_data_service_pb.js";
@@ -15,6 +16,7 @@ import { UsageService } from "../../gen/muster/v1/usage_service_pb.js";
 
 const SERVICES = {
   jobs: JobService,
+  payloads: PayloadService,
   queues: QueueService,
   nodes: NodeService,
   clusters: ClusterService,

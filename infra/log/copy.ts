@@ -6,6 +6,7 @@ import { Cursor } from "./cursor.js";
 import { DEFAULT_TOPIC, type KafkaOptions } from "./kafka/options.js";
 import { type Checkpoint, LogDamaged, LogMisconfigured, START } from "./log.js";
 import { embeddedLogPath, openLog } from "./open.js";
+import { copyChunks, embeddedPayloadsPath, openChunks } from "./payloads/store.js";
 import { markRestored } from "./restored.js";
 import { openSqliteStore } from "./sqlite.js";
 import type { RecordStore } from "./store.js";
@@ -65,7 +66,7 @@ export async function writeBackup(read: (draft: string) => Batches, dir: string)
 }
 
 /**
- * Copies the directory's embedded log to a topic, and binds the directory to it. The caller holds the
+ * Copies the directory's embedded log and payloads to Kafka, and binds the directory to it. The caller holds the
  * directory's lock. `dropCaches` is called first if the offsets that they remember would be wrong.
  */
 export async function moveToKafka(
@@ -83,7 +84,10 @@ export async function moveToKafka(
     const log = await openLog({ dir });
     const end = await copy(log.batches(), store).finally(() => log.close());
     if (!end.aligned || (await lengthOf(path)) !== end.offset) dropCaches();
+    await copyChunks(await openChunks(dir), await openChunks(dir, kafka));
     writeBinding(dir, { kafka, firstHash: readBinding(dir)?.firstHash });
+    // No server would ever delete the secrets in this copy.
+    for (const suffix of ["", "-wal", "-shm"]) rmSync(embeddedPayloadsPath(dir) + suffix, { force: true });
     renameSync(path, `${path}.moved`);
     return end;
   } finally {

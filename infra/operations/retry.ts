@@ -1,4 +1,5 @@
 import type { Caller } from "../../domain/access/caller.js";
+import { payloadsOf } from "../../domain/jobs/payloads.js";
 import { type Retried, retryJobs } from "../../domain/jobs/retry.js";
 import { MAX_JOBS_PER_REQUEST } from "../../domain/jobs/submit.js";
 import { Refusal } from "../../domain/refusal.js";
@@ -10,7 +11,7 @@ import { readJob, readSubmission } from "../../projections/queries/jobs.js";
 import { isOutOfContact } from "../../projections/queries/nodes.js";
 import { NOW } from "../../projections/queries/now.js";
 import type { Views } from "../../projections/views.js";
-import type { Core } from "../engine/core.js";
+import type { Cell } from "../effects/cell.js";
 import { pacedMap } from "./pacing.js";
 import { rowsOf, watchable } from "./selector.js";
 import { failedDependenciesIn } from "./submit.js";
@@ -37,7 +38,7 @@ function retriable(views: Views, row: JobRow): Retried[] {
 
 /** Returns the ids of the jobs that are in their queues again. */
 export async function retry(
-  core: Core,
+  core: Cell,
   caller: Caller,
   { selector, failedOnly }: RetryJobsRequest,
 ): Promise<string[]> {
@@ -52,7 +53,16 @@ export async function retry(
   }
   const retried = (await pacedMap(rows, (row) => retriable(core.views, row))).flat();
   const returning = new Set(rows.map(({ id }) => id));
-  return core.engine.execute(caller, (state, context) =>
-    retryJobs(state.jobs, context, retried, failedDependenciesIn(core.views, state, context, returning)),
+  return core.payloads.whileKept(
+    retried.flatMap(({ id, submitted }) => payloadsOf(submitted).map((payload) => ({ ...payload, id }))),
+    ({ id, noun }) =>
+      new Refusal(
+        "wrong-state",
+        `the ${noun} of job ${id} has been deleted, as it is some time after a job ends (serve --keep-payloads): submit the job again`,
+      ),
+    () =>
+      core.engine.execute(caller, (state, context) =>
+        retryJobs(state.jobs, context, retried, failedDependenciesIn(core.views, state, context, returning)),
+      ),
   );
 }

@@ -9,6 +9,7 @@ import { coordinatorService } from "../doors/muster/coordinators.js";
 import { jobService } from "../doors/muster/jobs.js";
 import { logService } from "../doors/muster/log.js";
 import { nodeService } from "../doors/muster/nodes.js";
+import { payloadService } from "../doors/muster/payloads.js";
 import { queueService } from "../doors/muster/queues.js";
 import { relayDoor } from "../doors/muster/relay.js";
 import { reservationService } from "../doors/muster/reservations.js";
@@ -35,6 +36,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
     {
       services: [
         jobService(cell),
+        payloadService(cell),
         queueService(cell),
         tokenService(cell, options.authority?.pin),
         nodeService(cell),

@@ -2,6 +2,7 @@ import { coordinatorTarget } from "../doors/coordination/target.js";
 import { AgentHub } from "../effects/agents/hub.js";
 import type { Cell } from "../effects/cell.js";
 import { CoordinatorHub } from "../effects/coordination/hub.js";
+import { DEFAULT_KEEP_PAYLOADS_MS, PayloadKeeper } from "../effects/payload-keeper.js";
 import { keepReservationTime } from "../effects/reservation-clock.js";
 import { createDispatchers } from "../effects/tf-data/dispatcher.js";
 import { DEFAULT_TF_DATA_SETTINGS, type TfDataSettings } from "../effects/tf-data/settings.js";
@@ -15,6 +16,8 @@ import { createReplica, type Replica } from "../engine/replica.js";
 import { type SnapshotOptions, Snapshots } from "../engine/snapshots/snapshots.js";
 import type { Election } from "../log/election.js";
 import type { Log } from "../log/log.js";
+import { Payloads } from "../log/payloads/payloads.js";
+import { openChunks } from "../log/payloads/store.js";
 import { holdIfRestored } from "../log/restored.js";
 import { idFactory } from "../support/ids.js";
 
@@ -25,6 +28,8 @@ export interface CellOptions extends SnapshotOptions {
   /** Hears how far a long replay has come. */
   readonly onProgress?: (text: string) => void;
   readonly leaseTimeoutMs: number;
+  /** How long a payload is kept after the last job that needs it has ended. */
+  readonly keepPayloadsMs?: number | undefined;
   readonly tfData?: TfDataSettings | undefined;
   /** Where other servers reach this one, as a URL. */
   readonly address: string;
@@ -58,7 +63,10 @@ async function openOn(options: CellOptions): Promise<Cell> {
     options.createEngine,
   );
   const { engine } = core;
-  const agents = new AgentHub(core, options.leaseTimeoutMs);
+  const { keepPayloadsMs = DEFAULT_KEEP_PAYLOADS_MS } = options;
+  const chunks = await openChunks(options.dir, options.kafka, keepPayloadsMs);
+  const payloads = new PayloadKeeper(core, new Payloads(chunks), keepPayloadsMs);
+  const agents = new AgentHub(core, options.leaseTimeoutMs, payloads.store);
   const coordinators = new CoordinatorHub(
     core,
     {
@@ -74,6 +82,7 @@ async function openOn(options: CellOptions): Promise<Cell> {
 
   async function close(): Promise<void> {
     agents.close();
+    await payloads.close();
     await tfData.close();
     await coordinators.close();
     await engine.close();
@@ -96,12 +105,14 @@ async function openOn(options: CellOptions): Promise<Cell> {
     await close();
     throw error;
   }
+  payloads.start();
   snapshots.keepUpWith(() => engine.position);
   return {
     ...core,
     agents,
     coordinators,
     tfData,
+    payloads,
     log,
     failed: Promise.race([engine.failed, models.failed]),
     close,

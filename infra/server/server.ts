@@ -44,6 +44,7 @@ export interface ServerOptions extends Omit<DoorOptions, "authority"> {
   readonly allowedOrigins?: readonly string[];
   readonly limits?: Partial<Limits>;
   readonly leaseTimeoutMs: number;
+  readonly keepPayloadsMs?: number;
   readonly tfData?: TfDataSettings & TfDataListeners;
 }
 
@@ -125,6 +126,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     election: kafka && (await electionOn(kafka, logger)),
     onProgress: port.starting,
     snapshotEvery: options.snapshotEvery,
+    keepPayloadsMs: options.keepPayloadsMs,
     tfData: options.tfData,
     logger,
     leaseTimeoutMs,

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Command } from "@commander-js/extra-typings";
+import type { KafkaOptions } from "../../../infra/log/kafka/options.js";
 import type { Log } from "../../../infra/log/log.js";
 import { defaultServerDir } from "../../../infra/support/paths.js";
 import { type KafkaSecurityFlags, kafkaOptions, withKafkaSecurity } from "./kafka.js";
@@ -28,7 +29,10 @@ export function logOptions(command: Command) {
 }
 
 /** Unless it `writes`, this changes nothing in the directory. */
-export async function withLog<T>(options: LogOptions, work: (log: Log) => Promise<T>): Promise<T> {
+export async function withLog<T>(
+  options: LogOptions,
+  work: (log: Log, kafka?: KafkaOptions) => Promise<T>,
+): Promise<T> {
   const [{ readBinding }, { openLog }] = await Promise.all([
     import("../../../infra/log/binding.js"),
     import("../../../infra/log/open.js"),
@@ -39,7 +43,7 @@ export async function withLog<T>(options: LogOptions, work: (log: Log) => Promis
   const kafka = kafkaOptions(options, options.kafka ?? bound?.brokers, options.topic ?? bound?.topic);
   const log = await openLog({ dir, kafka, readOnly: !options.writes });
   try {
-    return await work(log);
+    return await work(log, kafka);
   } finally {
     await log.close();
   }

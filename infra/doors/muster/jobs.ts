@@ -18,12 +18,12 @@ import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
 import { explain, explainWaits, plan } from "../../operations/explain.js";
+import { submitWithPayloads } from "../../operations/payloads.js";
 import { readOutput } from "../../operations/read-output.js";
 import { retry } from "../../operations/retry.js";
 import { ownerIn, resolveSelector } from "../../operations/selector.js";
 import { signalJobs } from "../../operations/signal.js";
 import { steerJobs } from "../../operations/steer.js";
-import { submit } from "../../operations/submit.js";
 import { visibleTo, watchableJob } from "../../operations/visibility.js";
 import { watchJobs } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
@@ -99,7 +99,11 @@ export function jobService(cell: Cell): Service {
     },
     {
       submitJobs: async ({ jobs, queues, replaceQueues }, context) => ({
-        jobs: await submit(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
+        jobs: await submitWithPayloads(cell, callerOf(context), {
+          jobs: writtenOut(jobs),
+          queues,
+          replaceQueues,
+        }),
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),

@@ -4,6 +4,7 @@ import { Refusal } from "../../../domain/refusal.js";
 import type { State } from "../../../domain/workflows/state.js";
 import type { AgentMessage, Hello } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Core } from "../../engine/core.js";
+import type { Payloads } from "../../log/payloads/payloads.js";
 import { OrderSender } from "./order-sender.js";
 import { GATHERING_MS, Presence } from "./presence.js";
 import { AgentSession, type ToAgent } from "./session.js";
@@ -31,8 +32,9 @@ export class AgentHub {
   constructor(
     private readonly core: Core,
     private readonly leaseTimeoutMs: number,
+    payloads: Payloads,
   ) {
-    this.#orders = new OrderSender(core, this.#sessions);
+    this.#orders = new OrderSender(core, this.#sessions, payloads);
     this.#presence = new Presence(core.engine, leaseTimeoutMs, {
       // One whose hello is still on its way to the log counts too.
       has: (agentId) => this.#sessions.get(agentId)?.outgoing.isClosed === false,

@@ -9,8 +9,10 @@ import { PodReportSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { type NumberedSubmission, submissionsOf } from "../../../projections/queries/jobs.js";
 import type { Core } from "../../engine/core.js";
+import type { Payloads } from "../../log/payloads/payloads.js";
 import { ignore } from "../../support/async.js";
 import { assignmentFor } from "./assignment.js";
+import { type Enclosures, enclose, enclosuresOf } from "./payloads.js";
 import type { AgentSession } from "./session.js";
 
 const RETRY_MS = 1_000;
@@ -24,6 +26,7 @@ export class OrderSender {
   constructor(
     private readonly core: Core,
     private readonly sessions: ReadonlyMap<string, AgentSession>,
+    private readonly payloads: Payloads,
   ) {
     core.engine.on("commit", (entries) => this.#notice(entries));
   }
@@ -79,9 +82,10 @@ export class OrderSender {
     const read = (): Map<string, NumberedSubmission> => submissionsOf(views, starting);
     let submissions = read();
     if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
+    const enclosures = await enclosuresOf(this.payloads, submissions.values());
     for (const { order, session } of addressed) {
       try {
-        send(session, order, submissions.get(order.ref.jobId));
+        send(session, order, submissions.get(order.ref.jobId), enclosures);
       } catch (err) {
         this.#giveUp(session, order, err as Error);
       }
@@ -100,10 +104,16 @@ export class OrderSender {
   }
 }
 
-function send(session: AgentSession, order: Order, submitted: NumberedSubmission | undefined): void {
+function send(
+  session: AgentSession,
+  order: Order,
+  submitted: NumberedSubmission | undefined,
+  enclosures: Enclosures,
+): void {
   if (order.kind === "stop") session.send({ case: "stop", value: { ref: order.ref, reason: order.reason } });
   else if (order.kind === "deadline")
     session.send({ case: "setDeadline", value: { ref: order.ref, deadlineSeconds: order.deadlineSeconds } });
-  else if (submitted) session.send({ case: "assign", value: assignmentFor(order, submitted) });
+  else if (submitted)
+    session.send({ case: "assign", value: enclose(assignmentFor(order, submitted), submitted, enclosures) });
   else throw new Error(`job ${order.ref.jobId} is missing from the read models`);
 }

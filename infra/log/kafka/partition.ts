@@ -1,4 +1,4 @@
-import type { Broker, Cluster } from "kafkajs";
+import type { Broker, Cluster, Message } from "kafkajs";
 import { FETCH_BYTES, type StoredRecord } from "../store.js";
 import { REQUEST_TIMEOUT_MS, type Session } from "./session.js";
 
@@ -12,6 +12,12 @@ type Answer<T> = { readonly partitions: readonly T[] };
 interface Leader extends Broker {
   listOffsets(request: object): Promise<{ responses: Answer<{ offset: string }>[] }>;
 }
+
+export interface KeyedRecord extends StoredRecord {
+  readonly key: string;
+}
+
+const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 function only<T>(answers: readonly Answer<T>[]): T {
   const answer = answers[0]?.partitions[0];
@@ -52,11 +58,17 @@ export class Partition {
     this.#checkedAt = drops;
   }
 
+  produce(records: readonly Uint8Array[]): Promise<number> {
+    return this.#produce(records.map((bytes) => ({ value: bufferOf(bytes) })));
+  }
+
+  /** In a compacted topic, null deletes the key. */
+  produceKeyed(key: string, bytes: Uint8Array | null): Promise<number> {
+    return this.#produce([{ key, value: bytes && bufferOf(bytes) }]);
+  }
+
   /** Not idempotent: kafkajs reuses a failed send's sequence number, and a broker would drop the next batch. */
-  async produce(records: readonly Uint8Array[]): Promise<number> {
-    const messages = records.map((bytes) => ({
-      value: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
-    }));
+  async #produce(messages: Message[]): Promise<number> {
     const { topics }: { topics: Answer<{ baseOffset: string }>[] } = await this.leader.produce({
       acks: ALL_REPLICAS,
       timeout: REQUEST_TIMEOUT_MS,
@@ -96,26 +108,30 @@ export class Partition {
   }
 
   /** One at a time, because kafkajs opens its fetch connection twice if two fetches find it closed. */
-  fetch(offset: number, maxWaitTime: number): Promise<StoredRecord[]> {
-    const records = this.#fetching.then(() => this.#fetch(offset, maxWaitTime));
+  fetch(offset: number, maxWaitTime: number, maxBytes = FETCH_BYTES): Promise<KeyedRecord[]> {
+    const records = this.#fetching.then(() => this.#fetch(offset, maxWaitTime, maxBytes));
     this.#fetching = records.catch(() => {});
     return records;
   }
 
-  async #fetch(from: number, maxWaitTime: number): Promise<StoredRecord[]> {
-    type Fetched = Answer<{ messages: { offset: string; value: Buffer | null }[] }>;
+  async #fetch(from: number, maxWaitTime: number, maxBytes: number): Promise<KeyedRecord[]> {
+    type Fetched = Answer<{ messages: { offset: string; key: Buffer | null; value: Buffer | null }[] }>;
     const { responses }: { responses: Fetched[] } = await this.leader.fetch({
       isolationLevel: READ_UNCOMMITTED,
       maxWaitTime,
       topics: [
         {
           topic: this.topic,
-          partitions: [{ partition: 0, fetchOffset: String(from), maxBytes: FETCH_BYTES }],
+          partitions: [{ partition: 0, fetchOffset: String(from), maxBytes }],
         },
       ],
     });
     return only(responses)
-      .messages.map(({ offset, value }) => ({ offset: Number(offset), bytes: value ?? new Uint8Array() }))
+      .messages.map(({ offset, key, value }) => ({
+        offset: Number(offset),
+        key: key?.toString() ?? "",
+        bytes: value ?? new Uint8Array(),
+      }))
       .filter(({ offset }) => offset >= from);
   }
 

@@ -12,10 +12,12 @@ const KEEP_EVERYTHING = {
 };
 const CLEAN_ELECTIONS = "unclean.leader.election.enable";
 
+type Settings = Readonly<Record<string, string>>;
+
 export interface TopicFacts {
   readonly partitions: number;
   readonly replicas: number;
-  readonly settings: Readonly<Record<string, string>>;
+  readonly settings: Settings;
 }
 
 /** Redpanda replicates by Raft, so it has none of Kafka's settings for elections and in-sync replicas. */
@@ -31,13 +33,13 @@ export function acknowledgersOf(facts: TopicFacts): number {
 }
 
 /** What must change before the topic can be trusted with acknowledged writes. */
-export function faultsOf(facts: TopicFacts): string[] {
+export function faultsOf(facts: TopicFacts, policy: Settings = KEEP_EVERYTHING): string[] {
   const { partitions, replicas, settings } = facts;
   const faults = partitions === 1 ? [] : [`it has ${partitions} partitions and needs exactly 1`];
   const need = (name: string, wanted: string, met: boolean): void => {
     if (!met) faults.push(`${name} is ${settings[name] ?? "not reported"} and must be ${wanted}`);
   };
-  for (const [name, value] of Object.entries(KEEP_EVERYTHING)) need(name, value, settings[name] === value);
+  for (const [name, value] of Object.entries(policy)) need(name, value, settings[name] === value);
   if (isRedpanda(facts)) need("write.caching", "false", settings["write.caching"] !== "true");
   else {
     need(CLEAN_ELECTIONS, "false", settings[CLEAN_ELECTIONS] === "false");
@@ -62,7 +64,11 @@ export function faultsOf(facts: TopicFacts): string[] {
 }
 
 /** Describes the topic, after creating it if that is allowed and needed. */
-export async function prepareTopic(options: TopicOptions, create: boolean): Promise<TopicFacts> {
+export async function prepareTopic(
+  options: TopicOptions,
+  create: boolean,
+  policy: Settings = KEEP_EVERYTHING,
+): Promise<TopicFacts> {
   const { topic, brokers } = options;
   if (!/^[\w.-]{1,249}$/.test(topic)) {
     throw new LogMisconfigured(
@@ -74,7 +80,7 @@ export async function prepareTopic(options: TopicOptions, create: boolean): Prom
     return await link.run(async (admin) => {
       if (!(await admin.listTopics()).includes(topic)) {
         if (!create) throw new LogMisconfigured(`Kafka at ${brokers.join(",")} has no topic ${topic}`);
-        await createTopic(admin, options);
+        await createTopic(admin, options, policy);
       }
       return await describe(admin, topic);
     });
@@ -83,12 +89,19 @@ export async function prepareTopic(options: TopicOptions, create: boolean): Prom
   }
 }
 
-async function createTopic(admin: Admin, { topic, brokers }: TopicOptions): Promise<void> {
+export function hasTopic(options: TopicOptions): Promise<boolean> {
+  const link = new Link(options, (session) => session.admin());
+  return link
+    .run(async (admin) => (await admin.listTopics()).includes(options.topic))
+    .finally(() => link.close());
+}
+
+async function createTopic(admin: Admin, { topic, brokers }: TopicOptions, policy: Settings): Promise<void> {
   // Brokers that are still starting are not listed yet, and must not leave the log with one copy.
   const known = Math.max((await admin.describeCluster()).brokers.length, new Set(brokers).size);
   const replicationFactor = Math.min(known, REPLICAS);
   const settings = {
-    ...KEEP_EVERYTHING,
+    ...policy,
     [CLEAN_ELECTIONS]: "false",
     "max.message.bytes": "1048588",
     "compression.type": "producer",
