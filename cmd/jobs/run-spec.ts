@@ -17,6 +17,7 @@ import type { ArraySpec } from "./array.js";
 import type { WarningOption } from "./warning.js";
 
 export interface RunOptions extends TimeoutFlags {
+  readonly detach?: boolean;
   readonly jax?: boolean;
   readonly name?: string;
   readonly queue?: string;
@@ -55,6 +56,7 @@ export interface RunOptions extends TimeoutFlags {
 /** Where `muster run` was called. */
 export interface Caller {
   readonly cwd: string;
+  readonly umask: number;
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -95,6 +97,7 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
     },
     nodeSelector: options.selector,
     tolerations: options.toleration,
+    umask: caller.umask,
     outputPath: options.output,
     envFiles: options.envFile,
     deadlineSeconds: Math.ceil((options.time ?? 0) / 1000),
@@ -131,9 +134,10 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     after: options.dependencies,
     payloads: options.payloads,
   };
-  if (!array) return [create(NewJobSchema, { queue, jobSet, priority, spec })];
+  const attached = !options.detach;
+  if (!array) return [create(NewJobSchema, { queue, jobSet, priority, attached, spec })];
   const id = randomBytes(4).toString("hex");
-  const home = { queue, jobSet: jobSet ?? `${name.replace(/[^\w.-]+/g, "-")}-${id}`, priority };
+  const home = { queue, jobSet: jobSet ?? `${name.replace(/[^\w.-]+/g, "-")}-${id}`, attached, priority };
   return array.indexes.map((index) =>
     create(NewJobSchema, { ...home, spec: { ...spec, array: { id, index, maxRunning: array.maxRunning } } }),
   );

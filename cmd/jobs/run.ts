@@ -80,6 +80,7 @@ async function attach(
   const output = several ? "labelled" : "plain";
   const jobs = await followJobs(connection, selector, {
     progress: !quiet,
+    attached: true,
     quiet,
     output,
     json,
@@ -173,7 +174,7 @@ export const command = clientCommand("run")
       const jobs = jobsOf(
         words,
         { ...options, dependencies, payloads: payloads.map(({ ref }) => ref) },
-        { cwd: process.cwd(), env: process.env },
+        { cwd: process.cwd(), umask: process.umask(), env: process.env },
       );
       warnAboutWork({ jobs });
       const title = (index: number): string =>

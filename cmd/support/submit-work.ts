@@ -21,6 +21,7 @@ export async function submitWork(
   replaceQueues = false,
 ): Promise<SubmitJobsResponse> {
   const { queues, jobs } = work;
+  for (const pod of jobs.flatMap(({ spec }) => spec?.pods ?? [])) pod.umask ??= process.umask();
   const response = await submitJobs(connection, { queues, jobs, replaceQueues }).catch(
     locatedBy(work.locate),
   );

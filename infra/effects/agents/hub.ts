@@ -77,7 +77,7 @@ export class AgentHub {
     const session = new AgentSession(this.core.engine, caller, hello);
     await this.#turnstile.pass(hello.nodes.length);
     signal.throwIfAborted();
-    await session.admit(hello);
+    await session.admit(hello, this.#sessions.get(hello.agentId));
     signal.throwIfAborted();
     const abort = (): void => session.close(signal.reason);
     signal.addEventListener("abort", abort);

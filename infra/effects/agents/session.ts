@@ -64,7 +64,7 @@ export class AgentSession {
   }
 
   /** Refuses an agent that may not be who it says it is. `earlier` is the open session with the same agent id. */
-  async admit(hello: Hello, earlier?: AgentSession): Promise<void> {
+  async admit(hello: Hello, earlier: AgentSession | undefined): Promise<void> {
     // An agent that was restarted has left a dead connection at most, so one that answers is another agent.
     if (earlier && earlier.identity.incarnation !== hello.incarnation && (await earlier.#answers())) {
       throw copiedDirectory("another agent that is running");
