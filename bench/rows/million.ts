@@ -1,38 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Muster } from "../../test/support/muster.js";
 import type { Bench, Row } from "../harness/bench.js";
 import { percentile, residentMB, timed, verify } from "../harness/figures.js";
-import { Grpc } from "../harness/grpc.js";
+import { callsDuring } from "../work/bystander.js";
 import { Fleet, runToEnd } from "../work/fleet.js";
-import { countJobs, createQueues, fill, SUBMIT, trueJob } from "../work/jobs.js";
+import { countJobs, createQueues, fill } from "../work/jobs.js";
 
 const CPUS_PER_NODE = 16;
-const CALL_INTERVAL_MS = 20;
 const HEAP_PROBE = ["--expose-gc", "--import", new URL("../harness/heap-probe.mjs", import.meta.url).href];
-
-/** Submits and reads a job in turn, by the clock, so that a stall counts against every call that it delays. */
-async function callsDuring(
-  muster: Muster,
-  work: Promise<unknown>,
-): Promise<{ ms: number[]; submits: number }> {
-  const grpc = new Grpc(muster.url, muster.token);
-  const [{ id: jobId }] = (await muster.jobs.listJobs({ pageSize: 1 })).jobs;
-  const calls: Promise<number>[] = [];
-  const call = (): Promise<unknown> =>
-    calls.length % 2
-      ? grpc.call(SUBMIT, { jobs: [trueJob()] })
-      : grpc.call(JobService.method.getJob, { jobId });
-  // A failed call counts as one that never ends.
-  const start = (): void => void calls.push(timed(call).catch(() => Number.POSITIVE_INFINITY));
-  start();
-  const timer = setInterval(start, CALL_INTERVAL_MS);
-  await work.finally(() => clearInterval(timer));
-  const ms = await Promise.all(calls);
-  grpc.close();
-  return { ms, submits: Math.floor(calls.length / 2) };
-}
 
 /** Fills every slot. Gives the number of jobs that were submitted meanwhile. */
 async function place(bench: Bench, muster: Muster, jobs: number, nodes: number): Promise<number> {
@@ -40,7 +16,7 @@ async function place(bench: Bench, muster: Muster, jobs: number, nodes: number):
   const fleet = new Fleet(muster, { nodes, cpus: CPUS_PER_NODE, finishes: false });
   bench.defer(() => fleet.close());
   const placing = timed(() => fleet.until("assigned", slots));
-  const { ms, submits } = await callsDuring(muster, placing);
+  const { ms, submits } = await callsDuring(muster, () => placing);
   const { queued, active } = await countJobs(muster);
   verify("placed jobs", active, slots);
   verify("jobs", queued + active, jobs + submits);

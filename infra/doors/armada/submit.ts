@@ -3,11 +3,12 @@ import { requireVerb } from "../../../domain/access/permissions.js";
 import { cancel, preempt, reprioritize, type Selection } from "../../../domain/jobs/steer.js";
 import { invalid } from "../../../domain/refusal.js";
 import { type JobSubmitRequest, Submit } from "../../../gen/armada/submit_pb.js";
-import { countJobsBySet } from "../../../projections/queries/jobs.js";
+import { countJobsBySet, findJob, isJobNumber } from "../../../projections/queries/jobs.js";
 import { findQueue } from "../../../projections/queries/queues.js";
 import type { Core } from "../../engine/core.js";
 import { toNewJob } from "../../formats/armada/job.js";
 import { armadaJobPath } from "../../formats/armada/paths.js";
+import { pacedMap } from "../../operations/pacing.js";
 import { steerJobs } from "../../operations/steer.js";
 import { submit } from "../../operations/submit.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
@@ -41,17 +42,23 @@ function submitJobs(core: Core): Handlers["submitJobs"] {
 }
 
 /** With no ids, a whole job set, and never a whole queue. */
-function selection(
+async function selection(
+  core: Core,
   jobIds: readonly string[],
   { queue, jobSetId }: { queue: string; jobSetId: string },
-): Selection {
+): Promise<Selection> {
   if (jobIds.length === 0 && (queue === "" || jobSetId === "")) {
     throw invalid(
       queue ? "jobSetId" : "queue",
       "name jobs by their ids, or by both their queue and their job set",
     );
   }
-  return { jobIds: jobIds.map((id) => id.toLowerCase()), queue, jobSet: jobSetId };
+  if (jobIds.some(isJobNumber)) await core.query(() => undefined);
+  const ids = await pacedMap(
+    jobIds,
+    (id) => (isJobNumber(id) && findJob(core.views, id)?.id) || id.toLowerCase(),
+  );
+  return { jobIds: ids, queue, jobSet: jobSetId };
 }
 
 /** Armada maps each job to the text of its error, which is empty for success. */
@@ -64,7 +71,8 @@ function steering(
 ): Pick<Handlers, "cancelJobs" | "cancelJobSet" | "reprioritizeJobs" | "preemptJobs"> {
   return {
     async cancelJobs(request, context) {
-      const selected = selection(
+      const selected = await selection(
+        core,
         request.jobId ? [request.jobId, ...request.jobIds] : request.jobIds,
         request,
       );
@@ -72,18 +80,23 @@ function steering(
     },
     async cancelJobSet(request, context) {
       const only = inStates(request.filter?.states ?? [], "filter.states");
-      await steerJobs(core, callerOf(context), { ...selection([], request), only }, cancel(request.reason));
+      await steerJobs(
+        core,
+        callerOf(context),
+        { ...(await selection(core, [], request)), only },
+        cancel(request.reason),
+      );
       return {};
     },
     async reprioritizeJobs(request, context) {
-      const selected = selection(request.jobIds, request);
+      const selected = await selection(core, request.jobIds, request);
       const ids = await steerJobs(core, callerOf(context), selected, reprioritize(request.newPriority));
       return { reprioritizationResults: successes(ids) };
     },
     async preemptJobs(request, context) {
       if (request.jobIds.length === 0) throw invalid("jobIds", "name at least one job");
       const selected: Selection = {
-        ...selection(request.jobIds, request),
+        ...(await selection(core, request.jobIds, request)),
         only: ({ run }) => run !== undefined,
       };
       const ids = await steerJobs(core, callerOf(context), selected, preempt(request.reason));

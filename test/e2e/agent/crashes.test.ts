@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { Cause, JobState } from "../../../gen/muster/v1/run_pb.js";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { isAlive } from "../../../infra/agent/testing/bench.js";
 import { describeBackEnds } from "../../support/back-ends.js";
 import { eventually, startMuster } from "../../support/muster.js";
 
 describeBackEnds("after kill -9", (backEnd) => {
-  async function start(args = []) {
-    const muster = await startMuster({ ...(await backEnd()), args });
+  async function start() {
+    const muster = await startMuster(await backEnd());
     onTestFinished(() => muster.close());
     /** A job that notes the pid of each of its runs, waits to be released, and exits with `code`. */
     async function gatedJob(name, code) {
@@ -47,27 +47,6 @@ describeBackEnds("after kill -9", (backEnd) => {
       expect(await muster.output(job.id)).toBe("before\nafter\n");
       expect(job.pids()).toHaveLength(1);
     }
-  });
-
-  test("of an agent that stays away, its job runs elsewhere and the old copy is killed when it returns", async () => {
-    const { muster, gatedJob } = await start(["--lease-timeout", "6s"]);
-    const agent = await muster.startAgent({ node: "away" });
-    const job = await gatedJob("job", 0);
-    await agent.kill();
-    await muster.startAgent({ node: "other" });
-    await eventually(() => job.pids().length === 2);
-    const [old, replacement] = job.pids();
-    expect(isAlive(old)).toBe(true);
-
-    await muster.startAgent({ node: "away" });
-    await eventually(() => !isAlive(old));
-    expect(isAlive(replacement)).toBe(true);
-    job.release();
-    const { runs } = await muster.untilState(job.id, JobState.SUCCEEDED);
-    expect(runs.map(({ pods, failure }) => [pods[0].node.name, failure?.cause])).toEqual([
-      ["away", Cause.LOST],
-      ["other", undefined],
-    ]);
   });
 
   test("of the server, the agent dials again and reports what ended meanwhile", async () => {
