@@ -150,7 +150,12 @@ test("a job repeats until it is accepted, and is an ordinary job throughout", as
   expect(await site.accept(second, third)).toBe(Accepted.SUCCESS);
   expect(await site.poll()).toEqual([]);
   expect((await site.jobs()).map(({ state }) => state)).toEqual(Array(3).fill(JobState.HANDED_OVER));
-  expect(await muster.ok(["wait", one?.id as string])).toContain("handed-over");
+  const unknown = expect.stringContaining("its result is unknown");
+  expect(await muster.cli(["wait", one?.id as string])).toMatchObject({ code: 1, stdout: unknown });
+  expect(await muster.cli(["run", "--after", one?.id as string, "--", "true"])).toMatchObject({
+    code: 1,
+    stderr: unknown,
+  });
   expect(await muster.ok(["audit", "--job", one?.id as string])).toContain(
     `cluster tundra accepted job ${one?.id}`,
   );

@@ -15,6 +15,7 @@ import {
   NO_OUTPUT,
   type OutputPage,
   podKey,
+  type Reading,
   type Stop,
 } from "../executor.js";
 import { Archive, DEFAULT_RETENTION } from "../process/archive.js";
@@ -151,12 +152,19 @@ class KubernetesExecutor implements Executor {
     this.#archive.take(podKey(ref), this.#dirOf(ref));
   }
 
-  async readOutput(ref: PodRef, cursor: bigint, patience: AbortSignal): Promise<OutputPage> {
-    const page = await this.#runs.get(podKey(ref))?.readOutput(cursor, patience);
+  async readOutput(
+    ref: PodRef,
+    cursor: bigint,
+    patience: AbortSignal,
+    reading?: Reading,
+  ): Promise<OutputPage> {
+    const tailLines = cursor === 0n ? reading?.tailLines : undefined;
+    const page = await this.#runs.get(podKey(ref))?.readOutput(cursor, patience, tailLines);
     if (page) return page;
     for (const dir of [this.#dirOf(ref), this.#archive.pathOf(podKey(ref))]) {
       const record = readRun(dir);
-      if (record) return Output.reopen(dir, record.segmentBytes).read(cursor, true);
+      const output = record && Output.reopen(dir, record.segmentBytes);
+      if (output) return output.read(tailLines === undefined ? cursor : output.cursorOfLast(tailLines), true);
     }
     throw new Error(NO_OUTPUT);
   }

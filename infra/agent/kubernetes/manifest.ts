@@ -37,6 +37,7 @@ export function checkAssignment(assignment: Assignment, allowed: readonly Right[
   const needs = [
     ...(pod?.outputPath ? ["an output file"] : []),
     ...(pod?.envFiles.length ? ["an env file"] : []),
+    ...(pod?.warning ? ["a warning signal"] : []),
     ...(spec?.jax ? ["a relay to its JAX coordinator"] : []),
   ];
   if (needs.length > 0)

@@ -113,7 +113,15 @@ export class PodRun {
   }
 
   /** Undefined once the pod has ended, since its directory may then be moved to the archive. */
-  async readOutput(cursor: bigint, patience: AbortSignal): Promise<OutputPage | undefined> {
+  async readOutput(
+    cursor: bigint,
+    patience: AbortSignal,
+    tailLines?: number,
+  ): Promise<OutputPage | undefined> {
+    if (tailLines !== undefined && !this.record.exit) {
+      await this.#copyLogs().catch(() => {});
+      return this.record.exit ? undefined : this.#output.read(this.#output.cursorOfLast(tailLines), false);
+    }
     const waits = !patience.aborted;
     for (let fetched = false; !this.record.exit; fetched = true) {
       const page = this.#output.read(cursor, false);
