@@ -50,6 +50,11 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
   "Read the log": [
     ["audit", "Print the log's events, or verify its chain", () => import("./log/audit.js")],
     ["usage", "Sum resource hours by queue and owner", () => import("./log/usage.js")],
+    [
+      "simulate",
+      "Run the scheduler on a workload log, or on this cell's history",
+      () => import("./simulate/simulate.js"),
+    ],
     ["replay", "Rebuild the read models, or serve a past state", () => import("./log/replay.js")],
     ["backup", "Copy a running server's log", () => import("./log/backup.js")],
     ["cell", "Go on after a restore, or repair the log's times", () => import("./log/cell.js")],

@@ -31,3 +31,18 @@ export function withCause(outcome: string, cause = ""): string {
 export function plural(count: number | bigint, noun: string): string {
   return `${count} ${noun}${Number(count) === 1 ? "" : "s"}`;
 }
+
+export function percentText(share: number): string {
+  return `${Number((share * 100).toPrecision(3))}%`;
+}
+
+/** Exact, and as options take it, such as `1d12h`. */
+export function secondsText(seconds: number): string {
+  const parts = { d: seconds / 86_400, h: (seconds / 3600) % 24, m: (seconds / 60) % 60, s: seconds % 60 };
+  return (
+    Object.entries(parts).reduce(
+      (text, [unit, count]) => (count >= 1 ? `${text}${Math.floor(count)}${unit}` : text),
+      "",
+    ) || "0s"
+  );
+}

@@ -55,7 +55,9 @@ export const allocationsProjection: Projection = {
       if (kind.case !== "runLeased") return;
       const spec = specOf(job);
       for (const [pod, { cluster, name }] of kind.value.nodes.entries()) {
-        const requests = JSON.stringify(spec?.pods[pod]?.requests ?? {});
+        const requests = JSON.stringify(
+          kind.value.holdings[pod]?.resources ?? spec?.pods[pod]?.requests ?? {},
+        );
         open.run(job, pod, cluster, name, requests, position, timeOf(event), spec?.reservation ? 1 : 0);
         if (!spec?.reservation) countUp.run(queue, requests);
       }

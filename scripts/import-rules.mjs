@@ -16,6 +16,7 @@ export const FLOORS = [
     "cmd/nodes",
     "cmd/queues",
     "cmd/reservations",
+    "cmd/simulate",
     "cmd/tf-data",
     "cmd/tokens",
   ],

@@ -1,5 +1,5 @@
 import { shortened } from "../../domain/jobs/like-previous.js";
-import { plural } from "../../domain/text.js";
+import { percentText, plural } from "../../domain/text.js";
 import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
 import {
   JobService,
@@ -8,7 +8,6 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
-import { percentText } from "../../infra/support/words.js";
 import { note, show } from "../support/output/print.js";
 import { details } from "../support/output/table.js";
 

@@ -1,6 +1,7 @@
+import { percentText } from "../../domain/text.js";
 import type { QueuePermission } from "../../gen/muster/v1/queue_pb.js";
 import type { QueueStatus } from "../../gen/muster/v1/queue_service_pb.js";
-import { pairsText, percentText } from "../../infra/support/words.js";
+import { pairsText } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
 
 function limitsText(limits: Readonly<Record<string, number>> = {}): string {

@@ -1,6 +1,6 @@
 import type { CapacityEvent, NodeReported } from "../../gen/muster/v1/capacity_pb.js";
 import { add, parseResources, subtract } from "./resources.js";
-import { type Agent, type Capacity, markOpened, type Node, nodeKey } from "./state.js";
+import { type Agent, type Capacity, markChanged, type Node, nodeKey } from "./state.js";
 
 export function evolveCapacity(capacity: Capacity, { kind }: CapacityEvent): void {
   switch (kind.case) {
@@ -26,13 +26,13 @@ export function evolveCapacity(capacity: Capacity, { kind }: CapacityEvent): voi
 
 /** A new writer has heard from nobody yet. */
 export function silenceAgents(capacity: Capacity): void {
-  for (const agent of capacity.agents.values()) agent.heard = false;
+  for (const agent of capacity.agents.values()) setHeard(capacity, agent, false);
 }
 
 function setHeard(capacity: Capacity, agent: Agent, heard: boolean): void {
   if (agent.heard === heard) return;
   agent.heard = heard;
-  for (const node of agent.nodes) markOpened(capacity, node);
+  for (const node of agent.nodes) markChanged(capacity, node);
 }
 
 function setDraining(capacity: Capacity, key: string, draining: boolean): void {
@@ -41,7 +41,7 @@ function setDraining(capacity: Capacity, key: string, draining: boolean): void {
   const node = capacity.nodes.get(key);
   if (!node) return;
   node.draining = draining;
-  markOpened(capacity, node);
+  markChanged(capacity, node);
 }
 
 function putNode(capacity: Capacity, { cluster, node: spec, agentId, incarnation }: NodeReported): void {
@@ -67,6 +67,7 @@ function putNode(capacity: Capacity, { cluster, node: spec, agentId, incarnation
     allocations: new Set(),
     draining: capacity.drained.has(key),
     reservation: "",
+    version: 0,
     openedAt: 0,
   };
   const total = parseResources(spec.resources, "resources");
@@ -78,8 +79,7 @@ function putNode(capacity: Capacity, { cluster, node: spec, agentId, incarnation
   node.total = total;
   agent.nodes.add(node);
   capacity.nodes.set(key, node);
-  capacity.roster++;
-  markOpened(capacity, node);
+  markChanged(capacity, node);
 }
 
 function removeNode(capacity: Capacity, node: Node): void {
@@ -87,6 +87,5 @@ function removeNode(capacity: Capacity, node: Node): void {
   subtract(capacity.total, node.total);
   node.agent.nodes.delete(node);
   if (node.agent.nodes.size === 0) capacity.agents.delete(node.agent.id);
-  capacity.roster++;
-  markOpened(capacity, node);
+  markChanged(capacity, node);
 }

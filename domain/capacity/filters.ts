@@ -27,6 +27,12 @@ export interface Demand extends Submitter {
   readonly namesImage: boolean;
   readonly lacksImage: boolean;
   readonly deadlineSeconds: number;
+  /** 0 unless the pod sets its own. */
+  readonly graceSeconds: number;
+  /** It holds all of its node. */
+  readonly exclusive: boolean;
+  /** It names no amount of memory, and so holds a share of its node's. */
+  readonly sharesMemory: boolean;
 }
 
 export function labelOf(node: Node, key: string): string | undefined {

@@ -12,6 +12,7 @@ export interface Agent {
 export interface Allocation {
   readonly jobId: string;
   readonly pod: number;
+  /** Its requests, or more. */
   readonly requests: Resources;
 }
 
@@ -27,7 +28,9 @@ export interface Node {
   draining: boolean;
   /** The reservation that holds the node, or "". Only its jobs are placed there. */
   reservation: string;
-  /** `Capacity.openings` when the node last changed so that more might fit. */
+  /** Counts its changes. */
+  version: number;
+  /** `version` when the node last changed so that more might fit. */
   openedAt: number;
 }
 
@@ -37,9 +40,7 @@ export interface Capacity {
   /** The keys of drained nodes. A drain outlasts the node's absence. */
   readonly drained: Set<string>;
   readonly total: Tally;
-  /** Counts the changes after which more might fit. */
-  openings: number;
-  /** Counts the changes to the list of nodes. */
+  /** Counts the changes to the list of nodes, and to which pods they take. */
   roster: number;
 }
 
@@ -49,7 +50,6 @@ export function createCapacity(): Capacity {
     agents: new Map(),
     drained: new Set(),
     total: new Map(),
-    openings: 0,
     roster: 0,
   };
 }
@@ -59,18 +59,40 @@ export function nodeKey({ cluster, name }: Pick<NodeName, "cluster" | "name">): 
   return `${cluster}/${name}`;
 }
 
-/** Tells the scheduler to look at the node again. */
-export function markOpened(capacity: Capacity, node: Node): void {
-  node.openedAt = ++capacity.openings;
+/** Beside the state, which must not depend on who reads it. */
+const watchers = new WeakMap<Node, Set<Node>>();
+
+/** Has the node added to `changed` whenever it changes. */
+export function watch(node: Node, changed: Set<Node>): void {
+  watchers.set(node, changed);
+}
+
+export function touch(node: Node): void {
+  node.version++;
+  watchers.get(node)?.add(node);
+}
+
+/** Tells the scheduler that room on the node has opened, or will at another time than it thought. */
+export function markOpened(node: Node): void {
+  touch(node);
+  node.openedAt = node.version;
+}
+
+/** Tells the scheduler that the node may take other pods than before. */
+export function markChanged(capacity: Capacity, node: Node): void {
+  capacity.roster++;
+  markOpened(node);
 }
 
 export function allocate(node: Node, allocation: Allocation): void {
   node.allocations.add(allocation);
   subtract(node.free, allocation.requests);
+  touch(node);
 }
 
-export function release(capacity: Capacity, node: Node, allocation: Allocation): void {
-  node.allocations.delete(allocation);
+export function release(node: Node, allocation: Allocation): void {
+  if (!node.allocations.delete(allocation))
+    throw new Error(`node ${node.name} has no pod of job ${allocation.jobId}`);
   add(node.free, allocation.requests);
-  markOpened(capacity, node);
+  markOpened(node);
 }

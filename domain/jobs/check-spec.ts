@@ -70,7 +70,11 @@ function checkPod(pod: Pod, path: string): void {
       names.add(container.name);
     }
   }
-  parseResources(pod.requests, `${path}.requests`);
+  for (const [name, millis] of parseResources(pod.requests, `${path}.requests`)) {
+    if (!/(^|\/)gpu$/.test(name) || millis % 1000n === 0n) continue;
+    const problem = `${quoted(pod.requests[name] ?? "")} is not a whole number: a GPU cannot be shared`;
+    throw invalid(`${path}.requests.${name}`, problem);
+  }
   checkWarning(pod, `${path}.warning`);
   checkNoNul([pod.outputPath], `${path}.outputPath`);
   fillOutputPath(pod.outputPath, `${path}.outputPath`, () => "");

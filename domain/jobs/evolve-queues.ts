@@ -8,14 +8,16 @@ export function newQueue(config: Queue): QueueState {
     sets: new Map(),
     gangs: new Map(),
     heaps: new Map(),
+    accounts: new Map(),
     held: new Map(),
+    used: new Map(),
+    atMs: 0,
     heldByClass: new Map(),
     stopping: new Map(),
   };
 }
 
 export function evolveQueues(jobs: Jobs, { kind }: QueueEvent): void {
-  jobs.revision++;
   switch (kind.case) {
     case "queueCreated":
     case "queueUpdated": {

@@ -1,8 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import type { JobEvent, PodExited, RunEnded, RunLeased } from "../../gen/muster/v1/job_events_pb.js";
 import { Cause, type Failure, FailureSchema } from "../../gen/muster/v1/run_pb.js";
-import { add, type Resources, subtract, type Tally } from "../capacity/resources.js";
-import { allocate, type Capacity, nodeKey, release } from "../capacity/state.js";
+import { add, parseResources, subtract } from "../capacity/resources.js";
+import { allocate, type Capacity, markOpened, nodeKey, release, touch } from "../capacity/state.js";
+import { type Change, charge, expectedRunMs, rememberRun } from "./accounts.js";
+import { noteChange } from "./changes.js";
 import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { allowanceFor } from "./settle.js";
@@ -10,9 +12,19 @@ import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod } from "./s
 
 const WARNED = "it ended after the warning of its time limit, so its work may be unfinished";
 
-export function evolveRun(jobs: Jobs, capacity: Capacity, job: Job, kind: JobEvent["kind"]): void {
+/** After any other failure, the job's next run prefers another node. */
+const NOT_THE_NODES_FAULT = [Cause.DEADLINE, Cause.CANCELLED, Cause.PREEMPTED];
+const MAX_FAILED_NODES = 4;
+
+export function evolveRun(
+  jobs: Jobs,
+  capacity: Capacity,
+  job: Job,
+  kind: JobEvent["kind"],
+  nowMs: number,
+): void {
   if (kind.case === "runLeased") {
-    lease(capacity, job, kind.value);
+    lease(capacity, job, kind.value, nowMs);
     return;
   }
   const { run } = job;
@@ -21,19 +33,27 @@ export function evolveRun(jobs: Jobs, capacity: Capacity, job: Job, kind: JobEve
     case "podAccepted":
       podOf(run, kind.value.pod).phase = "accepted";
       break;
-    case "podStarted":
-      podOf(run, kind.value.pod).phase = "started";
+    case "podStarted": {
+      const pod = podOf(run, kind.value.pod);
+      pod.phase = "started";
+      pod.startMs = nowMs;
+      touch(pod.node);
       if (run.firstRank + kind.value.pod === 0) (gangOf(job) ?? run).leaderStart = kind.value.start;
       break;
+    }
     case "podExited":
-      exitPod(jobs, capacity, job, run, kind.value);
+      exitPod(jobs, job, run, kind.value, nowMs);
       break;
     case "runStopRequested":
       if (kind.value.failure?.cause === Cause.REQUEUED) run.requeue = true;
       if (run.stopping) break;
+      for (const { phase, node, requests } of run.pods) {
+        if (phase === "exited") continue;
+        if (job.shape.reservation === "") add(job.set.queue.stopping, requests);
+        markOpened(node);
+      }
       run.stopping = true;
       jobs.doomed.delete(job);
-      for (const pod of run.pods) if (pod.phase !== "exited") charge(job, pod.requests, add, ["stopping"]);
       fail(jobs, job, run, kind.value.failure);
       break;
     case "runSignalled":
@@ -51,44 +71,46 @@ function podOf(run: Run, index: number): RunPod {
   return pod;
 }
 
-type Change = (tally: Tally, resources: Resources) => void;
-
-function charge(
-  { set: { queue }, shape }: Job,
-  amount: Resources,
+/** A reservation is charged for its nodes, so the jobs inside it are not. */
+function chargePod(
+  { set: { queue }, account, shape, run }: Job,
+  pod: RunPod,
   change: Change,
-  as: ("held" | "stopping")[],
+  nowMs: number,
 ): void {
-  // A reservation is charged for its nodes, so the jobs inside it are not.
   if (shape.reservation !== "") return;
-  for (const tally of as) change(queue[tally], amount);
-  if (!as.includes("held")) return;
-  const ofClass = queue.heldByClass.get(shape.priorityClass) ?? new Map();
-  change(ofClass, amount);
-  if (ofClass.size === 0) queue.heldByClass.delete(shape.priorityClass);
-  else queue.heldByClass.set(shape.priorityClass, ofClass);
+  charge(queue, account, shape.priorityClass, pod.requests, change, nowMs);
+  if (run?.stopping) change(queue.stopping, pod.requests);
+  noteChange(queue, account);
 }
 
 function lease(
   capacity: Capacity,
   job: Job,
-  { runId, attempt, nodes, firstRank, worldSize }: RunLeased,
+  { runId, attempt, nodes, firstRank, worldSize, holdings }: RunLeased,
+  nowMs: number,
 ): void {
   leaveHeap(job);
+  job.kept = undefined;
   const pods = job.shape.demands.map(({ requests }, pod): RunPod => {
     const name = nodes[pod];
     const node = name && capacity.nodes.get(nodeKey(name));
     if (!node || job.run) throw new Error(`pod ${pod} of job ${job.id} cannot be leased`);
-    return { jobId: job.id, pod, requests, node, phase: "leased" };
+    const holding = holdings[pod];
+    const held = holding ? parseResources(holding.resources, "holdings") : requests;
+    return { jobId: job.id, pod, requests: held, node, startMs: nowMs, phase: "leased" };
   });
-  for (const pod of pods) allocate(pod.node, pod);
-  charge(job, job.shape.total, add, ["held"]);
+  for (const pod of pods) {
+    allocate(pod.node, pod);
+    chargePod(job, pod, add, nowMs);
+  }
   job.attempts = attempt;
   job.run = {
     id: runId,
     firstRank,
     worldSize,
     pods,
+    expectedMs: expectedRunMs(job.account),
     livePods: pods.length,
     failedPods: 0,
     stopping: false,
@@ -108,15 +130,21 @@ function fail(jobs: Jobs, job: Job, run: Run, failure: Failure | undefined): voi
   if (gang) breakGang(jobs, gang, job, run.failure);
 }
 
-function exitPod(jobs: Jobs, capacity: Capacity, job: Job, run: Run, { pod: index, exit }: PodExited): void {
+function exitPod(jobs: Jobs, job: Job, run: Run, { pod: index, exit }: PodExited, nowMs: number): void {
   const pod = podOf(run, index);
   pod.phase = "exited";
   run.livePods--;
-  release(capacity, pod.node, pod);
-  charge(job, pod.requests, subtract, run.stopping ? ["held", "stopping"] : ["held"]);
+  release(pod.node, pod);
+  chargePod(job, pod, subtract, nowMs);
   if (exit?.warned) run.cutShort ??= create(FailureSchema, { cause: Cause.DEADLINE, message: WARNED });
   // The other ranks go on after a clean exit, also a warned one: they may still be saving their state.
-  if (!exit || exit.cause === Cause.UNSPECIFIED) return;
+  if (!exit || exit.cause === Cause.UNSPECIFIED) {
+    const isUnlimited = job.shape.demands[index]?.deadlineSeconds === 0 && job.shape.reservation === "";
+    if (isUnlimited && run.livePods === 0 && !run.stopping) rememberRun(job.account, nowMs - pod.startMs);
+    return;
+  }
+  if (!run.failure && !NOT_THE_NODES_FAULT.includes(exit.cause))
+    job.failedOn = [...(job.failedOn ?? []), pod.node.name].slice(-MAX_FAILED_NODES);
   run.failedPods++;
   const who = run.worldSize > 1 ? `rank ${run.firstRank + index} on ${pod.node.name}: ` : "";
   // Many programs end with a code of their own after a warning, and their peers then fail without them.

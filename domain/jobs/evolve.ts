@@ -1,7 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import type { JobEnded, JobEvent, JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import { Cause, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
-import type { Capacity } from "../capacity/state.js";
+import { type Capacity, markOpened, nodeKey } from "../capacity/state.js";
+import { accountOf, accrue } from "./accounts.js";
+import { noteChange } from "./changes.js";
 import { tellDependents, waitForDependencies } from "./dependencies.js";
 import { evolveRun } from "./evolve-runs.js";
 import { breakGang } from "./fates.js";
@@ -20,10 +22,15 @@ import {
   ownedKey,
 } from "./state.js";
 
-export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobEvent, actor: string): void {
-  jobs.revision++;
+export function evolveJobs(
+  jobs: Jobs,
+  capacity: Capacity,
+  { jobId, kind }: JobEvent,
+  actor: string,
+  nowMs: number,
+): void {
   if (kind.case === "jobSubmitted") {
-    admit(jobs, jobId, kind.value);
+    admit(jobs, jobId, kind.value, nowMs);
     return;
   }
   const job = jobs.byId.get(jobId);
@@ -32,6 +39,15 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
     case "jobReprioritized":
       leaveHeap(job);
       job.priority = kind.value.priority;
+      if (job.kept?.nodes.length === 0) job.kept = undefined;
+      joinHeapIfReady(job);
+      break;
+    case "roomKept":
+      leaveHeap(job);
+      job.kept = {
+        serial: job.kept?.serial ?? ++jobs.keeps,
+        nodes: kind.value.nodes.flatMap((name) => capacity.nodes.get(nodeKey(name)) ?? []),
+      };
       joinHeapIfReady(job);
       break;
     case "jobTimeLimitSet": {
@@ -39,6 +55,7 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
       leaveHeap(job);
       job.shape = share(jobs, withTimeLimit(jobs.shapes, shape, kind.value.seconds));
       unshare(jobs, shape);
+      for (const { node } of job.run?.pods ?? []) markOpened(node);
       joinHeapIfReady(job);
       break;
     }
@@ -58,7 +75,7 @@ export function evolveJobs(jobs: Jobs, capacity: Capacity, { jobId, kind }: JobE
       remove(jobs, job, kind.value);
       break;
     default:
-      evolveRun(jobs, capacity, job, kind);
+      evolveRun(jobs, capacity, job, kind, nowMs);
   }
 }
 
@@ -98,7 +115,7 @@ function groupFor(
   return group;
 }
 
-function admit(jobs: Jobs, id: string, submitted: JobSubmitted): void {
+function admit(jobs: Jobs, id: string, submitted: JobSubmitted, nowMs: number): void {
   const { spec, jobSet: name } = submitted;
   const queue = jobs.queues.get(submitted.queue);
   if (!queue || !spec || jobs.byId.has(id)) throw new Error(`job ${id} cannot join queue ${submitted.queue}`);
@@ -106,14 +123,21 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted): void {
   queue.sets.set(name, set);
   const shape = share(jobs, shapeOf(jobs.shapes, spec, submitted));
   if (!submitted.resubmission) jobs.lastNumber++;
+  const account = accountOf(queue, shape.owner);
+  accrue(account, nowMs);
+  noteChange(queue, account);
   const job: Job = {
     id,
     sequence: ++jobs.submissions,
     set,
+    account,
     shape,
     group: groupFor(set, submitted),
     priority: submitted.priority,
     heapIndex: -1,
+    readyMs: nowMs,
+    kept: undefined,
+    failedOn: undefined,
     attempts: submitted.resubmission?.earlierAttempts ?? 0,
     failures: 0,
     losses: 0,

@@ -2,10 +2,12 @@ import { create, equals } from "@bufbuild/protobuf";
 import { type PriorityClass, type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import { type Caller, EVERYONE } from "../access/caller.js";
 import { CLASS_PREFIX, RESERVE, requireAdmin, VERBS } from "../access/permissions.js";
+import { parseResources } from "../capacity/resources.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkName, plural } from "../text.js";
 import { queueEvent } from "./events.js";
+import { checkTimeLimit } from "./limits.js";
 import type { Jobs, QueueState } from "./state.js";
 
 export const DEFAULT_QUEUE = "default";
@@ -35,9 +37,16 @@ function checkQueue({ classes }: Jobs, queue: Queue, path: string): void {
     throw invalid(`${path}.priorityFactor`, `must be at least 1, not ${queue.priorityFactor}`);
   }
   checkFractions(queue.resourceLimits, `${path}.resourceLimits`);
-  for (const [name, { fractions }] of Object.entries(queue.classLimits)) {
-    checkFractions(fractions, `${path}.classLimits.${name}`);
+  parseResources(queue.amountLimits, `${path}.amountLimits`);
+  const classLimits = Object.entries(queue.classLimits).map(
+    ([name, each]) => [`classLimits.${name}`, each] as const,
+  );
+  for (const [field, limits] of [...classLimits, ["userLimits", queue.userLimits] as const]) {
+    checkFractions(limits?.fractions ?? {}, `${path}.${field}`);
+    parseResources(limits?.amounts ?? {}, `${path}.${field}`);
   }
+  if (queue.defaultTimeSeconds > 0)
+    checkTimeLimit(queue, queue.defaultTimeSeconds, `${path}.defaultTimeSeconds`);
   for (const [key, value] of Object.entries(queue.labels)) {
     if (key === "" || value === "") throw invalid(`${path}.labels`, "a label needs both a key and a value");
   }

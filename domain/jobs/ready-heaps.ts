@@ -1,3 +1,5 @@
+import { bisect } from "../sorted.js";
+import { noteChange } from "./changes.js";
 import { arrayOf, gangOf, type HeapKey, type Job, membersOf, type ReadyHeap } from "./state.js";
 
 export type Place = Pick<Job, "priority" | "sequence">;
@@ -34,6 +36,7 @@ function sift(heap: Job[], job: Job, hole: number): void {
 
 /** The members of an array may be unlike, and one that cannot start must not hold up the rest. */
 function heapKey(job: Job): HeapKey {
+  if (job.kept) return job;
   const array = arrayOf(job);
   return array ? `${job.set.name}\0${array.id}\0${job.shape.key}` : (gangOf(job) ?? job.shape);
 }
@@ -48,6 +51,8 @@ export function leaveHeap(job: Job): void {
   if (!heap || !last) return;
   if (last !== job) sift(heap.jobs, last, job.heapIndex);
   job.heapIndex = -1;
+  job.account.ready--;
+  noteChange(heap.queue, heap);
   if (heap.jobs.length === 0) heap.queue.heaps.delete(heapKey(job));
 }
 
@@ -66,4 +71,26 @@ export function joinHeapIfReady(job: Job): void {
   const heap = heapOf(first) ?? { queue, jobs: [] };
   queue.heaps.set(heapKey(first), heap);
   sift(heap.jobs, first, heap.jobs.length);
+  first.account.ready++;
+  // The account's last change is the job's submission, or the end of the run that it waited for.
+  if (!first.kept) first.readyMs = first.account.atMs;
+  noteChange(queue, heap);
+}
+
+/** The first jobs of the heap that `job` is in, in order. */
+export function inHeapOrder(job: Job, count: number): Job[] {
+  const heap = heapOf(job)?.jobs ?? [];
+  const found: Job[] = [];
+  // The next job is always a child of one that has been taken. The least is last.
+  const frontier = heap.slice(0, 1);
+  for (let next = frontier.pop(); next && found.length < count; next = frontier.pop()) {
+    found.push(next);
+    for (const child of heap.slice(2 * next.heapIndex + 1, 2 * next.heapIndex + 3))
+      frontier.splice(
+        bisect(frontier, child, (a, b) => compareInClass(b, a)),
+        0,
+        child,
+      );
+  }
+  return found;
 }

@@ -4,6 +4,7 @@ import { requireAdmin, requireVerb } from "../access/permissions.js";
 import type { Context, Decision } from "../decision.js";
 import { Admission, type FailedDependencies } from "./admission.js";
 import { requireClassGrant } from "./class-grants.js";
+import { LimitCheck, withDefaultTime } from "./limits.js";
 import { requireQueue } from "./queues.js";
 import type { Jobs } from "./state.js";
 
@@ -23,9 +24,10 @@ export function retryJobs(
   failedDependencies: FailedDependencies,
 ): Decision<string[]> {
   const admission = new Admission(jobs, failedDependencies);
+  const limits = new LimitCheck();
   const ended = retried.filter(({ id }) => !jobs.byId.has(id));
   for (const { id, submitted, priority, attempts } of ended) {
-    const { queue, jobSet, owner, clientId, pulled, spec } = submitted;
+    const { queue, jobSet, owner, clientId, pulled } = submitted;
     const { config } = requireQueue(jobs, queue);
     requireVerb(caller, config, "submit");
     // The job runs as its owner, so another's right to submit is not enough.
@@ -34,13 +36,15 @@ export function retryJobs(
     const wasByAdmin = submitted.byAdmin ?? (isBuiltInAdmin(owner) || owner === caller.user);
     const byAdmin = wasByAdmin && caller.role === "admin";
     const resubmission = { earlierAttempts: attempts };
-    if (spec) requireClassGrant(jobs, caller, config, spec);
-    if (spec)
-      admission.admit(
-        id,
-        { queue, jobSet, owner, byAdmin, clientId, pulled, spec, priority, resubmission },
-        `job ${id}`,
-      );
+    if (!submitted.spec) continue;
+    const spec = withDefaultTime(config, submitted.spec);
+    requireClassGrant(jobs, caller, config, spec);
+    limits.admit(config, spec, `job ${id}`);
+    admission.admit(
+      id,
+      { queue, jobSet, owner, byAdmin, clientId, pulled, spec, priority, resubmission },
+      `job ${id}`,
+    );
   }
   admission.requireWholeGangs();
   return { events: admission.events, result: ended.map(({ id }) => id) };

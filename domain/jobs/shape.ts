@@ -1,7 +1,7 @@
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { JobSpec, Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
 import type { Demand, Submitter } from "../capacity/filters.js";
-import { add, parseResources, type Resources, type Tally } from "../capacity/resources.js";
+import { add, MEMORY, parseResources, type Resources, type Tally } from "../capacity/resources.js";
 import { DEFAULT_CLASS } from "./classes.js";
 import { rememberingLast } from "./keys.js";
 
@@ -37,7 +37,8 @@ function imageUse({ containers, initContainers }: Pod): Pick<Demand, "namesImage
 function podTraits(pod: Pod): unknown[] {
   const { requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds } = pod;
   const { namesImage, lacksImage } = imageUse(pod);
-  return [requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds, namesImage, lacksImage];
+  const rest = [namesImage, lacksImage, pod.graceSeconds, pod.exclusive];
+  return [requests, nodeSelector, nodeAffinity, tolerations, deadlineSeconds, ...rest];
 }
 
 const keyOf = rememberingLast(([rules, pods]: [rules: unknown[], pods: unknown[]]) => {
@@ -58,6 +59,9 @@ function demandOf(pod: Pod, { cluster, reservation }: JobSpec, { owner, byAdmin 
     affinity: pod.nodeAffinity,
     tolerations: pod.tolerations,
     deadlineSeconds: pod.deadlineSeconds,
+    graceSeconds: pod.graceSeconds ?? 0,
+    exclusive: pod.exclusive,
+    sharesMemory: !Object.hasOwn(pod.requests, MEMORY),
     ...imageUse(pod),
   };
 }

@@ -3,6 +3,7 @@ import type { Failure, JobState, PodStart } from "../../gen/muster/v1/run_pb.js"
 import type { Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Tally } from "../capacity/resources.js";
 import type { Allocation, Node } from "../capacity/state.js";
+import type { Account, Ledger } from "./accounts.js";
 import { builtInClasses, type ClassRule } from "./classes.js";
 import type { Shape } from "./shape.js";
 
@@ -19,24 +20,24 @@ export interface Jobs {
   submissions: number;
   /** The short number of the newest job. A retry keeps its number. */
   lastNumber: number;
-  /** Counts the changes after which the scheduler might decide otherwise. */
-  revision: number;
+  /** Counts the jobs for which room has been kept. */
+  keeps: number;
 }
 
-export interface QueueState {
+/** Its ledger has what counts against its share and limits. */
+export interface QueueState extends Ledger {
   config: Queue;
   readonly sets: Map<string, JobSet>;
   /** By `Gang.key`. */
   readonly gangs: Map<string, Gang>;
   readonly heaps: Map<HeapKey, ReadyHeap>;
-  /** What counts against the queue's share and limits. */
-  readonly held: Tally;
+  readonly accounts: Map<string, Account>;
   readonly heldByClass: Map<string, Tally>;
   /** The part of `held` that is being stopped. */
   readonly stopping: Tally;
 }
 
-export type HeapKey = Shape | Gang | string;
+export type HeapKey = Shape | Gang | Job | string;
 
 /** Jobs that are ready and alike, as a heap: if the first cannot start, none can. */
 export interface ReadyHeap {
@@ -108,12 +109,19 @@ export interface Job {
   readonly id: string;
   readonly sequence: number;
   readonly set: JobSet;
+  readonly account: Account;
   /** Replaced when its time limit is moved. */
   shape: Shape;
   readonly group: JobArray | Gang | undefined;
   priority: number;
   /** Its index in its heap, or -1. */
   heapIndex: number;
+  /** Since when it has been ready to start. */
+  readyMs: number;
+  /** Set once room is kept for it: in which turn, and on which nodes if it has preempted others there. */
+  kept: { readonly serial: number; readonly nodes: readonly Node[] } | undefined;
+  /** The names of the nodes on which its latest runs failed. */
+  failedOn: readonly string[] | undefined;
   attempts: number;
   /** Runs that used up a retry. */
   failures: number;
@@ -136,6 +144,8 @@ export interface Run {
   readonly firstRank: number;
   readonly worldSize: number;
   readonly pods: readonly RunPod[];
+  /** How long its owner's earlier runs say that it will last; 0 if they do not. */
+  readonly expectedMs: number;
   livePods: number;
   failedPods: number;
   stopping: boolean;
@@ -150,6 +160,8 @@ export interface Run {
 
 export interface RunPod extends Allocation {
   readonly node: Node;
+  /** When it started or, until then, was leased. */
+  startMs: number;
   phase: "leased" | "accepted" | "started" | "exited";
 }
 
@@ -163,7 +175,7 @@ export function createJobs(): Jobs {
     asideIds: [],
     submissions: 0,
     lastNumber: 0,
-    revision: 0,
+    keeps: 0,
   };
 }
 

@@ -6,6 +6,7 @@ import type { Draft } from "../decision.js";
 import { invalid, Refusal } from "../refusal.js";
 import { checkLine, MAX_REASON_LENGTH } from "../text.js";
 import { jobEvent } from "./events.js";
+import { checkTimeLimit } from "./limits.js";
 import { checkSignal } from "./signals.js";
 import { gangOf, type Job, type RunPod } from "./state.js";
 import type { Steering } from "./steer.js";
@@ -77,6 +78,7 @@ export function extend(seconds: number, by: boolean, nowMs: number): Steering {
         refuse(
           `already has a longer limit, of ${limit} s; to add to it, write the time with a plus, as in +2h`,
         );
+      checkTimeLimit(job.set.queue.config, wanted(job), "seconds");
       if (job.run?.stopping) refuse("is already being stopped");
       for (const { node } of livePodsOf(job)) {
         const { executor, leaveTime } = node.spec;

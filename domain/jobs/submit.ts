@@ -9,6 +9,7 @@ import { Admission, type FailedDependencies } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import { requireClassGrant } from "./class-grants.js";
 import { asksTheSame, claimClientId, type EarlierJob } from "./client-ids.js";
+import { LimitCheck, withDefaultTime } from "./limits.js";
 import { DEFAULT_QUEUE, noSuchQueue, submitQueues } from "./queues.js";
 import type { Jobs } from "./state.js";
 
@@ -79,16 +80,18 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
   }
   const queueEvents = submitQueues(jobs, context.caller, queues, submission.replaceQueues ?? false);
   const admission = new Admission(jobs, failedDependencies);
+  const limits = new LimitCheck();
   const byRetryKey = new Map<string, EarlierJob>();
   let number = jobs.lastNumber;
 
   const result = submission.jobs.map((job, index): Submitted => {
     const path = `jobs[${index}]`;
     const queue = job.queue || DEFAULT_QUEUE;
-    const spec = checkJob(job, path, pulled);
+    const asked = checkJob(job, path, pulled);
     const config = queues.find(({ name }) => name === queue) ?? jobs.queues.get(queue)?.config;
     if (!config) throw noSuchQueue(queue, `${path}.queue`);
     requireVerb(context.caller, config, "submit");
+    const spec = withDefaultTime(config, asked);
 
     const { retryKey = "", earlier: stored } = job.clientId
       ? claimClientId(context, queue, job.clientId)
@@ -107,6 +110,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     }
 
     requireClassGrant(jobs, context.caller, config, spec);
+    limits.admit(config, spec, `${path}.spec`);
     const jobId = context.newId();
     const { clientId, priority } = job;
     const jobSet = job.jobSet || DEFAULT_JOB_SET;

@@ -1,7 +1,7 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import { type ReservationEvent, ReservationState } from "../../gen/muster/v1/reservation_pb.js";
 import { add, parseResources, subtract, type Tally } from "../capacity/resources.js";
-import { type Capacity, markOpened, type Node, nodeKey } from "../capacity/state.js";
+import { type Capacity, markChanged, type Node, nodeKey } from "../capacity/state.js";
 import { hostsOf, type Reserved, reservationAfter } from "./reservation.js";
 import { type Booking, CLOSED, heldNodes, type Reservations } from "./state.js";
 
@@ -19,7 +19,7 @@ function grantedNodes({ nodes }: Capacity, reservation: Reserved): Node[] {
 function mark(capacity: Capacity, nodes: readonly Node[], holder: string): void {
   for (const node of nodes) {
     node.reservation = holder;
-    markOpened(capacity, node);
+    markChanged(capacity, node);
   }
 }
 

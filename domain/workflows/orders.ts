@@ -1,4 +1,5 @@
 import type { Rendezvous } from "../../gen/muster/v1/run_pb.js";
+import { formatResources } from "../capacity/resources.js";
 import type { Node } from "../capacity/state.js";
 import { gangOf, type Job, membersOf, type RunPod } from "../jobs/state.js";
 import type { State } from "./state.js";
@@ -19,6 +20,8 @@ export interface StartOrder extends OrderBase {
   readonly kind: "start";
   readonly node: string;
   readonly byAdmin: boolean;
+  /** What the pod holds there, if that is more than its requests. */
+  readonly holds: Record<string, string> | undefined;
   readonly attempt: number;
   /** Set if it is no longer that of the job's spec. */
   readonly deadlineSeconds: number | undefined;
@@ -51,7 +54,7 @@ function placeOf(job: Job, node: Node, rank: number): Place {
   return { hosts, localRank: neighbours.indexOf(rank), localSize: neighbours.length };
 }
 
-function orderFor({ restore }: State, job: Job, { pod, node, phase }: RunPod): Order[] {
+function orderFor({ restore }: State, job: Job, { pod, node, phase, requests }: RunPod): Order[] {
   const { run } = job;
   if (!run || phase === "exited") return [];
   const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
@@ -67,7 +70,13 @@ function orderFor({ restore }: State, job: Job, { pod, node, phase }: RunPod): O
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
   const place = worldSize > 1 ? placeOf(job, node, rank) : undefined;
-  const terms = { node: node.name, byAdmin: job.shape.byAdmin, attempt: job.attempts, deadlineSeconds };
+  const terms = {
+    node: node.name,
+    holds: requests === job.shape.demands[pod]?.requests ? undefined : formatResources(requests),
+    byAdmin: job.shape.byAdmin,
+    attempt: job.attempts,
+    deadlineSeconds,
+  };
   return [{ agentId, ref, kind: "start", ...terms, rank, worldSize, rendezvous, place }, ...moved];
 }
 

@@ -9,6 +9,7 @@ import { type Capacity, createCapacity } from "../capacity/state.js";
 import { evolveCoordination } from "../coordination/evolve.js";
 import type { Coordinators } from "../coordination/state.js";
 import { createFederation, evolveFederation, type Federation, forgetEndedJob } from "../federation/state.js";
+import { accrue } from "../jobs/accounts.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
 import { bringBack } from "../jobs/set-aside.js";
@@ -57,6 +58,7 @@ function withRole({ tokens }: Access, event: JobEvent, actor: string, tokenId: s
 }
 
 export function evolve(state: State, { area, actor, time, tokenId, retryKey }: Event): void {
+  const nowMs = time ? timestampMs(time) : 0;
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
@@ -73,19 +75,26 @@ export function evolve(state: State, { area, actor, time, tokenId, retryKey }: E
       evolveCapacity(state.capacity, area.value);
       break;
     case "coordination":
-      evolveCoordination(state.coordinators, area.value, time ? timestampMs(time) : 0);
+      evolveCoordination(state.coordinators, area.value, nowMs);
       break;
     case "queues":
       evolveQueues(state.jobs, area.value);
       break;
     case "reservations":
+      for (const queue of state.jobs.queues.values()) accrue(queue, nowMs);
       evolveReservations(state.reservations, state.capacity, state.jobs.queues, area.value, time);
       break;
     case "tfData":
       evolveTfData(state.tfData, area.value, time, retryKey);
       break;
     case "jobs":
-      evolveJobs(state.jobs, state.capacity, withRole(state.access, area.value, actor, tokenId), actor);
+      evolveJobs(
+        state.jobs,
+        state.capacity,
+        withRole(state.access, area.value, actor, tokenId),
+        actor,
+        nowMs,
+      );
       forgetEndedJob(state.federation, area.value);
       break;
     case "federation":

@@ -3,7 +3,7 @@ import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed } from "../../domain/access/permissions.js";
 import type { Submission } from "../../domain/jobs/submit.js";
 import { invalid } from "../../domain/refusal.js";
-import { explainWait } from "../../domain/workflows/explaining/explain.js";
+import { explainWait, waitOf } from "../../domain/workflows/explaining/explain.js";
 import { planJobs } from "../../domain/workflows/explaining/plan.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { HELD } from "../../domain/workflows/restore.js";
@@ -19,6 +19,7 @@ import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
+import { paced } from "./pacing.js";
 import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 import { coordinatorFindings } from "./wording/coordinator-findings.js";
@@ -35,7 +36,7 @@ const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [
   routeOf,
 ];
 
-function withRestore({ restore }: State, explanation: Explanation): Explanation {
+function withRestore({ restore }: Pick<State, "restore">, explanation: Explanation): Explanation {
   if (!restore.heldAt) return explanation;
   const holds = [{ kind: HoldKind.RESTORED, message: HELD }];
   return create(ExplanationSchema, { summary: `It waits: ${HELD}.`, holds });
@@ -77,7 +78,7 @@ export async function explainWaits(
       ) {
         const job = state.jobs.byId.get(left.pop() ?? "");
         if (!job || !isAllowed(caller, job.set.queue.config, "watch", job.shape.owner)) continue;
-        const found = explainWait(state, job.id, nowMs);
+        const found = waitOf(state, job.id, nowMs);
         const [hold] = found ? withRestore(state, found).holds : [];
         if (hold) holds[job.id] = hold;
       }
@@ -89,14 +90,14 @@ export async function explainWaits(
 /** A dry run of `submit`. */
 export async function plan(core: Core, caller: Caller, submission: Submission): Promise<Explanation[]> {
   await resolveDependencies(core, caller, submission);
-  return core.engine.execute(caller, (state, context) => {
+  const { steps, restore } = await core.engine.execute(caller, (state, context) => {
     const failedDependencies = failedDependenciesIn(core.views, state, context);
     const jobs = intoReservations(state, caller, submission.jobs);
-    return {
-      events: [],
-      result: planJobs(state, context, { ...submission, jobs, failedDependencies }).map((each) =>
-        withRestore(state, each),
-      ),
-    };
+    const steps = planJobs(state, context, { ...submission, jobs, failedDependencies });
+    return { events: [], result: { steps, restore: { ...state.restore } } };
   });
+  for (;;) {
+    const step = await paced(() => steps.next());
+    if (step.done) return step.value.map((each) => withRestore({ restore }, each));
+  }
 }

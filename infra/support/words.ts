@@ -31,10 +31,6 @@ export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-export function percentText(share: number): string {
-  return `${Number((share * 100).toPrecision(3))}%`;
-}
-
 /** Rounded, such as `7.8Gi`. */
 export function bytesText(bytes: number): string {
   const units = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];

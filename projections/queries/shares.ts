@@ -8,9 +8,8 @@ import {
 } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import { decode } from "../../domain/wire/decode.js";
-import { dominantShare } from "../../domain/workflows/scheduling/shares.js";
+import { dominantShare, fairShares } from "../../domain/workflows/scheduling/shares.js";
 import { NodeSchema } from "../../gen/muster/v1/node_service_pb.js";
-import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import { type QueueStatus, QueueStatusSchema } from "../../gen/muster/v1/queue_service_pb.js";
 import type { Views } from "../views.js";
 import { requestsReader } from "./allocations.js";
@@ -48,12 +47,6 @@ export class CapacityReader {
     }
     return new Map(this.#total);
   }
-}
-
-/** Each queue's weight, as a fraction of the weights of them all. */
-export function fairShares(working: readonly Pick<Queue, "name" | "priorityFactor">[]): Map<string, number> {
-  const total = working.reduce((sum, { priorityFactor }) => sum + 1 / priorityFactor, 0);
-  return new Map(working.map(({ name, priorityFactor }) => [name, 1 / priorityFactor / total]));
 }
 
 /** By name. */

@@ -2,6 +2,7 @@
 
 import { create } from "@bufbuild/protobuf";
 import type { Resources } from "../../domain/capacity/resources.js";
+import { fairShares } from "../../domain/workflows/scheduling/shares.js";
 import {
   type ShareSeries,
   ShareSeriesSchema,
@@ -16,7 +17,7 @@ import type { Visibility } from "./job-list.js";
 import { countJobs } from "./jobs.js";
 import { positionAtTime } from "./moments.js";
 import { listQueues } from "./queues.js";
-import { CapacityReader, fairShares } from "./shares.js";
+import { CapacityReader } from "./shares.js";
 
 const HOUR_MS = 3_600_000;
 

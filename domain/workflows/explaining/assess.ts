@@ -1,22 +1,22 @@
 import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import {
   type Explanation,
   ExplanationSchema,
   HoldKind,
   type NodeRejection,
 } from "../../../gen/muster/v1/explanation_pb.js";
-import { place, type Room } from "../../capacity/placer.js";
 import { formatAmount } from "../../capacity/resources.js";
-import type { Node } from "../../capacity/state.js";
-import type { Place } from "../../jobs/ready-heaps.js";
-import type { QueueState, ReadyHeap } from "../../jobs/state.js";
+import { limitText } from "../../jobs/limits.js";
 import { quoted } from "../../refusal.js";
-import { plural } from "../../text.js";
-import type { Claim } from "../scheduling/claims.js";
-import { memoryOf } from "../scheduling/memory.js";
-import { costOf, dominantShare, limitOn } from "../scheduling/shares.js";
+import { percentText, plural } from "../../text.js";
+import type { Board } from "../scheduling/board.js";
+import type { Bar } from "../scheduling/judge.js";
+import type { Contender } from "../scheduling/line.js";
+import type { Pass } from "../scheduling/pass.js";
+import { place } from "../scheduling/placer.js";
+import { fairShares, standingOf, usageOf } from "../scheduling/shares.js";
 import type { Unit } from "../scheduling/unit.js";
-import type { State } from "../state.js";
 import { rejectionsOf } from "./rejections.js";
 
 export interface Hold {
@@ -24,46 +24,34 @@ export interface Hold {
   readonly message: string;
 }
 
-/** A job that waits, or one that would. */
-export interface Candidate {
-  readonly unit: Unit;
-  readonly place: Place;
-  readonly heap: ReadyHeap | undefined;
-  /** Those that are the job's own, such as its dependencies. */
-  readonly holds: readonly Hold[];
-}
+const MAX_NAMED = 3;
 
-const percent = (fraction: number): string => `${Number((fraction * 100).toFixed(1))}%`;
 const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
 
-function queueHolds({ capacity }: State, unit: Unit): Hold[] {
-  const name = `queue ${quoted(unit.queue.config.name)}`;
-  const holds: Hold[] = unit.queue.config.cordoned
-    ? [{ kind: HoldKind.CORDON, message: `${name} is cordoned` }]
-    : [];
-  const limit = capacity.nodes.size > 0 ? limitOn(unit, capacity.total) : undefined;
-  if (!limit) return holds;
-  const { resource, fraction, allowed, held, priorityClass } = limit;
-  const amount = (millis: bigint | undefined): string => formatAmount(resource, millis ?? 0n);
-  const scope = priorityClass && ` in priority class ${priorityClass}`;
-  const message =
-    `${name} is limited to ${percent(fraction)} of all ${resource}${scope}, which is ${amount(allowed)}; ` +
-    `it holds ${amount(held)}, and the job asks for ${amount(unit.total.get(resource))}`;
-  return [...holds, { kind: HoldKind.QUEUE_LIMIT, message }];
+function barHold(bar: Bar, { queue, array }: Unit): Hold {
+  const { name } = queue.config;
+  if (bar.kind === "limit") {
+    const { limit, held, asked } = bar.excess;
+    const amount = (millis: bigint): string => formatAmount(limit.resource, millis);
+    const holder = limit.scope === "owner" ? "its owner" : "it";
+    const message = `${limitText(name, bar.excess)}; ${holder} holds ${amount(held)}, and the job asks for ${amount(asked)}`;
+    return { kind: HoldKind.QUEUE_LIMIT, message };
+  }
+  return bar.kind === "cordon"
+    ? { kind: HoldKind.CORDON, message: `queue ${quoted(name)} is cordoned` }
+    : {
+        kind: HoldKind.ARRAY_LIMIT,
+        message: `its array runs at most ${plural(array?.maxRunning ?? 0, "job")} at once`,
+      };
 }
 
-function noNodeMessage(
-  { federation }: State,
-  nodes: readonly Node[],
-  unit: Unit,
-  rejections: readonly NodeRejection[],
-): string {
+function noNodeMessage({ state, fleet }: Board, unit: Unit, rejections: readonly NodeRejection[]): string {
   const cluster = unit.demands[0]?.cluster ?? "";
-  if (federation.clusters.get(cluster)?.site)
+  if (state.federation.clusters.get(cluster)?.site)
     return `cluster ${quoted(cluster)} is a site, which takes only jobs that are submitted through Rainbow's API`;
-  if (nodes.length === 0) return "there are no nodes; start an agent";
+  if (fleet.berths.length === 0) return "there are no nodes; start an agent";
   const lasting = rejections.filter(({ filter }) => filter !== "room");
-  const suitable = nodes.length - sum(lasting.map((each) => each.nodes));
+  const suitable = fleet.berths.length - sum(lasting.map((each) => each.nodes));
   if (suitable === 0)
     return `no node can take it (${lasting.map((each) => `${plural(each.nodes, "node")} ${each.message}`).join("; ")})`;
   const rules = [
@@ -78,82 +66,124 @@ function noNodeMessage(
   );
 }
 
-function shareHolds({ jobs, capacity }: State, queue: QueueState, { share, fairShare }: Explanation): Hold[] {
-  const cost = (each: QueueState): number => costOf(each, each.held, capacity.total);
-  const ahead = [...jobs.queues.values()].filter(
-    (each) => each.heaps.size > 0 && !each.config.cordoned && cost(each) < cost(queue),
-  );
-  if (ahead.length === 0) return [];
-  const names = ahead.slice(0, 3).map(({ config }) => quoted(config.name));
-  const message =
-    `its queue holds ${percent(share)} against a fair share of ${percent(fairShare)}, so ` +
-    `${plural(ahead.length, "waiting queue")} (${names.join(", ")}) will get room first`;
-  return [{ kind: HoldKind.FAIR_SHARE, message }];
+/** The queues, and the owners in its own, whose jobs of the same class priority come before the contender's. */
+function shareHolds(pass: Pass, { unit, job }: Contender, explanation: Explanation): Hold[] {
+  const { board, nowMs } = pass;
+  const tier = board.line.tiers.find(({ rank }) => rank === unit.rule.priority);
+  const order = tier && !job.kept ? pass.order(tier).filter(({ first }) => !first.job.kept) : [];
+  const place = order.findIndex(({ account }) => account === unit.account);
+  const ahead = order
+    .slice(0, Math.max(place, 0))
+    .filter(({ first }) => board.fleet.couldFit(first.unit, nowMs) && !pass.bar(first));
+  const queues = [...new Set(ahead.map(({ queue }) => queue))].filter((queue) => queue !== unit.queue);
+  const owners = ahead.filter(({ queue }) => queue === unit.queue).length;
+  const names = queues.slice(0, MAX_NAMED).map(({ config }) => quoted(config.name));
+  const { share, usage, fairShare, ownerShare, ownerUsage } = explanation;
+  const messages = [
+    queues.length > 0 &&
+      `${plural(queues.length, "waiting queue")} (${names.join(", ")}) will get room first; its own holds ` +
+        `${percentText(share)} and has lately used ${percentText(usage)}, against a fair share of ${percentText(fairShare)}`,
+    owners > 0 &&
+      `${plural(owners, "other owner")} in its queue will get room first; its own holds ${percentText(ownerShare)} ` +
+        `and has lately used ${percentText(ownerUsage)}`,
+  ];
+  return messages.flatMap((message) => (message ? { kind: HoldKind.FAIR_SHARE, message } : []));
 }
 
-function fairShareOf({ jobs }: State, queue: QueueState): number {
-  const weight = ({ config }: QueueState): number => 1 / config.priorityFactor;
-  const others = [...jobs.queues.values()].filter(
-    (each) => each.config.name !== queue.config.name && each.sets.size > 0,
-  );
-  return weight(queue) / (weight(queue) + sum(others.map(weight)));
-}
-
-function noRoomMessage(unit: Unit, own: readonly Claim[], rejections: readonly NodeRejection[]): string {
-  const [claim] = own;
-  if (claim) {
-    const left = sum(
-      [...claim.needs.keys()].map(
-        (node) => [...node.allocations].filter((pod) => claim.leaving.has(pod)).length,
-      ),
+function roomHold(
+  { board, keeps, nowMs }: Pass,
+  contender: Contender,
+  rejections: readonly NodeRejection[],
+): Hold {
+  const { unit } = contender;
+  const noRoom = (message: string): Hold => ({ kind: HoldKind.NO_ROOM, message });
+  const claimed = [...(keeps.claims.get(contender)?.needs.keys() ?? [])];
+  if (claimed.length > 0) {
+    const leaving = sum(claimed.map(({ tenants }) => tenants.filter((tenant) => tenant.leaving).length));
+    return noRoom(
+      `room is kept for it on ${plural(claimed.length, "node")}, where it waits for ${plural(leaving, "stopped pod")} to exit`,
     );
-    const until = claim.evicts
-      ? `${plural(left, "pod")} that are being stopped have exited`
-      : `enough of the pods that were there first have ended (${left} left)`;
-    return `room is kept for it on ${plural(claim.needs.size, "node")}, until ${until}`;
   }
-  if (unit.demands.length > 1) return `there is no room for all its ${unit.demands.length} pods at once`;
+  if (place(unit, board.fleet.candidates(unit), ({ free }) => free, nowMs)) {
+    const unless =
+      unit.limitMs === Infinity
+        ? "; with a short enough time limit it could go first"
+        : ", and its time limit is too long to go first";
+    return {
+      kind: HoldKind.ROOM_CLAIMED,
+      message: `the room that is free is kept for a job that is ahead of it${keeps.all.length > 0 ? unless : ""}`,
+    };
+  }
+  const keep = keeps.all.findLast((each) => each.contender === contender);
+  const kept = keep ? `; room is kept for it on ${plural(keep.spare.size, "node")}` : "";
+  if (unit.demands.length > 1)
+    return noRoom(`there is no room for all its ${unit.demands.length} pods at once${kept}`);
   const full = rejections.find(({ filter }) => filter === "room");
-  return `no node has room for it now${full ? `: it asks for ${full.asked} ${full.resource}, and the most that is free is ${full.largest}` : ""}`;
+  const lack = full
+    ? `: it asks for ${full.asked} ${full.resource}, and the most that is free is ${full.largest}`
+    : "";
+  return noRoom(`no node has room for it now${lack}${kept}`);
 }
 
-/** Says what holds the candidate back, or where it would start. `less` takes from a node's room. */
-export function assess(
-  state: State,
-  { unit, place: order, heap, holds: own }: Candidate,
-  nowMs: number,
-  less: (room: Room) => Room = (room) => room,
-): { explanation: Explanation; nodes: Node[] | undefined } {
-  const { finder, claims } = memoryOf(state);
-  const { nodes } = finder;
-  const free = less((node) => node.free);
-  const [rejections = []] = [...new Set(unit.demands)]
-    .map((demand) => rejectionsOf(nodes, demand, unit.uniformityLabel, free, nowMs))
-    .sort((a, b) => sum(b.map((each) => each.nodes)) - sum(a.map((each) => each.nodes)));
-  const share = dominantShare(unit.queue.held, state.capacity.total);
-  const explanation = create(ExplanationSchema, {
-    rejections,
-    share,
-    fairShare: fairShareOf(state, unit.queue),
-    nodeCount: nodes.length,
+/** The shares and usage of the unit's queue and owner. */
+export function standingsOf(board: Board, { queue, account }: Unit, nowMs: number): Explanation {
+  const [ofQueue, ofOwner] = [
+    standingOf(board.read(queue), board.total),
+    standingOf(board.read(account), board.total),
+  ];
+  const others = [...board.queues].filter((each) => each !== queue && each.sets.size > 0);
+  return create(ExplanationSchema, {
+    share: ofQueue.held,
+    usage: usageOf(ofQueue, nowMs),
+    fairShare: fairShares([queue, ...others].map((each) => board.read(each).config)).get(queue.config.name),
+    ownerShare: ofOwner.held,
+    ownerUsage: usageOf(ofOwner, nowMs),
+    nodeCount: board.fleet.berths.length,
   });
+}
 
-  const holds = [...own, ...queueHolds(state, unit)];
-  const placed = place(unit, nodes, less(claims.roomFor(unit, order, heap)), nowMs);
-  if (!placed && !finder.couldEverFit(unit, nowMs)) {
-    holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(state, nodes, unit, rejections) });
-  } else if (!placed && place(unit, nodes, free, nowMs)) {
-    holds.push({
-      kind: HoldKind.ROOM_CLAIMED,
-      message: "the room that is free is kept for a larger job that came first",
-    });
-  } else if (!placed) {
-    holds.push({
-      kind: HoldKind.NO_ROOM,
-      message: noRoomMessage(unit, heap ? claims.of(heap) : [], rejections),
-    });
-    holds.push(...shareHolds(state, unit.queue, explanation));
-  }
+/** Puts the judge's verdict into words. `own` are the holds that keep the job out of the line, such as dependencies. */
+export function assess(pass: Pass, contender: Contender, own: readonly Hold[]): Explanation {
+  const { board, nowMs } = pass;
+  const { unit } = contender;
+  const explanation = standingsOf(board, unit, nowMs);
+  // A gang may have thousands of unlike pods.
+  const [rejections = []] = unit.kinds
+    .slice(0, 16)
+    .map((demand) => rejectionsOf(board.fleet.berths, demand, unit.uniformityLabel, nowMs))
+    .sort((a, b) => sum(b.map((each) => each.nodes)) - sum(a.map((each) => each.nodes)));
+  explanation.rejections = rejections;
+
+  const holds = [...own];
+  const verdict = pass.verdict(contender);
+  const fits = board.fleet.couldFit(unit, nowMs);
+  if (!fits) holds.unshift({ kind: HoldKind.NO_NODE, message: noNodeMessage(board, unit, rejections) });
+  if (verdict.kind === "no-room" && fits)
+    holds.push(roomHold(pass, contender, rejections), ...shareHolds(pass, contender, explanation));
+  // With no nodes, every fraction of them is nothing.
+  if (
+    verdict.kind === "cordon" ||
+    verdict.kind === "array" ||
+    (verdict.kind === "limit" && explanation.nodeCount > 0)
+  )
+    holds.push(barHold(verdict, unit));
   explanation.holds = create(ExplanationSchema, { holds }).holds;
-  return { explanation, nodes: holds.length === 0 ? placed : undefined };
+  return explanation;
+}
+
+/** Adds the start that is kept for the job, or else the one that is forecast. */
+export function withStart(
+  explanation: Explanation,
+  { keeps }: Pass,
+  jobId: string,
+  starts: ReadonlyMap<string, number>,
+): Explanation {
+  const keep = keeps.all.findLast(({ contender, basis }) => contender.job.id === jobId && basis !== "blind");
+  const startMs = keep?.startMs ?? starts.get(jobId);
+  if (startMs === undefined) return explanation;
+  return {
+    ...explanation,
+    startTime: timestampFromMs(Math.ceil(startMs)),
+    startIsKept: keep?.basis === "limits",
+  };
 }

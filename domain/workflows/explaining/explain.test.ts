@@ -1,9 +1,8 @@
 import { beforeEach, expect, test } from "vitest";
 import { HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
 import { GPU } from "../../capacity/resources.js";
-import { ADMIN, newJob, World } from "../testing/world.js";
+import { World } from "../testing/world.js";
 import { explainWait } from "./explain.js";
-import { planJobs } from "./plan.js";
 
 let world: World;
 beforeEach(() => {
@@ -12,7 +11,7 @@ beforeEach(() => {
 
 const explain = (id) => explainWait(world.state, id, world.nowMs);
 const kinds = (id) => explain(id).holds.map(({ kind }) => kind);
-const plan = (...jobs) => planJobs(world.state, world.contextFor(ADMIN), { jobs: jobs.map(newJob) });
+const plan = (...jobs) => world.plan(jobs);
 
 test("with no nodes, it says to start an agent", () => {
   expect(explain(world.submit()).summary).toBe("It waits: there are no nodes; start an agent.");
@@ -94,7 +93,7 @@ test("a dry run says what it would preempt, and stops nothing", () => {
   const summaries = (...jobs) => plan(...jobs).map(({ summary }) => summary);
   expect(summaries({ cpu: 3 }, { cpu: 3 })).toEqual([
     "It would preempt 3 jobs, and then start on local/a.",
-    expect.stringMatching(/^It would wait, unless it can preempt: no node has room/),
+    expect.stringMatching(/^It would wait: no node has room/),
   ]);
   for (const job of [{ cpu: 5 }, { spec: { priorityClass: "low" } }])
     expect(summaries(job)[0]).toMatch(/^It would wait: /);

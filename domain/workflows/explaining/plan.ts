@@ -1,28 +1,36 @@
 import { create } from "@bufbuild/protobuf";
 import { NodeNameSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { EventSchema } from "../../../gen/muster/v1/event_pb.js";
-import { type Explanation, ExplanationSchema, HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
+import {
+  type Explanation,
+  ExplanationSchema,
+  HoldKind,
+  HoldSchema,
+} from "../../../gen/muster/v1/explanation_pb.js";
 import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../../gen/muster/v1/spec_pb.js";
-import type { Room } from "../../capacity/placer.js";
-import { add, subtract, type Tally } from "../../capacity/resources.js";
-import { type Node, nodeKey } from "../../capacity/state.js";
+import { nodeKey } from "../../capacity/state.js";
 import type { Context } from "../../decision.js";
+import { type Account, newAccount } from "../../jobs/accounts.js";
 import { isOpen } from "../../jobs/dependencies.js";
 import { newQueue } from "../../jobs/evolve-queues.js";
 import { requireQueue } from "../../jobs/queues.js";
+import { compareInClass } from "../../jobs/ready-heaps.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
-import { findGang, type QueueState } from "../../jobs/state.js";
+import { findGang, type JobArray, ownedKey, type QueueState } from "../../jobs/state.js";
 import { type Submission, submitJobs } from "../../jobs/submit.js";
 import { plural } from "../../text.js";
-import { needsOf } from "../scheduling/claims.js";
-import { mightEvict, planEviction } from "../scheduling/eviction.js";
-import { memoryOf } from "../scheduling/memory.js";
-import { type Unit, unitOfShapes } from "../scheduling/unit.js";
+import { build } from "../../wire/build.js";
+import { boardOf } from "../scheduling/board.js";
+import { forecast } from "../scheduling/forecast.js";
+import { Contender, type Waiting } from "../scheduling/line.js";
+import { Paper } from "../scheduling/paper.js";
+import { type Step, surveyOf } from "../scheduling/pass.js";
+import { type Home, type Unit, unitOfShapes } from "../scheduling/unit.js";
 import type { State } from "../state.js";
-import { assess, type Hold } from "./assess.js";
-import { arrayLimit, incompleteGang } from "./explain.js";
+import { assess, type Hold, standingsOf, withStart } from "./assess.js";
+import { incompleteGang } from "./explain.js";
 
 interface Entrant {
   readonly id: string;
@@ -31,164 +39,201 @@ interface Entrant {
   readonly shape: Shape;
 }
 
-const LACK_OF_ROOM = [HoldKind.NO_ROOM, HoldKind.ROOM_CLAIMED, HoldKind.FAIR_SHARE];
+/** A job, or a gang of jobs. */
+type Entry = readonly [Entrant, ...Entrant[]];
 
-/** Places units one after another, on paper. */
+/** Reasons take a look at every node, so only so many unlike jobs get theirs. */
+const MAX_ASSESSED = 100;
+
+/** Submits jobs on paper, and runs the scheduler there. */
 class DryRun {
+  readonly #paper: Paper;
   readonly #queues = new Map<string, QueueState>();
-  readonly #taken = new Map<Node, Tally>();
-  readonly #arrays = new Map<string, number>();
-  /** Once a job would wait, so would those like it. */
-  readonly #waits = new Map<string, Explanation>();
-  #hasPreempted = false;
+  readonly #accounts = new Map<QueueState, Account>();
+  readonly #arrays = new Map<string, JobArray>();
+  /** Those that join the line, by their first job's id. */
+  readonly #entries = new Map<string, Entry>();
+  /** Those that are alike. */
+  readonly #heaps = new Map<string, { unit: Unit; holds: Hold[]; entries: Entry[] }>();
+  readonly explanations = new Map<string, Explanation>();
 
   constructor(
     private readonly state: State,
     private readonly nowMs: number,
-    private readonly configs: readonly Queue[],
-  ) {}
-
-  explain(members: readonly [Entrant, ...Entrant[]]): Explanation[] {
-    const [{ job, spec, shape }, ...others] = members;
-    const queue = this.#queue(job.queue);
-    const shapes = others.map((member) => member.shape);
-    const unit = unitOfShapes(this.state.jobs, queue, shape, shapes, spec.gang?.uniformityLabel ?? "");
-    const holds = this.#ownHolds(members);
-    const likeness = JSON.stringify([
-      job.queue,
-      job.priority,
-      holds,
-      members.map((member) => member.shape.key),
-    ]);
-    const known = this.#waits.get(likeness);
-    if (known) return members.map(() => known);
-
-    const place = { priority: job.priority, sequence: Number.POSITIVE_INFINITY };
-    const { explanation, nodes } = assess(
-      this.state,
-      { unit, place, heap: undefined, holds },
-      this.nowMs,
-      this.#less,
-    );
-    if (!nodes) {
-      const hadPreempted = this.#hasPreempted;
-      explanation.summary = this.#whyNotNow(unit, explanation.holds);
-      if (hadPreempted === this.#hasPreempted) this.#waits.set(likeness, explanation);
-      return members.map(() => explanation);
+    configs: readonly Queue[],
+  ) {
+    this.#paper = new Paper(boardOf(state), nowMs);
+    for (const config of configs) {
+      const queue = state.jobs.queues.get(config.name) ?? newQueue(config);
+      this.#queues.set(config.name, queue);
+      this.#paper.edit(queue).config = config;
     }
-    this.#take(unit, nodes, spec);
-    return members.map((member) => {
-      const placement = nodes
-        .splice(0, member.shape.demands.length)
-        .map(({ cluster, name }) => create(NodeNameSchema, { cluster, name }));
-      return {
-        ...explanation,
-        placement,
-        summary: `It would start now on ${[...new Set(placement.map(nodeKey))].join(", ")}.`,
-      };
+  }
+
+  #homeOf({ job, spec: { array } }: Entrant): Home {
+    const queue = this.#queues.get(job.queue) ?? requireQueue(this.state.jobs, job.queue);
+    const account = this.#accounts.get(queue) ?? queue.accounts.get(job.owner) ?? newAccount(job.owner);
+    this.#accounts.set(queue, account);
+    if (!array?.maxRunning) return { queue, account, array: undefined };
+    const key = JSON.stringify([job.queue, job.jobSet, array.id]);
+    const [id, { maxRunning }] = [ownedKey(job.owner, array.id), array];
+    const group = this.#arrays.get(key) ??
+      queue.sets.get(job.jobSet)?.arrays.get(id) ?? { id, maxRunning, running: 0, members: 0 };
+    this.#arrays.set(key, group);
+    return { queue, account, array: group };
+  }
+
+  add(entry: Entry): void {
+    const [first, ...others] = entry;
+    const { job, spec, shape } = first;
+    const holds = this.#ownHolds(entry);
+    const key =
+      others.length > 0
+        ? first.id
+        : JSON.stringify([job.queue, job.jobSet, spec.array?.id, holds]) + shape.key;
+    const shapes = [shape, ...others.map((member) => member.shape)] as const;
+    const heap = this.#heaps.get(key) ?? {
+      unit: unitOfShapes(this.state.jobs, this.#homeOf(first), shapes, spec.gang?.uniformityLabel ?? ""),
+      holds,
+      entries: [],
+    };
+    this.#heaps.set(key, heap);
+    heap.entries.push(entry);
+    this.#entries.set(first.id, entry);
+  }
+
+  /** It yields between steps. */
+  *run(): Generator<void> {
+    const [paper, { nowMs }] = [this.#paper, this];
+    const sequences = new Map([...this.#entries.keys()].map((id, index) => [id, 2 ** 52 + index]));
+    const waitingOf = ([{ id, job }]: Entry): Waiting => ({
+      ...{ id, priority: job.priority, sequence: sequences.get(id) ?? 0 },
+      ...{ readyMs: nowMs, failedOn: undefined, kept: undefined },
     });
+    for (const { unit, holds, entries } of this.#heaps.values()) {
+      if (holds.length > 0) continue;
+      paper.edit(unit.account).ready += entries.length;
+      paper.enqueue(unit, entries.map(waitingOf).sort(compareInClass));
+    }
+    for (let step = paper.step(nowMs); step; step = paper.step(nowMs)) {
+      if (step.kind === "start" || step.kind === "preempt") this.#tell(step);
+      yield;
+    }
+
+    const pass = surveyOf(paper, nowMs);
+    const kept = new Map(
+      [...pass.keeps.all, ...pass.keeps.claims.values()].map(({ contender }) => [
+        contender.job.id,
+        contender,
+      ]),
+    );
+    const waits: [Entry, Explanation][] = [];
+    let assessed = 0;
+    for (const { unit, holds, entries } of this.#heaps.values()) {
+      let shared: Explanation | undefined;
+      for (const entry of entries.filter(([{ id }]) => !this.explanations.has(id))) {
+        const own = kept.get(entry[0].id);
+        if (!own && !shared && assessed++ < MAX_ASSESSED) {
+          shared = assess(pass, new Contender(unit, waitingOf(entry)), holds);
+          yield;
+        }
+        waits.push([
+          entry,
+          own ? assess(pass, own, holds) : (shared ?? create(ExplanationSchema, { holds })),
+        ]);
+      }
+    }
+    const starts = waits.length > 0 ? forecast(paper, nowMs) : new Map<string, number>();
+    for (const [entry, explanation] of waits) {
+      const [hold] = explanation.holds;
+      const summary = `It would wait${hold ? `: ${hold.message}` : ""}.`;
+      for (const { id } of entry)
+        this.explanations.set(id, withStart({ ...explanation, summary }, pass, entry[0].id, starts));
+    }
   }
 
-  #whyNotNow(unit: Unit, holds: readonly Hold[]): string {
-    const { claims, finder } = memoryOf(this.state);
-    const reason = holds[0]?.message;
-    if (!holds.every(({ kind }) => LACK_OF_ROOM.includes(kind)) || !mightEvict(this.state, claims, unit))
-      return `It would wait: ${reason}.`;
-    // Evictions are planned on the real nodes, which know nothing of what this dry run has done on paper.
-    if (this.#hasPreempted || this.#taken.size > 0) return `It would wait, unless it can preempt: ${reason}.`;
-    const eviction = planEviction(this.state, claims, unit, finder.nodes, this.nowMs);
-    if (!eviction?.victims.size) return `It would wait: ${reason}.`;
-    this.#hasPreempted = true;
-    const nodes = [...eviction.needs.keys()].map(nodeKey).join(", ");
-    return `It would preempt ${plural(eviction.victims.size, "job")}, and then start on ${nodes}.`;
+  #tell(step: Extract<Step, { kind: "start" | "preempt" }>): void {
+    const { unit, job } = step.contender;
+    const standings = standingsOf(this.#paper, unit, this.nowMs);
+    const nodes = step.placed.map(({ node: { cluster, name } }) => create(NodeNameSchema, { cluster, name }));
+    for (const { id, shape } of this.#entries.get(job.id) ?? []) {
+      const own = nodes.splice(0, shape.demands.length);
+      const where = [...new Set(own.map(nodeKey))].join(", ");
+      if (step.kind === "start") {
+        this.explanations.set(id, {
+          ...standings,
+          placement: own,
+          summary: `It would start now on ${where}.`,
+        });
+        continue;
+      }
+      const first =
+        step.victims.length > 0
+          ? `preempt ${plural(step.victims.length, "job")}`
+          : "wait for jobs that are being stopped";
+      const holds = [create(HoldSchema, { kind: HoldKind.NO_ROOM, message: `it must first ${first}` })];
+      this.explanations.set(id, {
+        ...standings,
+        holds,
+        summary: `It would ${first}, and then start on ${where}.`,
+      });
+    }
   }
 
-  readonly #less =
-    (room: Room): Room =>
-    (node) => {
-      const taken = this.#taken.get(node);
-      if (!taken) return room(node);
-      const left = new Map(room(node));
-      subtract(left, taken);
-      return left;
-    };
-
-  /** A copy that can be charged. */
-  #queue(name: string): QueueState {
-    const config = this.configs.find((each) => each.name === name);
-    const real = config
-      ? { ...(this.state.jobs.queues.get(name) ?? newQueue(config)), config }
-      : requireQueue(this.state.jobs, name);
-    const copy = this.#queues.get(name) ?? {
-      ...real,
-      held: new Map(real.held),
-      heldByClass: structuredClone(real.heldByClass),
-    };
-    this.#queues.set(name, copy);
-    return copy;
-  }
-
-  #take(unit: Unit, nodes: readonly Node[], { array }: JobSpec): void {
-    const charge = <Key>(tallies: Map<Key, Tally>, key: Key, amount: Unit["total"]): void => {
-      const tally = tallies.get(key) ?? new Map();
-      add(tally, amount);
-      tallies.set(key, tally);
-    };
-    for (const [node, need] of needsOf(unit, nodes)) charge(this.#taken, node, need);
-    add(unit.queue.held, unit.total);
-    charge(unit.queue.heldByClass, unit.shape.priorityClass, unit.total);
-    if (array) this.#arrays.set(array.id, (this.#arrays.get(array.id) ?? 0) + 1);
-  }
-
-  #ownHolds(members: readonly [Entrant, ...Entrant[]]): Hold[] {
+  #ownHolds(members: Entry): Hold[] {
     const { jobs } = this.state;
     const [{ job, spec }] = members;
-    const { gang, array } = spec;
+    const { gang } = spec;
     const holds: Hold[] = [];
     if (members.some((member) => member.spec.after.some((each) => isOpen(jobs, each)))) {
       holds.push({ kind: HoldKind.DEPENDENCY, message: "the jobs that it depends on must succeed first" });
     }
     const present =
-      members.length + (findGang(this.#queue(job.queue), job.owner, gang?.id ?? "")?.members.length ?? 0);
+      members.length +
+      (findGang(this.#homeOf(members[0]).queue, job.owner, gang?.id ?? "")?.members.length ?? 0);
     if (gang && present < gang.size) holds.push(incompleteGang(gang.id, present, gang.size));
-    if (array?.maxRunning && (this.#arrays.get(array.id) ?? 0) >= array.maxRunning)
-      holds.push(arrayLimit(array.maxRunning));
     return holds;
   }
 }
 
-/** Refuses what `submitJobs` refuses. Otherwise says, for each job, where it would start or why it would wait. */
-export function planJobs(state: State, context: Context, submission: Submission): Explanation[] {
+/**
+ * Refuses what `submitJobs` refuses. Otherwise it gives the steps of a dry run, which may be taken later and end
+ * with, for each job, where it would start or why it would wait.
+ */
+export function planJobs(
+  state: State,
+  context: Context,
+  submission: Submission,
+): Generator<void, Explanation[]> {
   const { events, result } = submitJobs(state.jobs, context, submission);
-  const explanations = new Map<string, Explanation | undefined>();
-  const units = new Map<string, [Entrant, ...Entrant[]]>();
+  const dryRun = new DryRun(state, context.nowMs, submission.queues ?? []);
+  const { explanations } = dryRun;
+  const entries = new Map<string, [Entrant, ...Entrant[]]>();
   const shapes = new Map<string, Shape>();
-  for (const { area } of events.map((draft) => create(EventSchema, draft))) {
+  for (const draft of events) {
+    const { area } = build(EventSchema, draft);
     if (area.case !== "jobs") continue;
     const { jobId: id, kind } = area.value;
     if (kind.case === "jobEnded") {
-      explanations.set(
-        id,
-        create(ExplanationSchema, { summary: `It would be cancelled: ${kind.value.failure?.message}.` }),
-      );
-      units.delete(id);
+      const summary = `It would be cancelled: ${kind.value.failure?.message}.`;
+      explanations.set(id, create(ExplanationSchema, { summary }));
+      entries.delete(id);
     }
     if (kind.case !== "jobSubmitted" || !kind.value.spec) continue;
     const { spec, queue } = kind.value;
     const entrant = { id, job: kind.value, spec, shape: shapeOf(shapes, spec, kind.value) };
     shapes.set(entrant.shape.key, entrant.shape);
     const key = spec.gang && spec.gang.size > 1 ? JSON.stringify([queue, spec.gang.id]) : id;
-    if (!units.get(key)?.push(entrant)) units.set(key, [entrant]);
+    if (!entries.get(key)?.push(entrant)) entries.set(key, [entrant]);
   }
-  const dryRun = new DryRun(state, context.nowMs, submission.queues ?? []);
-  for (const members of [...units.values()].sort(([a], [b]) => a.job.priority - b.job.priority)) {
-    const planned = dryRun.explain(members);
-    for (const [index, { id }] of members.entries())
-      explanations.set(id, explanations.get(id) ?? planned[index]);
-  }
-  return result.map(
-    ({ jobId, duplicate }) =>
-      (duplicate ? undefined : explanations.get(jobId)) ??
-      create(ExplanationSchema, { summary: "It would not be stored: an earlier job has its client id." }),
-  );
+  for (const entry of entries.values()) if (!entry.some(({ id }) => explanations.has(id))) dryRun.add(entry);
+  return (function* () {
+    yield* dryRun.run();
+    return result.map(({ jobId, duplicate }) => {
+      const summary = duplicate
+        ? "It would not be stored: an earlier job has its client id."
+        : "It would be cancelled with its gang.";
+      return (!duplicate && explanations.get(jobId)) || create(ExplanationSchema, { summary });
+    });
+  })();
 }

@@ -7,10 +7,10 @@ import {
   rejectingFilter,
   untoleratedTaint,
 } from "../../capacity/filters.js";
-import type { Room } from "../../capacity/placer.js";
 import { amountOf, formatAmount, type Resources } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
 import { quoted } from "../../refusal.js";
+import type { Berth } from "../scheduling/berth.js";
 
 function describe(filter: Filter, node: Node, demand: Demand): string {
   switch (filter) {
@@ -25,7 +25,7 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
       return `without the label ${key}=${value}`;
     }
     case "affinity":
-      return "outside its node affinity";
+      return "excluded, or outside its node affinity";
     case "taint": {
       const taint = untoleratedTaint(node, demand);
       return `with the taint ${taint?.key}=${taint?.value}:${taint?.effect}, which it does not tolerate`;
@@ -54,33 +54,41 @@ interface Count {
   readonly text: string;
   readonly resource: string;
   nodes: number;
+  /** On the node with the largest offer: a share of memory differs from node to node. */
+  asked: bigint;
   largest: bigint;
 }
 
 function rejectionOf(
-  node: Node,
+  { node, size, free }: Berth,
   demand: Demand,
   label: string,
-  room: Room,
   nowMs: number,
 ): Omit<Count, "nodes"> | undefined {
   const filter = rejectingFilter(node, demand, nowMs);
-  if (filter) return { filter, text: describe(filter, node, demand), resource: "", largest: 0n };
+  if (filter) return { filter, text: describe(filter, node, demand), resource: "", asked: 0n, largest: 0n };
   if (label !== "" && labelOf(node, label) === undefined) {
-    return { filter: "uniformity", text: `without the gang's label ${label}`, resource: "", largest: 0n };
+    return {
+      filter: "uniformity",
+      text: `without the gang's label ${label}`,
+      resource: "",
+      asked: 0n,
+      largest: 0n,
+    };
   }
   const short = (name: string, offered: Resources): Omit<Count, "nodes"> | undefined => {
-    const [resource] = [...demand.requests].find(([each, millis]) => millis > amountOf(offered, each)) ?? [];
+    const [resource, asked = 0n] =
+      [...size.needOf(demand)].find(([each, millis]) => millis > amountOf(offered, each)) ?? [];
     return resource === undefined
       ? undefined
-      : { filter: name, text: "", resource, largest: amountOf(offered, resource) };
+      : { filter: name, text: "", resource, asked, largest: amountOf(offered, resource) };
   };
-  return short("size", node.total) ?? short("room", room(node));
+  return short("size", size.total) ?? short("room", free);
 }
 
-function toMessage({ filter, text, resource, nodes, largest: millis }: Count, demand: Demand): NodeRejection {
+function toMessage({ filter, text, resource, nodes, asked: wanted, largest: millis }: Count): NodeRejection {
   if (resource === "") return create(NodeRejectionSchema, { filter, nodes, message: text });
-  const asked = formatAmount(resource, amountOf(demand.requests, resource));
+  const asked = formatAmount(resource, wanted);
   const largest = formatAmount(resource, millis > 0n ? millis : 0n);
   const message =
     filter === "size"
@@ -91,21 +99,21 @@ function toMessage({ filter, text, resource, nodes, largest: millis }: Count, de
 
 /** Why nodes cannot take the pod now, the commonest reason first. */
 export function rejectionsOf(
-  nodes: readonly Node[],
+  berths: readonly Berth[],
   demand: Demand,
   label: string,
-  room: Room,
   nowMs: number,
 ): NodeRejection[] {
   const counts = new Map<string, Count>();
-  for (const node of nodes) {
-    const rejection = rejectionOf(node, demand, label, room, nowMs);
+  for (const berth of berths) {
+    const rejection = rejectionOf(berth, demand, label, nowMs);
     if (!rejection) continue;
     const key = `${rejection.filter} ${rejection.resource} ${rejection.text}`;
     const count = counts.get(key) ?? { ...rejection, nodes: 0 };
     count.nodes++;
-    if (rejection.largest > count.largest) count.largest = rejection.largest;
+    if (rejection.largest > count.largest)
+      [count.largest, count.asked] = [rejection.largest, rejection.asked];
     counts.set(key, count);
   }
-  return [...counts.values()].sort((a, b) => b.nodes - a.nodes).map((count) => toMessage(count, demand));
+  return [...counts.values()].sort((a, b) => b.nodes - a.nodes).map(toMessage);
 }

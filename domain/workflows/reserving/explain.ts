@@ -64,7 +64,8 @@ function holdOf(state: State, reservation: Reserved, verdict: Verdict, nowMs: nu
       return { kind: HoldKind.NO_NODE, message };
     }
     case "limit": {
-      const { resource, allowed, held } = verdict.limit;
+      const { limit, allowed, held } = verdict.limit;
+      const { resource } = limit;
       const amount = (millis = 0n): string => formatAmount(resource, millis);
       const message =
         `queue ${quoted(spec.queue)} is limited to ${amount(allowed)} of ${resource}; it holds ` +

@@ -1,8 +1,9 @@
 import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
+import type { Excess } from "../../jobs/limits.js";
 import { isEnding, type Reserved } from "../../reservations/reservation.js";
 import { poolKey, type Slice } from "../../reservations/slices.js";
 import { type Booking, holderOf } from "../../reservations/state.js";
-import { type Limit, limitPassed } from "../scheduling/shares.js";
+import { limitPassed } from "../scheduling/shares.js";
 import type { State } from "../state.js";
 import { emptiestFirst, isFree, suitableSlices, totalOf } from "./choice.js";
 
@@ -11,7 +12,7 @@ export type Verdict =
   | { readonly kind: "grant"; readonly slices: readonly Slice[] }
   | { readonly kind: "early" | "cordoned" | "too-few" }
   | { readonly kind: "behind"; readonly first: Reserved }
-  | { readonly kind: "limit"; readonly limit: Limit; readonly slices: readonly Slice[] }
+  | { readonly kind: "limit"; readonly limit: Excess; readonly slices: readonly Slice[] }
   | { readonly kind: "full"; readonly victims: readonly Reserved[] };
 
 /** The newest spot reservations whose slices would make up what is lacking, or none if they would not. */
@@ -57,7 +58,7 @@ function judge(
   const free = suitable.filter(isFree);
   const fits = free.length >= sliceCount;
   const slices = (fits ? emptiestFirst(state, free) : suitable).slice(0, sliceCount);
-  const limit = limitPassed(queue, totalOf(slices), "", state.capacity.total);
+  const limit = limitPassed(queue, totalOf(slices), state.capacity.total);
   if (limit) return { kind: "limit", limit, slices };
   return fits
     ? { kind: "grant", slices }

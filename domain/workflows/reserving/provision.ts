@@ -49,7 +49,7 @@ function trade(
   if (!queue || chosen.every((slice, index) => slice === held[index])) return undefined;
   const more = new Map(totalOf(chosen));
   subtract(more, parseResources(reservation.resources, "resources"));
-  return limitPassed(queue, more, "", state.capacity.total) ? undefined : grant(reservation, chosen);
+  return limitPassed(queue, more, state.capacity.total) ? undefined : grant(reservation, chosen);
 }
 
 /** Asks a job to leave the reservation's hosts, if it may be asked and has not been. */

@@ -1,29 +1,85 @@
-import { place } from "../../capacity/placer.js";
 import { add, amountOf, fitsIn, type Resources, subtract, type Tally } from "../../capacity/resources.js";
-import type { Allocation, Node } from "../../capacity/state.js";
 import { classRule } from "../../jobs/classes.js";
 import { type Job, membersOf, type QueueState } from "../../jobs/state.js";
-import type { State } from "../state.js";
-import { type Claim, type Claims, needsOf } from "./claims.js";
-import { costOf, dominantShare, turnOf } from "./shares.js";
+import { type Berth, giveBack, type Tenant } from "./berth.js";
+import type { Board } from "./board.js";
+import type { Keeps } from "./keeps.js";
+import type { Contender } from "./line.js";
+import { needsOf, place, podsOn } from "./placer.js";
+import { costOf, dominantShare, queueTurn } from "./shares.js";
 import type { Unit } from "./unit.js";
+import { mayFit } from "./vector.js";
 
 export interface Eviction {
-  /** Some may be stopping already, in which case the unit only has to wait. */
-  readonly victims: ReadonlySet<Job>;
-  readonly needs: ReadonlyMap<Node, Resources>;
-  readonly leaving: ReadonlySet<Allocation>;
+  /** Empty if the pods that are being stopped already will leave enough room. */
+  readonly victims: readonly Job[];
+  readonly placed: readonly Berth[];
+}
+
+/** A job, or a gang of jobs, that is stopped whole. */
+interface Victim {
+  readonly job: Job;
+  readonly queue: QueueState;
+  readonly rank: number;
+  readonly held: Resources;
+  readonly share: number;
 }
 
 /** Differences in cost below this are rounding. */
 const EPSILON = 1e-9;
+/** With more victims than this, each is checked only against the chosen nodes. */
+const MAX_REPLACEMENTS = 64;
 
-/** What a queue will hold once its stops are confirmed and its evictions have paid off. */
-export function prospectOf(queue: QueueState, claims: readonly Claim[]): Tally {
-  const held = new Map(queue.held);
-  subtract(held, queue.stopping);
-  for (const { unit, evicts } of claims) if (evicts && unit.queue === queue) add(held, unit.total);
-  return held;
+/** What a queue will hold once its stops are confirmed and its claims have paid off. */
+export function prospectOf(board: Board, keeps: Keeps, queue: QueueState): Tally {
+  const { held, stopping } = board.read(queue);
+  const prospect = new Map(held);
+  subtract(prospect, stopping);
+  add(prospect, keeps.coming(queue)?.held ?? new Map());
+  return prospect;
+}
+
+/** What runs, as far as preemption goes. It is worked out once for a pass. */
+export class Prey {
+  lowestRank = Infinity;
+  readonly #preemptible: { queue: QueueState; rank: number; cost: number }[] = [];
+
+  constructor(board: Board, keeps: Keeps) {
+    for (const queue of board.queues) {
+      const current = board.read(queue);
+      for (const name of current.heldByClass.keys()) {
+        const { priority: rank, preemptible } = classRule(board.state.jobs.classes, name);
+        this.lowestRank = Math.min(this.lowestRank, rank);
+        if (preemptible)
+          this.#preemptible.push({
+            queue,
+            rank,
+            cost: costOf(current, prospectOf(board, keeps, queue), board.total),
+          });
+      }
+    }
+  }
+
+  /** The highest cost among the other queues that run preemptible jobs of this rank, or 0. */
+  highestCost(rank: number, queue: QueueState): number {
+    let highest = 0;
+    for (const each of this.#preemptible)
+      if (each.rank === rank && each.queue !== queue) highest = Math.max(highest, each.cost - EPSILON);
+    return highest;
+  }
+}
+
+/** The lowest class first, then the least work, then the newest. */
+function compareCosts(a: readonly Victim[], b: readonly Victim[]): number {
+  const worst = (victims: readonly Victim[]): number =>
+    Math.max(-(2 ** 32), ...victims.map(({ rank }) => rank));
+  const work = (victims: readonly Victim[]): number => victims.reduce((sum, { share }) => sum + share, 0);
+  const oldest = (victims: readonly Victim[]): number =>
+    Math.min(2 ** 53, ...victims.map(({ job }) => job.sequence));
+  const more = work(a) - work(b);
+  return (
+    worst(a) - worst(b) || (Math.abs(more) > EPSILON && more) || a.length - b.length || oldest(b) - oldest(a)
+  );
 }
 
 /**
@@ -32,138 +88,183 @@ export function prospectOf(queue: QueueState, claims: readonly Claim[]): Tally {
  * ever lowers the larger of two costs, so two queues never evict each other in turn.
  */
 class Planner {
-  readonly #held: Resources;
-  readonly #cost: number;
+  readonly cost: number;
+  readonly #unit: Unit;
+  readonly #share: number;
+  readonly #victims = new Map<Job, Victim>();
+  readonly #prospects = new Map<QueueState, Resources>();
 
   constructor(
-    private readonly state: State,
-    private readonly claims: Claims,
-    private readonly unit: Unit,
+    private readonly board: Board,
+    private readonly keeps: Keeps,
+    private readonly contender: Contender,
   ) {
-    const held = prospectOf(unit.queue, claims.all());
-    this.#held = new Map(held);
-    add(held, unit.total);
-    this.#cost = costOf(unit.queue, held, state.capacity.total);
+    this.#unit = contender.unit;
+    const held = prospectOf(board, keeps, this.#unit.queue);
+    this.#share = dominantShare(held, board.total);
+    add(held, this.#unit.total);
+    this.cost = costOf(board.read(this.#unit.queue), held, board.total);
   }
 
-  mayEvict(queue: QueueState, priorityClass: string, held: Resources): boolean {
-    const { priority, preemptible } = classRule(this.state.jobs.classes, priorityClass);
-    if (priority !== this.unit.rule.priority) return priority < this.unit.rule.priority;
-    return (
-      preemptible &&
-      queue !== this.unit.queue &&
-      costOf(queue, held, this.state.capacity.total) > this.#cost + EPSILON
-    );
+  #victimOf({ job: member, rule, leaving, home }: Tenant): Victim | undefined {
+    const { priority } = this.#unit.rule;
+    const isRival = rule.priority === priority && rule.preemptible && home.queue !== this.#unit.queue;
+    if (!member || leaving || !(rule.priority < priority || isRival)) return undefined;
+    const members = membersOf(member);
+    const [job = member] = members;
+    const known = this.#victims.get(job);
+    if (known) return known;
+    const held: Tally = new Map();
+    for (const { run } of members)
+      for (const { phase, requests } of run?.pods ?? []) if (phase !== "exited") add(held, requests);
+    const victim = {
+      job,
+      queue: home.queue,
+      rank: rule.priority,
+      held,
+      share: dominantShare(held, this.board.total),
+    };
+    this.#victims.set(job, victim);
+    return victim;
   }
 
-  /** Whether the job would get the room back at once, by the order in which queues take turns. */
-  #deservesRoom({ shape, set: { queue } }: Job, held: Resources): boolean {
-    if (classRule(this.state.jobs.classes, shape.priorityClass).priority < this.unit.rule.priority)
-      return false;
-    const { total } = this.state.capacity;
-    const [size, wanted] = [dominantShare(shape.total, total), dominantShare(this.unit.total, total)];
-    const grain = Math.min(size, wanted);
-    const without = new Map(held);
-    subtract(without, shape.total);
-    const turn = turnOf(this.unit.queue, this.#held, total, grain);
+  #prospect(queue: QueueState): Resources {
+    const prospect = this.#prospects.get(queue) ?? prospectOf(this.board, this.keeps, queue);
+    this.#prospects.set(queue, prospect);
+    return prospect;
+  }
+
+  /** Whether fair share lets the victim go, after those that are chosen. It must not get the room straight back. */
+  #mayGo(victim: Victim, chosen: ReadonlySet<Victim>): boolean {
+    if (victim.rank < this.#unit.rule.priority) return true;
+    const { total } = this.board;
+    const [queue, held] = [this.board.read(victim.queue), new Map(this.#prospect(victim.queue))];
+    for (const other of chosen) if (other.queue === victim.queue) subtract(held, other.held);
+    if (costOf(queue, held, total) <= this.cost + EPSILON) return false;
+    const wanted = dominantShare(this.#unit.total, total);
+    const grain = Math.min(victim.share, wanted);
+    const turn = queueTurn(this.board.read(this.#unit.queue), this.#share, grain);
     // A queue's only job still gives way to a smaller one from a queue that holds nothing.
-    return (turn > 0 || size <= wanted) && turnOf(queue, without, total, grain) <= turn + EPSILON;
+    if (turn === 0 && victim.share > wanted) return true;
+    subtract(held, victim.held);
+    return queueTurn(queue, dominantShare(held, total), grain) > turn + EPSILON;
   }
 
-  hasAnyVictim(): boolean {
-    for (const queue of this.state.jobs.queues.values()) {
-      for (const name of queue.heldByClass.keys()) if (this.mayEvict(queue, name, queue.held)) return true;
-    }
-    return false;
+  #room(berth: Berth, chosen: ReadonlySet<Victim>): Resources {
+    const room = this.keeps.unclaimed(this.contender, berth);
+    for (const tenant of chosen.size > 0 ? berth.tenants : [])
+      if (chosen.has(this.#victimOf(tenant) as Victim)) giveBack(room, tenant);
+    return this.keeps.allow(this.contender, berth, room);
   }
 
-  plan(nodes: readonly Node[], nowMs: number): Eviction | undefined {
-    const rooms = new Map(nodes.map((node) => [node, this.#clear(node, undefined, new Set())]));
-    const room = (node: Node): Resources => rooms.get(node) ?? node.free;
-    // Room that is being vacated already costs nothing.
-    const placed =
-      place(this.unit, nodes, (node) => this.#roomSoon(node, new Set()), nowMs) ??
-      place(this.unit, nodes, room, nowMs);
-    if (!placed) return undefined;
-    const needs = needsOf(this.unit, placed);
-    const victims = new Set<Job>();
-    for (const [node, need] of needs) if (!fitsIn(need, this.#clear(node, need, victims))) return undefined;
-    const leaving = [...needs.keys()].flatMap((node) =>
-      [...node.allocations].filter((pod) => this.#isLeaving(pod, victims)),
-    );
-    return { victims, needs, leaving: new Set(leaving) };
-  }
-
-  #isLeaving({ jobId }: Allocation, victims: ReadonlySet<Job>): boolean {
-    const job = this.state.jobs.byId.get(jobId);
-    return job !== undefined && (job.run?.stopping === true || job.fate !== undefined || victims.has(job));
-  }
-
-  #roomSoon(node: Node, victims: ReadonlySet<Job>): Tally {
-    const room = new Map(node.free);
-    for (const pod of node.allocations) if (this.#isLeaving(pod, victims)) add(room, pod.requests);
-    for (const { needs, evicts, unit } of this.claims.on(node)) {
-      if (evicts && unit.rule.priority >= this.unit.rule.priority)
-        subtract(room, needs.get(node) ?? new Map());
-    }
-    return room;
-  }
-
-  /** Adds victims until `need` fits or, with no need given, all that may be evicted. Returns the room then. */
-  #clear(node: Node, need: Resources | undefined, victims: Set<Job>): Tally {
-    let room = this.#roomSoon(node, victims);
-    for (const [job, pod] of this.#cheapestFirst(node)) {
-      const helps =
-        !need || [...pod.requests.keys()].some((name) => amountOf(room, name) < amountOf(need, name));
-      if (!helps || this.#isLeaving(pod, victims)) continue;
-      const { queue } = job.set;
-      const held = prospectOf(queue, []);
-      for (const { set, shape } of victims) if (set.queue === queue) subtract(held, shape.total);
-      if (!this.mayEvict(queue, job.shape.priorityClass, held) || this.#deservesRoom(job, held)) continue;
-      for (const member of membersOf(job)) victims.add(member);
-      room = this.#roomSoon(node, victims);
-    }
-    return room;
-  }
-
-  /** The lowest class, from the queue that is furthest over its share, the smallest gang, the newest. */
-  #cheapestFirst(node: Node): [Job, Allocation][] {
-    const { jobs, capacity } = this.state;
-    const rank = ({ shape }: Job): number => classRule(jobs.classes, shape.priorityClass).priority;
-    const cost = ({ set: { queue } }: Job): number => costOf(queue, queue.held, capacity.total);
-    const size = ({ run }: Job): number => run?.worldSize ?? 0;
-    return [...node.allocations]
-      .flatMap((pod): [Job, Allocation][] => {
-        const job = jobs.byId.get(pod.jobId);
-        return job && this.mayEvict(job.set.queue, job.shape.priorityClass, job.set.queue.held)
-          ? [[job, pod]]
-          : [];
-      })
+  /** Chooses the cheapest victims on the node, up to `ceiling`, until `need` fits. Without a need, it takes them all. */
+  #clear(berth: Berth, ceiling: number, chosen: Set<Victim>, need?: Resources): Resources {
+    const cost = ({ queue }: Victim): number =>
+      costOf(this.board.read(queue), this.#prospect(queue), this.board.total);
+    const victims = [...new Set(berth.tenants.flatMap((tenant) => this.#victimOf(tenant) ?? []))]
+      .filter(({ rank }) => rank <= ceiling)
       .sort(
-        ([a], [b]) => rank(a) - rank(b) || cost(b) - cost(a) || size(a) - size(b) || b.sequence - a.sequence,
+        (a, b) => a.rank - b.rank || (a.queue !== b.queue && cost(b) - cost(a)) || compareCosts([a], [b]),
       );
+    let room = this.#room(berth, chosen);
+    for (const victim of victims) {
+      if (need && fitsIn(need, room)) break;
+      if (chosen.has(victim) || !this.#mayGo(victim, chosen)) continue;
+      const before = room;
+      room = this.#room(berth, chosen.add(victim));
+      const helps = ([name, millis]: [string, bigint]): boolean =>
+        amountOf(before, name) < millis && amountOf(room, name) > amountOf(before, name);
+      if (!need || [...need].some(helps)) continue;
+      chosen.delete(victim);
+      room = before;
+    }
+    return room;
+  }
+
+  /** Lets off each victim, the dearest first, without which the unit still fits. */
+  #spare(chosen: Set<Victim>, stillFits: (victim: Victim) => boolean): Victim[] {
+    for (const victim of [...chosen].sort((a, b) => compareCosts([b], [a]))) {
+      chosen.delete(victim);
+      if (!stillFits(victim)) chosen.add(victim);
+    }
+    return [...chosen];
+  }
+
+  /** The nodes on which a pod could be given room, the cheapest first. */
+  #options(berths: readonly Berth[], ceiling: number): Berth[] {
+    const options: [Berth, Victim[]][] = [];
+    for (const berth of berths) {
+      for (const demand of this.#unit.kinds) {
+        if (podsOn(berth, demand, berth.size.total, this.keeps.nowMs) === 0) continue;
+        const [need, chosen] = [berth.size.needOf(demand), new Set<Victim>()];
+        if (!fitsIn(need, this.#clear(berth, ceiling, chosen, need))) continue;
+        options.push([
+          berth,
+          chosen.size < 2 ? [...chosen] : this.#spare(chosen, () => fitsIn(need, this.#room(berth, chosen))),
+        ]);
+        break;
+      }
+    }
+    return options.sort(([, a], [, b]) => compareCosts(a, b)).map(([berth]) => berth);
+  }
+
+  #planUpTo(berths: readonly Berth[], ceiling: number): Eviction | undefined {
+    const [unit, { nowMs }] = [this.#unit, this.keeps];
+    const options = this.#options(berths, ceiling);
+    const chosen = new Set<Victim>();
+    const placeNow = (): Berth[] | undefined =>
+      place(unit, options, (berth) => this.#room(berth, chosen), nowMs);
+    const cleared =
+      placeNow() ?? place(unit, options, (berth) => this.#clear(berth, ceiling, new Set()), nowMs);
+    if (!cleared) return undefined;
+    const needs = [...needsOf(unit, cleared)];
+    if (needs.some(([berth, need]) => !fitsIn(need, this.#clear(berth, ceiling, chosen, need))))
+      return undefined;
+    let placed = cleared;
+    const isFew = chosen.size <= MAX_REPLACEMENTS;
+    const victims = this.#spare(chosen, (victim) => {
+      const elsewhere = isFew ? placeNow() : undefined;
+      placed = elsewhere ?? placed;
+      const isOn = ({ tenants }: Berth): boolean =>
+        tenants.some((tenant) => this.#victimOf(tenant) === victim);
+      return isFew
+        ? !!elsewhere
+        : needs.every(([berth, need]) => !isOn(berth) || fitsIn(need, this.#room(berth, chosen)));
+    });
+    return { placed, victims: victims.flatMap(({ job }) => membersOf(job)) };
+  }
+
+  /** No class is touched if those below it would make room. */
+  plan(hasRivals: boolean): Eviction | undefined {
+    const { rule, smallest } = this.#unit;
+    const berths = this.board.fleet
+      .candidates(this.#unit)
+      .filter(
+        (berth) =>
+          mayFit(smallest, berth.timeline(rule.priority)[0].vector) || (hasRivals && berth.hasPreemptible),
+      );
+    const ranks = new Set([...this.board.state.jobs.classes.values()].map(({ priority }) => priority));
+    for (const ceiling of [...ranks].sort((a, b) => a - b)) {
+      if (berths.length === 0 || ceiling > rule.priority || (ceiling === rule.priority && !hasRivals)) break;
+      const eviction = this.#planUpTo(berths, ceiling);
+      if (eviction) return eviction;
+    }
+    return undefined;
   }
 }
 
-/** False if there is no point in planning. */
-export function mightEvict(state: State, claims: Claims, unit: Unit): boolean {
-  return unit.shape.reservation === "" && new Planner(state, claims, unit).hasAnyVictim();
-}
-
+/** The least that must be stopped for the contender to start, if it may stop that. */
 export function planEviction(
-  state: State,
-  claims: Claims,
-  unit: Unit,
-  nodes: readonly Node[],
-  nowMs: number,
+  board: Board,
+  keeps: Keeps,
+  prey: Prey,
+  contender: Contender,
 ): Eviction | undefined {
-  const planner = new Planner(state, claims, unit);
-  const keepsRoom = ({ evicts, unit: other }: Claim): boolean =>
-    !evicts && other.rule.priority >= unit.rule.priority;
-  const others = nodes.filter((node) => !claims.on(node).some(keepsRoom));
-  const elsewhere = planner.plan(others, nowMs);
-  if (elsewhere || others.length === nodes.length) return elsewhere;
-  // Where room is kept for a large job, a plan must free some, or small jobs could take it for ever.
-  const eviction = planner.plan(nodes, nowMs);
-  return eviction?.leaving.size ? eviction : undefined;
+  const { shape, rule, queue } = contender.unit;
+  const rivalCost = prey.highestCost(rule.priority, queue);
+  const hasLower = prey.lowestRank < rule.priority;
+  if (shape.reservation !== "" || (!hasLower && rivalCost === 0)) return undefined;
+  const planner = new Planner(board, keeps, contender);
+  const hasRivals = rivalCost > planner.cost;
+  return hasLower || hasRivals ? planner.plan(hasRivals) : undefined;
 }

@@ -15,6 +15,7 @@ import { type Selection, type Steering, select, steer } from "../../jobs/steer.j
 import { submitJobs } from "../../jobs/submit.js";
 import { reportNodes, reportPod } from "../agent-reports.js";
 import { applyDrafts } from "../apply.js";
+import { planJobs } from "../explaining/plan.js";
 import { CHORES } from "../follow-ups.js";
 import { createState, evolve, type State } from "../state.js";
 
@@ -93,6 +94,12 @@ export class World {
     return this.run(({ jobs }, context) => submitJobs(jobs, context, submission), caller).map(
       ({ jobId }) => jobId,
     );
+  }
+
+  /** A dry run, to its end. */
+  plan(options: JobOptions[], caller = ADMIN) {
+    const steps = planJobs(this.state, this.contextFor(caller), { jobs: options.map(newJob) });
+    for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
   }
 
   submit(options: JobOptions = {}): string {

@@ -37,6 +37,7 @@ export function assignmentFor(
   return {
     ref,
     node,
+    holds: order.holds,
     attempt,
     rank,
     worldSize,

@@ -25,6 +25,8 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return "is set aside until the server starts again";
     case "runLeased":
       return `run ${kind.value.attempt} placed on ${someNodes(kind.value.nodes)}`;
+    case "roomKept":
+      return `has room kept for it${kind.value.nodes.length > 0 ? ` on ${someNodes(kind.value.nodes)}` : ""}`;
     case "podAccepted":
       return `pod ${kind.value.pod} accepted by its agent`;
     case "podStarted":

@@ -1,11 +1,11 @@
-import { plural } from "../../../../domain/text.js";
+import { percentText, plural } from "../../../../domain/text.js";
 import type { Explanation } from "../../../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import type { ListEventsResponse } from "../../../../gen/muster/v1/log_service_pb.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
 import { JobState } from "../../../../gen/muster/v1/run_pb.js";
 import { timeText } from "../../../support/time.js";
-import { bytesText, pairsText, percentText, shellWord } from "../../../support/words.js";
+import { bytesText, pairsText, shellWord } from "../../../support/words.js";
 import { resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Facts, Loaded, Notice, Page, Span, toneOf } from "../parts/basics.js";

@@ -1,12 +1,12 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { ComponentChildren } from "preact";
 import { CPU, GPU, MEMORY } from "../../../../domain/capacity/resources.js";
+import { percentText } from "../../../../domain/text.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
 import type { Node } from "../../../../gen/muster/v1/node_service_pb.js";
 import type { QueueStatus } from "../../../../gen/muster/v1/queue_service_pb.js";
 import { durationOf } from "../../../client/times.js";
 import { msOf } from "../../../support/time.js";
-import { percentText } from "../../../support/words.js";
 import { amountIn, amountText, numberText, resourceLabel, resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Empty, Loaded, Meter, Page } from "../parts/basics.js";

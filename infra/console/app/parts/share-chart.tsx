@@ -1,8 +1,8 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
+import { percentText } from "../../../../domain/text.js";
 import type { GetShareHistoryResponse, ShareSeries } from "../../../../gen/muster/v1/usage_service_pb.js";
 import { msOf } from "../../../support/time.js";
-import { percentText } from "../../../support/words.js";
 import { Empty } from "./basics.js";
 
 /** Each reads on both themes. */

@@ -1,0 +1,238 @@
+// The one ordering: who gets room next.
+import type { Resources } from "../../capacity/resources.js";
+import type { Account } from "../../jobs/accounts.js";
+import { compareInClass } from "../../jobs/ready-heaps.js";
+import type { Job, QueueState } from "../../jobs/state.js";
+import { bisect } from "../../sorted.js";
+import type { Fleet } from "./fleet.js";
+import { dominantShare, ownerTurn, queueTurn, type Standing, standingOf, usageOf } from "./shares.js";
+import type { Counted, Unit } from "./unit.js";
+import { least, UNBOUNDED, type Vector, vectorOf } from "./vector.js";
+
+/** A job that has waited this long goes first, the oldest before the others. */
+export const OVERDUE_MS = 36 * 3_600_000;
+/** An owner with more ready jobs than this waits for their own, and is not overdue. */
+const MAX_READY_WHEN_OVERDUE = 20;
+
+/** As much of the board as the order depends on. */
+interface Board {
+  readonly fleet: Fleet;
+  readonly total: Resources;
+  read<Item extends Counted>(item: Item): Item;
+}
+
+export type Waiting = Pick<Job, "id" | "priority" | "sequence" | "readyMs" | "failedOn" | "kept">;
+
+/** The first of some ready jobs that are alike: if it cannot start, none can. */
+export class Contender implements Vector {
+  readonly cpu: number;
+  readonly memory: number;
+  readonly gpus: number;
+  readonly limitMs: number;
+  readonly label: string;
+  readonly total: Vector;
+  /** As they were when it joined the line, which is sorted by them. */
+  readonly priority: number;
+  readonly sequence: number;
+  readonly readyMs: number;
+  /** `Board.clock` when it last found no room; -1 if it must be judged whatever has opened. */
+  judgedAt = -1;
+  /** The roster in which no nodes would do for it. */
+  unfitIn: unknown;
+
+  constructor(
+    readonly unit: Unit,
+    readonly job: Waiting,
+    /** On paper, the jobs behind `job`, the next one last. */
+    readonly rest: Waiting[] = [],
+  ) {
+    ({ cpu: this.cpu, memory: this.memory, gpus: this.gpus } = unit.smallest);
+    ({ limitMs: this.limitMs, label: this.label } = unit);
+    ({ priority: this.priority, sequence: this.sequence, readyMs: this.readyMs } = job);
+    this.total = unit.demands.length === 1 ? unit.smallest : vectorOf(unit.total);
+  }
+}
+
+/** The contenders of one owner, queue and class priority, in order; or one for which room is kept. */
+export class Party {
+  readonly contenders: Contender[] = [];
+  /** None of them asks for less. */
+  floor: Vector = UNBOUNDED;
+  /** Some of them must be judged whatever has opened. */
+  due = true;
+  turn = 0;
+  turnAtMs = -1;
+  standing: Standing | undefined;
+
+  constructor(
+    readonly queue: QueueState,
+    readonly account: Account,
+  ) {}
+
+  get first(): Contender {
+    return this.contenders[0] as Contender;
+  }
+}
+
+interface BranchView {
+  readonly atMs: number;
+  readonly queue: QueueState;
+  readonly owners: readonly Party[];
+  readonly next: Contender;
+  /** The shares of its next job, of what it holds, and of what it has used. */
+  readonly size: number;
+  readonly held: number;
+  readonly usage: number;
+  turn: number;
+}
+
+interface Branch {
+  readonly parties: Party[];
+  readonly byAccount: Map<Account, Party>;
+  /** Where the queue stood at `atMs`, with its owners sorted. It is dropped when any of them changes. */
+  view?: BranchView | undefined;
+}
+
+/** All that waits in the classes of one priority. */
+export interface Tier {
+  readonly rank: number;
+  /** By when their room was first kept. */
+  readonly kept: Party[];
+  readonly queues: Map<QueueState, Branch>;
+}
+
+const keptSince = ({ first }: Party): number => first.job.kept?.serial ?? 0;
+const byTurn = (a: Party, b: Party): number => a.turn - b.turn || a.first.sequence - b.first.sequence;
+
+export class Line {
+  /** The highest first. */
+  readonly tiers: Tier[] = [];
+  readonly #parties = new Map<Contender, Party>();
+
+  get size(): number {
+    return this.#parties.size;
+  }
+
+  #tier(rank: number): Tier {
+    const known = this.tiers.find((tier) => tier.rank === rank);
+    if (known) return known;
+    const tier: Tier = { rank, kept: [], queues: new Map() };
+    this.tiers.push(tier);
+    this.tiers.sort((a, b) => b.rank - a.rank);
+    return tier;
+  }
+
+  add(contender: Contender): void {
+    const { queue, account, rule } = contender.unit;
+    const tier = this.#tier(rule.priority);
+    const branch: Branch = tier.queues.get(queue) ?? { parties: [], byAccount: new Map() };
+    const party = (!contender.job.kept && branch.byAccount.get(account)) || new Party(queue, account);
+    party.contenders.splice(bisect(party.contenders, contender, compareInClass), 0, contender);
+    party.floor = least(party.floor, contender.unit.smallest);
+    party.due = true;
+    branch.view = undefined;
+    this.#parties.set(contender, party);
+    if (party.contenders.length > 1) return;
+    if (contender.job.kept) {
+      tier.kept.splice(
+        bisect(tier.kept, party, (a, b) => keptSince(a) - keptSince(b)),
+        0,
+        party,
+      );
+    } else {
+      branch.parties.push(party);
+      branch.byAccount.set(account, party);
+      tier.queues.set(queue, branch);
+    }
+  }
+
+  remove(contender: Contender): void {
+    const party = this.#parties.get(contender);
+    if (!party) return;
+    this.#parties.delete(contender);
+    party.contenders.splice(bisect(party.contenders, contender, compareInClass), 1);
+    const { kept, queues } = this.#tier(contender.unit.rule.priority);
+    const branch = queues.get(party.queue);
+    if (branch) branch.view = undefined;
+    if (party.contenders.length > 0) return;
+    if (branch?.byAccount.get(party.account) === party) {
+      branch.byAccount.delete(party.account);
+      branch.parties.splice(branch.parties.indexOf(party), 1);
+      if (branch.parties.length === 0) queues.delete(party.queue);
+    } else kept.splice(kept.indexOf(party), 1);
+  }
+
+  /** Has the contender judged again, whatever opens. */
+  wake(contender: Contender): void {
+    const party = this.#parties.get(contender);
+    if (party) party.due = true;
+    contender.judgedAt = -1;
+  }
+
+  /** Tells the line that an account's ledger has changed, or without one, that they all may have. */
+  restand(home?: Pick<Unit, "queue" | "account">): void {
+    for (const { queues } of this.tiers) {
+      for (const branch of home ? [queues.get(home.queue)] : queues.values()) {
+        if (!branch) continue;
+        branch.view = undefined;
+        for (const party of home ? [branch.byAccount.get(home.account)] : branch.parties)
+          if (party) party.standing = undefined;
+      }
+    }
+  }
+}
+
+/** It sorts the queue's owners, the one that is furthest below an equal share first. */
+function viewOf(board: Board, queue: QueueState, branch: Branch, nowMs: number): BranchView {
+  if (branch.view?.atMs === nowMs) return branch.view;
+  const { parties } = branch;
+  for (const party of parties) {
+    if (party.standing && party.turnAtMs === nowMs) continue;
+    party.standing ??= standingOf(board.read(party.account), board.total);
+    party.turn = ownerTurn(party.standing, nowMs);
+    party.turnAtMs = nowMs;
+  }
+  const { first: next } = parties.sort(byTurn)[0] as Party;
+  const standing = standingOf(queue, board.total);
+  const size = dominantShare(next.unit.total, board.total);
+  branch.view = {
+    atMs: nowMs,
+    queue,
+    owners: parties,
+    next,
+    size,
+    held: standing.held,
+    usage: usageOf(standing, nowMs),
+    turn: 0,
+  };
+  return branch.view;
+}
+
+function oldestOverdue(board: Board, parties: readonly Party[], nowMs: number): Party | undefined {
+  let [oldest, sinceMs]: [Party | undefined, number] = [undefined, nowMs - OVERDUE_MS + 1];
+  for (const party of parties) {
+    const { readyMs, unit } = party.first;
+    if (readyMs >= sinceMs || board.read(party.account).ready > MAX_READY_WHEN_OVERDUE) continue;
+    if (board.fleet.couldFit(unit, nowMs)) [oldest, sinceMs] = [party, readyMs];
+  }
+  return oldest;
+}
+
+/** Those for which room is kept, then the oldest overdue job, then by queue and by owner. */
+export function inOrder(board: Board, tier: Tier, nowMs: number): Party[] {
+  const isOpen = (queue: QueueState): boolean => !board.read(queue).config.cordoned;
+  const views: BranchView[] = [];
+  for (const [queue, branch] of tier.queues)
+    if (isOpen(queue)) views.push(viewOf(board, board.read(queue), branch, nowMs));
+  // The smallest of the next jobs, so that a large one is not put back for its size.
+  const grain = views.reduce((low, { size }) => Math.min(low, size), 1);
+  // Preemption looks only at what is held, and would at once take back what past usage had granted.
+  const countsUsage = !views.some(({ next }) => next.unit.rule.preemptible);
+  for (const view of views) view.turn = queueTurn(view.queue, view.held, grain, countsUsage ? view.usage : 0);
+  views.sort((a, b) => a.turn - b.turn || a.next.sequence - b.next.sequence);
+  const fair: Party[] = [];
+  for (const { owners } of views) for (const party of owners) fair.push(party);
+  const overdue = oldestOverdue(board, fair, nowMs);
+  if (overdue) fair.unshift(...fair.splice(fair.indexOf(overdue), 1));
+  return tier.kept.filter(({ queue }) => isOpen(queue)).concat(fair);
+}
