@@ -111,7 +111,6 @@ export const row: Row = {
       bench.record(`${title}: the longest wait of another call`, cost.waitMs, "ms", { atMost: 250 });
       const ratio = cost.cpuMs / Math.max(small.get(title)?.cpuMs ?? 0, 1);
       bench.record(`${title}: its cost at ten times the size`, ratio, "times", { atMost: 15 });
-      bench.say(`cpu ${cost.cpuMs}`);
     }
   },
 };

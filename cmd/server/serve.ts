@@ -95,7 +95,7 @@ export function serveCommand(name: string) {
     .addOption(
       new Option(
         "--lease-timeout <duration>",
-        "how long an agent may be silent before its jobs run elsewhere",
+        "how long an agent may be silent before its jobs with --requeue or --retries run elsewhere",
       )
         .argParser(parseDuration)
         .default(parseDuration(DEFAULT_LEASE_TIMEOUT), DEFAULT_LEASE_TIMEOUT),

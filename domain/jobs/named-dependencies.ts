@@ -61,6 +61,8 @@ export function resolveNames(past: PastJobs, caller: Caller, jobs: readonly NewJ
     return { case: "jobSet", value: resolveSet(past, caller, on.value) };
   });
   for (const [index, { spec }] of jobs.entries()) {
+    // The members of an array may share one list.
+    if (spec?.after === jobs[index - 1]?.spec?.after) continue;
     try {
       for (const dependency of spec?.after ?? []) dependency.on = resolve(dependency);
     } catch (error) {

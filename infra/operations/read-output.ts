@@ -28,6 +28,7 @@ const REMIND_EVERY_MS = 15_000;
 class RunOutput {
   #run: Run;
   #readAt = 0;
+  readonly #answered = new Set<number>();
 
   constructor(
     private readonly cell: Cell,
@@ -70,6 +71,7 @@ class RunOutput {
       if (data.truncated)
         yield { ...base, gap: true, notice: "earlier output was dropped, since only the tail is kept" };
       cursor = data.cursor;
+      this.#answered.add(pod);
       for (const chunk of data.chunks) {
         yield {
           ...base,
@@ -100,12 +102,14 @@ class RunOutput {
 
   #ask(pod: number, cursor: bigint, waitMs: number): Promise<OutputData | undefined> | undefined {
     const { cluster = "", name = "" } = this.#run.pods[pod]?.node ?? {};
-    const { attached, tailLines } = this.wanted;
+    const { attached } = this.wanted;
+    const tailLines = cursor === 0n && !this.#answered.has(pod) ? this.wanted.tailLines : undefined;
     return this.cell.agents.sessionOf(agentOfNode(this.cell.views, cluster, name) ?? "")?.readOutput({
       ref: { jobId: this.row.id, runId: this.#run.id, pod },
       cursor,
-      tailLines: cursor === 0n ? tailLines : undefined,
-      waitMs,
+      tailLines,
+      // A tail is of what there is now. While the agent waited, lines would come and be skipped.
+      waitMs: tailLines === undefined ? waitMs : 0,
       attached,
     });
   }

@@ -10,7 +10,7 @@ const STEP_JOBS = 500;
  * The newest go first, so that the room that one leaves is not given to another that is about to go.
  */
 export async function steerJobs(
-  { engine }: Core,
+  { engine, query }: Core,
   caller: Caller,
   selection: Selection,
   steering: Steering,
@@ -23,6 +23,8 @@ export async function steerJobs(
       return steer(jobs, caller, left.splice(-STEP_JOBS), steering);
     });
     done.push(changed);
+    // Others' queries wait for the read models, which must not fall many steps behind.
+    if (left?.length) await query(() => undefined);
   } while (left?.length);
   return done.reverse().flat();
 }

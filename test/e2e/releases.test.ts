@@ -55,5 +55,8 @@ describe.each(versions)("release %s", (version) => {
     await muster.startAgent({ node: "later", args: ["--cluster", "later"] });
     const job = await muster.untilEnded(await muster.submit("true", { spec: { cluster: "later" } }));
     expect(job.state).toBe(JobState.SUCCEEDED);
+    const { jobs } = await muster.jobs.listJobs({ allOwners: true, pageSize: 1_000 });
+    expect(jobs.map(({ number }) => number)).toEqual(jobs.map((_, index) => job.number - index));
+    expect((await muster.jobs.getJob({ jobId: "1" })).id).toBe(jobs.at(-1).id);
   });
 });

@@ -119,10 +119,15 @@ export function JobsPage() {
               select={at ? undefined : select}
               empty={empty}
               columns={{
+                "No.": ({ number }) => number,
                 Job: (job) => <JobLink id={job.id}>{nameOf(job)}</JobLink>,
-                State: ({ state, failure }) => (
+                State: ({ state, failure, runs }) => (
                   <span title={failure?.message}>
-                    <Badge state={JobState[state]} />
+                    <Badge
+                      state={
+                        runs.at(-1)?.pods.some((pod) => pod.outOfContact) ? "OUT_OF_CONTACT" : JobState[state]
+                      }
+                    />
                   </span>
                 ),
                 Queue: ({ queue }) => queue,
