@@ -298,6 +298,12 @@ function jobspecFile(resource, command = ["true"]) {
 }
 const slotsOf = (count, type) => ({ type: "slot", count, with: [{ type }] });
 
+test("one task's failure ends the tasks beside it", async () => {
+  const script = '[ "$MUSTER_TASK_RANK" = 0 ] && exit 3; exec sleep 600';
+  const file = jobspecFile({ type: "node", with: [slotsOf(2, "core")] }, ["sh", "-c", script]);
+  expect((await muster.untilState(await muster.ok(["submit", file]), JobState.FAILED)).exitCode).toBe(3);
+});
+
 test("a jobspec that asks for what no agent offers is refused", async () => {
   expect(await muster.cli(["submit", jobspecFile(slotsOf(1, "ssd"))])).toMatchObject({
     code: 1,

@@ -1,23 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { create } from "@bufbuild/protobuf";
 import type { V1Pod } from "@kubernetes/client-node";
-import { Cause, type PodExit, type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
-import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
+import { mayRunTwice } from "../../../domain/workflows/silent-nodes.js";
+import { Cause, type PodExit, type PodStart } from "../../../gen/muster/v1/run_pb.js";
 import type { Logger } from "../../support/logger.js";
 import { cannotStart, messageOf, type OutputPage, type Stop, stoppedBeforeStart } from "../executor.js";
-import { inGang } from "../gang.js";
 import { Output } from "../process/output.js";
 import { type Api, alreadyExists, collectionPath, hasStatus, isRefusal } from "./api.js";
 import { expose, type IngressSettings, withdraw } from "./exposure.js";
 import { LogCopy } from "./logs.js";
-import { type Origin, type Place, placeOf, podManifest, RENDEZVOUS_PORT } from "./manifest.js";
+import { type Origin, type Place, placeOf, podManifest } from "./manifest.js";
 import { type RunRecord, writeRun } from "./record.js";
+import { startOf } from "./start.js";
 import {
   begunContainers,
   deletedFromOutside,
   exitOf,
   hasEnded,
-  hasStarted,
   leftToOthers,
   obstacleOf,
   outstays,
@@ -165,8 +163,8 @@ export class PodRun {
     if (this.#pod && !record.exposed && !record.stop) await this.#expose(this.#pod);
     const pod = this.#pod;
     if (pod && !record.start) this.#noteStart(pod, onStart);
-    const own = record.assignment.pod?.containers.map(({ name }) => name) ?? [];
-    const obstacle = pod && !record.stop && (obstacleOf(pod, this.#overdue) ?? leftToOthers(pod, own));
+    const obstacle =
+      pod && !record.stop && (obstacleOf(pod, this.#overdue) ?? leftToOthers(pod, record.assignment.pod));
     if (obstacle) this.#halt(obstacle);
     if (hasEnded(pod) || this.#gone || (pod && this.#abandons(pod))) {
       if (pod === this.#pod) await this.#conclude();
@@ -183,8 +181,7 @@ export class PodRun {
   #abandons(pod: V1Pod): boolean {
     if (!outstays(pod, Date.now())) return false;
     const { cancelled, assignment } = this.record;
-    const { requeue, retries } = assignment.spec ?? {};
-    if (cancelled || retries || requeue === Requeue.ALWAYS || requeue === Requeue.NEVER) return true;
+    if (cancelled || (assignment.spec && mayRunTwice(assignment.spec))) return true;
     const note = `Node ${assignment.node} does not confirm that the pod has stopped. If the node is dead, delete it or the pod with kubectl delete --force\n`;
     if (!this.#hasToldOfSilence) this.#output.append(Buffer.from(note), true);
     this.#hasToldOfSilence = true;
@@ -242,20 +239,8 @@ export class PodRun {
   }
 
   #noteStart(pod: V1Pod, onStart: (start: PodStart) => void): void {
-    const { assignment, exposed } = this.record;
-    const leads = inGang(assignment) && assignment.rank === 0;
-    const host = pod.status?.podIP;
-    if (!hasStarted(pod) || (leads && !host && !hasEnded(pod))) return;
-    const { notes } = podManifest(assignment, this.settings);
-    const start = create(PodStartSchema, {
-      notes: [
-        `it runs as the pod ${this.place.namespace}/${this.place.name}`,
-        ...notes,
-        ...new Set(exposed?.notes),
-      ],
-      addresses: exposed?.addresses,
-      rendezvous: leads ? { host, port: RENDEZVOUS_PORT } : undefined,
-    });
+    const start = startOf(this.record, pod, this.settings);
+    if (!start) return;
     this.#save({ start });
     onStart(start);
   }

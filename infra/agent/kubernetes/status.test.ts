@@ -126,11 +126,20 @@ test("a sidecar alone does not start a pod, and one that keeps crashing fails it
 
 test("a container that was added at admission does not keep a job running", () => {
   const causeOf = (...containerStatuses) =>
-    leftToOthers({ spec, status: { phase: "Running", containerStatuses } }, ["a"])?.cause;
+    leftToOthers({ spec, status: { phase: "Running", containerStatuses } }, { containers: [{ name: "a" }] })
+      ?.cause;
   const running = (name) => ({ name, state: { running: {} } });
   expect(causeOf(ended("a", 0), running("b"))).toBe(Cause.UNSPECIFIED);
   expect(causeOf(ended("a", 3), running("b"))).toBe(Cause.EXIT_CODE);
   expect([causeOf(running("a"), ended("b", 0)), causeOf(ended("a", 0))]).toEqual([undefined, undefined]);
+});
+
+test("only a pod that fails fast is stopped for one of its own containers", () => {
+  const status = { containerStatuses: [ended("a", 3), { name: "b", state: { running: {} } }] };
+  const causes = [false, true].map(
+    (failFast) => leftToOthers({ spec, status }, { ...spec, failFast })?.cause,
+  );
+  expect(causes).toEqual([undefined, Cause.EXIT_CODE]);
 });
 
 test("an exit counts only if it came before the pod's deletion was asked for", () => {

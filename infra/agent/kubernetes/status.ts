@@ -3,6 +3,7 @@ import { create } from "@bufbuild/protobuf";
 import type { V1Container, V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import { quoted } from "../../../domain/refusal.js";
 import { Cause, type PodExit, PodExitSchema } from "../../../gen/muster/v1/run_pb.js";
+import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
 import type { Stop } from "../executor.js";
 import { describeExit, signalOf } from "../exit-codes.js";
 import type { Begun } from "./logs.js";
@@ -120,14 +121,20 @@ export function wasCutShort(pod: V1Pod): boolean {
   return !!ends?.some((end) => Date.parse(end) >= askedMs);
 }
 
-/** The stop for a pod that only containers added at admission, such as a mesh's proxy, keep from ending. */
-export function leftToOthers(pod: V1Pod, own: readonly string[]): Stop | undefined {
+/**
+ * The stop for a pod whose result is known while containers run on: those added at admission, such as a mesh's
+ * proxy, or with `failFast` its own.
+ */
+export function leftToOthers(pod: V1Pod, own: Pod | undefined): Stop | undefined {
   const statuses = pod.status?.containerStatuses ?? [];
-  const mine = statuses.filter(({ name }) => own.includes(name));
-  if (mine.length < own.length || !mine.every((status) => hasRun(status) && status.state?.terminated))
-    return undefined;
+  const mine = statuses.filter(
+    (status) =>
+      own?.containers.some(({ name }) => name === status.name) && hasRun(status) && status.state?.terminated,
+  );
+  const hasFailed = mine.some(({ state }) => state?.terminated?.exitCode !== 0);
+  if (mine.length !== own?.containers.length && !(hasFailed && own?.failFast)) return undefined;
   if (statuses.every(({ state }) => state?.terminated)) return undefined;
-  const phase = mine.every(({ state }) => state?.terminated?.exitCode === 0) ? "Succeeded" : "Failed";
+  const phase = hasFailed ? "Failed" : "Succeeded";
   const { cause, message } = exitOf(
     { ...pod, status: { ...pod.status, phase, containerStatuses: mine } },
     undefined,
