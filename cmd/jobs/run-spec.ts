@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { basename, resolve } from "node:path";
+import { basename, relative, resolve, sep } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { STORED } from "../../domain/jobs/payloads.js";
@@ -30,6 +30,7 @@ export interface RunOptions extends TimeoutFlags {
   readonly label?: Record<string, string>;
   readonly image?: string;
   readonly workdir?: string;
+  readonly sync?: boolean;
   readonly env?: Record<string, string>;
   /** Milliseconds. */
   readonly time?: number;
@@ -71,6 +72,13 @@ function defaultName([program = "", script]: readonly string[]): string {
   return basename(runsScript ? script : program).slice(0, MAX_DEFAULT_NAME_LENGTH);
 }
 
+function workingDirOf({ image, sync, workdir }: RunOptions, { cwd }: Caller): string | undefined {
+  if (!sync) return image === undefined ? resolve(cwd, workdir ?? ".") : workdir;
+  const inCopy = relative(cwd, resolve(cwd, workdir ?? "."));
+  if (inCopy.split(sep)[0] === "..") throw new Error("with --sync, --workdir must lie in this directory");
+  return inCopy || ".";
+}
+
 function podOf(command: readonly string[], options: RunOptions, caller: Caller): Pod {
   // An image has its own directories and programs.
   const onHost = options.image === undefined;
@@ -85,7 +93,7 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
     image: options.image,
     command: [...command],
     env: Object.entries(env).map(([name, value]) => ({ name, value })),
-    workingDir: onHost ? resolve(caller.cwd, options.workdir ?? ".") : options.workdir,
+    workingDir: workingDirOf(options, caller),
   };
   return create(PodSchema, {
     containers: [container],

@@ -112,6 +112,7 @@ export const command = clientCommand("run")
   .option("--priority-class <name>", 'its class: see "muster priority-class list"', parseName)
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
+  .option("--sync", "send this directory, less what git ignores; each run gets a copy")
   .option("--workdir <dir>", "its working directory (default: this one)", parseName)
   .option("-e, --env <name[=value]>", "a variable; its value is kept out of the log", collectEnv)
   .option("--export", "send your whole environment, less Muster's own variables")
@@ -164,6 +165,7 @@ export const command = clientCommand("run")
       "muster run --time 4h --warn USR1@5m --grace 2m --resume 10 -- python train.py",
       "muster run --gang 4 --gpus 8 --spread --retries 2 --jax -- python train.py",
       "muster run --array 0-199%20 --job-set sweep --detach -- python trial.py",
+      "muster run --sync --export -- python train.py",
       "muster run --after sweep -- python summarise.py",
     ]),
   )

@@ -50,7 +50,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const ledger = new Ledger(options.logger);
     const hooks = [relayHook(options.connection, options.logger), ...(options.hooks ?? [])];
     const executor = await (options.executor?.(ledger, agentId) ??
-      openProcessExecutor({ ...options, dir, hooks }, ledger));
+      openProcessExecutor({ ...options, dir, hooks, transport: options.connection.transport }, ledger));
     return connect(options, { agentId, ledger, executor, unlock: () => lock.release() });
   } catch (error) {
     lock.release();

@@ -13,7 +13,14 @@ export interface Retention {
 
 export const DEFAULT_RETENTION: Retention = { ageMs: 7 * 86_400_000, pods: 10_000, bytes: 10 * 2 ** 30 };
 
+/** A directory elsewhere that is counted and deleted with a pod's own. */
+export interface Annex {
+  readonly path: string;
+  remove(): Promise<void>;
+}
+
 interface Kept {
+  readonly annex: Annex | undefined;
   readonly key: string;
   readonly owner: string;
   readonly endMs: number;
@@ -58,6 +65,8 @@ export class Archive {
     private readonly logger: Logger,
     /** May throw for a directory that is damaged. */
     private readonly ownerIn: (podDir: string) => string = () => "",
+    /** Likewise. */
+    private readonly annexOf: (podDir: string) => Annex | undefined = () => undefined,
   ) {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     this.#timer = setInterval(
@@ -108,9 +117,14 @@ export class Archive {
       (kept: Kept[]) => surplusOf(kept, room, (pod) => pod.bytes),
     ];
     for (const rule of rules) {
-      for (const { key } of rule([...this.#measured.values()].sort((a, b) => b.endMs - a.endMs))) {
+      for (const { key, annex } of rule([...this.#measured.values()].sort((a, b) => b.endMs - a.endMs))) {
         if (this.#closed) return;
         this.#measured.delete(key);
+        await annex
+          ?.remove()
+          .catch((err: unknown) =>
+            this.logger.warn({ err, dir: annex.path }, "a pod's working directory was not deleted"),
+          );
         await rm(this.pathOf(key), { recursive: true, force: true }).catch((err: unknown) =>
           this.logger.warn({ err, dir: this.pathOf(key) }, "a finished pod's directory could not be deleted"),
         );
@@ -121,15 +135,20 @@ export class Archive {
   async #measure(key: string): Promise<Kept> {
     const dir = this.pathOf(key);
     let owner = "";
+    let annex: Annex | undefined;
     try {
       owner = this.ownerIn(dir);
+      annex = this.annexOf(dir);
     } catch {}
     // A job may have given its own files any time.
     const own = [".", ...(await readdir(dir).catch(() => []))].filter((name) => name !== "work");
     const files = await Promise.all(own.map((name) => lstat(join(dir, name)).catch(() => undefined)));
     const endMs = Math.max(...files.map((file) => file?.mtimeMs ?? 0));
-    const bytes = files.reduce((sum, file) => sum + (file?.size ?? 0), await bytesUnder(join(dir, "work")));
-    return { key, owner, endMs, bytes };
+    const bytes = files.reduce(
+      (sum, file) => sum + (file?.size ?? 0),
+      await bytesUnder(annex?.path ?? join(dir, "work")),
+    );
+    return { key, owner, annex, endMs, bytes };
   }
 }
 

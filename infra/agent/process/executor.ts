@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import type { Transport } from "@connectrpc/connect";
 import { GPU } from "../../../domain/capacity/resources.js";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
@@ -26,17 +27,18 @@ import { Archive, DEFAULT_RETENTION } from "./archive.js";
 import { claimCgroup, inheritedCgroup } from "./cgroups.js";
 import { concluded } from "./exit.js";
 import { Health, NodeFault } from "./health.js";
+import { JobFiles } from "./job-files.js";
 import { type LaunchSettings, planLaunch, prepare } from "./launcher.js";
 import { LivePod } from "./live-pod.js";
 import { describeNode, type NodeOptions } from "./node.js";
 import { readPage } from "./reading.js";
-import { ownerIn, signalOf, termsOf } from "./record.js";
+import { forgetPayloads, keptCopyOf, ownerIn, signalOf, termsOf } from "./record.js";
 import { memoryLimitOf, requestOf } from "./requests.js";
 import { chooseAccounts } from "./run-as.js";
 import { segmentBytesFor } from "./segments.js";
 import { victimOfShortage } from "./shortage.js";
 import { type News, Supervisors } from "./supervisors.js";
-import { noteFailure, removeScratch } from "./user-files.js";
+import { noteFailure, removeScratch, type Scratch } from "./user-files.js";
 
 const ADOPT_AGAIN_MS = 1_000;
 
@@ -47,6 +49,8 @@ export interface ProcessOptions extends NodeOptions {
   /** How long a finished pod's output is kept. */
   readonly keepOutputMs?: number;
   readonly hooks?: readonly PodHook[];
+  /** To the server, which has the directories that jobs come with. */
+  readonly transport?: Transport;
   /** "submitter", "self" or a Unix user. */
   readonly runAs?: string;
   /** The cgroup in which to make one for each pod. */
@@ -68,6 +72,7 @@ export async function openProcessExecutor(
     tagPrefix: tagPrefixOf(options.dir),
     gpuEnv: gpus.env,
     hooks: options.hooks ?? [],
+    files: options.transport && new JobFiles(options.dir, options.transport),
     accountFor,
     cgroup,
   });
@@ -100,6 +105,7 @@ class ProcessExecutor implements Executor {
       { ...DEFAULT_RETENTION, ageMs: keepOutputMs },
       logger,
       ownerIn,
+      keptCopyOf,
     );
     this.#health = new Health(dir, () => {
       const { problem } = this.#health;
@@ -142,7 +148,8 @@ class ProcessExecutor implements Executor {
   start(assignment: Assignment): void {
     if (!assignment.ref) return;
     const pod = this.#admit(assignment.ref, assignment);
-    this.#start(pod, assignment).catch((error: unknown) => {
+    const starting = this.#start(pod, assignment).finally(() => pod.record || this.#remove(pod.scratch));
+    starting.catch((error: unknown) => {
       if (!(error instanceof NodeFault)) return this.#exit(pod, cannotStart(error));
       this.#health.blame(error);
       return this.#exit(pod, create(PodExitSchema, { cause: Cause.NODE_FAULT, message: error.message }));
@@ -271,12 +278,16 @@ class ProcessExecutor implements Executor {
     if (!record) return;
     const exit = concluded(pod.dir, record, status);
     if (exit.cause === Cause.NODE_FAULT) this.#health.blame(exit);
-    if (record.scratch) {
-      removeScratch(record.scratch).catch((err: unknown) =>
-        this.#logger.warn({ err, dir: record.scratch?.path }, "a pod's working directory was not deleted"),
-      );
-    }
+    if (!record.scratch?.isKept) this.#remove(record.scratch);
+    forgetPayloads(pod.dir, record);
     void this.#exit(pod, exit);
+  }
+
+  #remove(scratch: Scratch | undefined): void {
+    if (!scratch) return;
+    removeScratch(scratch).catch((err: unknown) =>
+      this.#logger.warn({ err, dir: scratch.path }, "a pod's working directory was not deleted"),
+    );
   }
 
   async #exit(pod: LivePod, exit: PodExit): Promise<void> {

@@ -12,6 +12,7 @@ import { TAG_VARIABLE } from "../supervisor/processes.js";
 import type { Command, Launch } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
 import { createCgroup } from "./cgroups.js";
+import { type JobFiles, placedIn, SCRIPT_FILE } from "./job-files.js";
 import { addressesOf, checkPod, notesOn, type Surroundings, stepOf } from "./plan.js";
 import { SYSTEM_PATH } from "./programs.js";
 import type { PodRecord } from "./record.js";
@@ -38,6 +39,7 @@ export interface LaunchSettings {
   readonly tagPrefix: string;
   readonly gpuEnv: Environment;
   readonly hooks: readonly PodHook[];
+  readonly files: JobFiles | undefined;
   readonly accountFor: Accounts["accountFor"];
   /** Where to make each pod's cgroup. */
   readonly cgroup: string | undefined;
@@ -53,6 +55,8 @@ export interface Prepared {
   readonly filed: Environment;
   readonly hookEnv: Environment;
   readonly outputFile: OutputFile | undefined;
+  /** With the files that came with the job. */
+  readonly scratch: Scratch | undefined;
   /** Only on rank 0. */
   readonly rendezvous: Rendezvous | undefined;
 }
@@ -60,6 +64,7 @@ export interface Prepared {
 /** What is known of a pod even if its preparation fails. */
 export interface Preparing {
   outputFile?: OutputFile;
+  scratch?: Scratch;
 }
 
 export async function prepare(
@@ -67,10 +72,12 @@ export async function prepare(
   settings: LaunchSettings,
   sofar: Preparing,
 ): Promise<Prepared> {
-  const { pod } = assignment;
-  if (!pod) throw new Error("its assignment holds no pod");
+  if (!assignment.pod) throw new Error("its assignment holds no pod");
   const account = await settings.accountFor(assignment);
-  const outputFile = await createOutputFile(assignment, account);
+  const scratch = await settings.files?.provide(assignment, account);
+  sofar.scratch = scratch;
+  const pod = scratch?.isKept ? placedIn(scratch.path, assignment.pod) : assignment.pod;
+  const outputFile = await createOutputFile({ ...assignment, pod }, account);
   sofar.outputFile = outputFile;
   checkPod(pod, settings.ignoreImages);
   const filed = await readEnvFiles(pod, account);
@@ -83,14 +90,16 @@ export async function prepare(
   for (const hook of settings.hooks) Object.assign(hookEnv, await hook.attach(assignment, account.uid));
   const env = {
     ...baseEnvironment(account),
-    ...(leader && gangEnvironment(assignment, leader.host, leader.port)),
+    // These include what the submitter exported, where a RANK or MASTER_ADDR is that of some other gang.
     ...Object.fromEntries(assignment.env.map(({ name, value }) => [name, value])),
+    ...(leader && gangEnvironment(assignment, leader.host, leader.port)),
+    ...(scratch && assignment.script.length > 0 && { MUSTER_SCRIPT: join(scratch.path, SCRIPT_FILE) }),
     ...(pod.deadlineSeconds > 0 && {
       MUSTER_DEADLINE: `${Math.floor(Date.now() / 1000) + pod.deadlineSeconds}`,
     }),
     ...hookEnv,
   };
-  return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile };
+  return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, scratch };
 }
 
 function baseEnvironment({ name, home, shell }: Account): Environment {
@@ -127,7 +136,8 @@ export function planLaunch(
   const needsDir = [...pod.initContainers, ...pod.containers].some(
     ({ workingDir }) => !isAbsolute(workingDir),
   );
-  const scratch = needsDir && become(account).length > 0 ? createScratch(account) : undefined;
+  const scratch =
+    prepared.scratch ?? (needsDir && become(account).length > 0 ? createScratch(account) : undefined);
   try {
     const { record, launch } = planIn(dir, scratch, prepared, gpus, settings);
     return { record, launch: { ...launch, needsWorkDir: needsDir && !scratch } };
@@ -164,7 +174,10 @@ function planIn(
   };
   const steps = [...inits, ...mains].map(({ name, argv, dir }) => ({ name, program: argv[0] ?? "", dir }));
   const start = create(PodStartSchema, {
-    notes: notesOn(pod, around),
+    notes: [
+      ...notesOn(pod, around),
+      ...(scratch?.isKept ? [`its copy of the directory is ${scratch.path}`] : []),
+    ],
     addresses: addressesOf(assignment, host),
     gpus,
     rendezvous,

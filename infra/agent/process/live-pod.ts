@@ -10,7 +10,7 @@ import type { PodRecord } from "./record.js";
 import { memoryLimitOf } from "./requests.js";
 import type { MemoryUse } from "./shortage.js";
 import type { Link, Supervisors } from "./supervisors.js";
-import type { OutputFile } from "./user-files.js";
+import type { OutputFile, Scratch } from "./user-files.js";
 
 /** The agent's view of a pod whose exit it has not told. */
 export class LivePod implements Preparing, MemoryUse {
@@ -23,6 +23,7 @@ export class LivePod implements Preparing, MemoryUse {
   /** Absent while the pod is being prepared. */
   record: PodRecord | undefined;
   outputFile: OutputFile | undefined;
+  scratch: Scratch | undefined;
   /** It is being killed, and the server may already have given its GPUs to another pod. */
   isDoomed = false;
   readonly #news = new EventEmitter().setMaxListeners(0);

@@ -51,6 +51,7 @@ export async function describeNode(
     machineId: machineId(),
     bootId: readIfThere("/proc/sys/kernel/random/boot_id")?.trim(),
     executor: "process",
+    takesFiles: true,
     enforcement,
     images: options.ignoreImages ? ImageSupport.IGNORED : ImageSupport.UNSPECIFIED,
     accelerator,

@@ -5,12 +5,13 @@ import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { quoted } from "../../../domain/refusal.js";
 import { type Assignment, AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
-import { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
+import { type Container, SignalScope } from "../../../gen/muster/v1/spec_pb.js";
 import { DEFAULT_GRACE_SECONDS, type Environment } from "../executor.js";
-import { reasonOf } from "../files.js";
+import { mendFile, reasonOf } from "../files.js";
 import { RECORD_FILE, type Signal, type Terms } from "../supervisor/protocol.js";
+import type { Annex } from "./archive.js";
 import { memoryLimitOf } from "./requests.js";
-import type { OutputFile, Scratch } from "./user-files.js";
+import { type OutputFile, removeScratch, type Scratch } from "./user-files.js";
 
 export interface StepSummary {
   readonly name: string;
@@ -62,6 +63,29 @@ export function readRecord(dir: string): PodRecord {
 
 export function ownerIn(dir: string): string {
   return readRecord(dir).assignment.owner;
+}
+
+export function keptCopyOf(dir: string): Annex | undefined {
+  const { scratch } = readRecord(dir);
+  return scratch?.isKept ? { path: scratch.path, remove: () => removeScratch(scratch) } : undefined;
+}
+
+/** An ended pod's record is kept with its output, and needs none of its secrets. */
+export function forgetPayloads(dir: string, record: PodRecord): void {
+  const { spec, pod } = record.assignment;
+  if (!spec?.payloads.length || !pod) return;
+  const bare = (containers: Container[]): Container[] => containers.map((each) => ({ ...each, env: [] }));
+  const assignment = {
+    ...record.assignment,
+    pod: { ...pod, containers: bare(pod.containers), initContainers: bare(pod.initContainers) },
+    env: [],
+    script: new Uint8Array(),
+  };
+  try {
+    mendFile(join(dir, RECORD_FILE), textOf({ ...record, assignment }));
+  } catch {
+    // On a full disk the exit matters more, and the record goes with the output.
+  }
 }
 
 export function signalOf(name: string, scope: SignalScope): Signal {

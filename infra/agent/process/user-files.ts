@@ -107,10 +107,12 @@ export async function createOutputFile(
   return file;
 }
 
-/** A working directory for an account that may not enter the agent's. */
+/** A working directory for an account that may not enter the agent's, or for files that came with the job. */
 export interface Scratch {
   readonly path: string;
   readonly owner: Account;
+  /** A job's copy of its directory holds its results, so it stays for as long as the pod's output. */
+  readonly isKept?: boolean;
 }
 
 export function createScratch(owner: Account): Scratch {
