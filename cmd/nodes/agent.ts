@@ -146,8 +146,6 @@ async function start(flags: AgentFlags, connection: Connection, logger: Logger):
 export const command = agentCommand.action((flags) =>
   withConnection(flags, async (connection) => {
     checkFlags(flags);
-    // A new title overwrites the arguments, which every user of the machine can read.
-    if (flags.token) process.title = "muster agent";
     warn(doubtsAboutNames(flags.resource));
     const logger = createLogger({ level: flags.logLevel });
     const signalled = untilSignal().then(() => undefined);

@@ -26,6 +26,8 @@ export interface Demand extends Submitter {
   readonly tolerations: readonly Toleration[];
   readonly namesImage: boolean;
   readonly lacksImage: boolean;
+  /** Its job came with a directory or a script. */
+  readonly needsFiles: boolean;
   readonly deadlineSeconds: number;
   /** 0 unless the pod sets its own. */
   readonly graceSeconds: number;
@@ -83,6 +85,7 @@ export type Filter =
   | "affinity"
   | "taint"
   | "image"
+  | "files"
   | "owner"
   | "silent"
   | "unwell"
@@ -99,6 +102,7 @@ export function rejectingFilter(node: Node, demand: Demand, nowMs: number): Filt
   if (untoleratedTaint(node, demand)) return "taint";
   if (demand.namesImage && spec.images === ImageSupport.UNSPECIFIED) return "image";
   if (demand.lacksImage && spec.images === ImageSupport.REQUIRED) return "image";
+  if (demand.needsFiles && !spec.takesFiles) return "files";
   if (!takesJobsOf(spec, demand)) return "owner";
   if (!node.agent.heard) return "silent";
   if (spec.unwell !== "") return "unwell";

@@ -4,6 +4,7 @@ import type { Demand, Submitter } from "../capacity/filters.js";
 import { add, MEMORY, parseResources, type Resources, type Tally } from "../capacity/resources.js";
 import { DEFAULT_CLASS } from "./classes.js";
 import { rememberingLast } from "./keys.js";
+import { needsFiles } from "./payloads.js";
 
 /** All that decisions need from a job's spec. Jobs that are alike share one. */
 export interface Shape extends Submitter {
@@ -48,7 +49,8 @@ const keyOf = rememberingLast(([rules, pods]: [rules: unknown[], pods: unknown[]
   );
 });
 
-function demandOf(pod: Pod, { cluster, reservation }: JobSpec, { owner, byAdmin }: Submitter): Demand {
+function demandOf(pod: Pod, spec: JobSpec, { owner, byAdmin }: Submitter): Demand {
+  const { cluster, reservation } = spec;
   return {
     owner,
     byAdmin,
@@ -62,6 +64,7 @@ function demandOf(pod: Pod, { cluster, reservation }: JobSpec, { owner, byAdmin 
     graceSeconds: pod.graceSeconds ?? 0,
     exclusive: pod.exclusive,
     sharesMemory: !Object.hasOwn(pod.requests, MEMORY),
+    needsFiles: needsFiles(spec),
     ...imageUse(pod),
   };
 }
@@ -79,7 +82,7 @@ export function shapeOf(
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
   const rules = [owner, byAdmin, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
   const traits = spec.pods.map(podTraits);
-  const key = keyOf([[...rules, resumes, warning], traits]);
+  const key = keyOf([[...rules, resumes, warning, needsFiles(spec)], traits]);
   const existing = known.get(key);
   if (existing) return existing;
 

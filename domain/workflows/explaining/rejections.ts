@@ -34,6 +34,8 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
       return node.spec.images
         ? "running only containers that name an image"
         : "unable to run an image: start the agent with --ignore-images, or name no image";
+    case "files":
+      return "unable to take its directory or script: that needs the process executor, newer than 0.1.0";
     case "silent":
       return "not being heard from";
     case "owner": {
