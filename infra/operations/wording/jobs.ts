@@ -1,11 +1,18 @@
+import { quoted } from "../../../domain/refusal.js";
 import { withCause } from "../../../domain/text.js";
-import type { JobEvent, QueueEvent } from "../../../gen/muster/v1/job_events_pb.js";
+import type { JobEvent, QueueEvent, SessionOpened } from "../../../gen/muster/v1/job_events_pb.js";
 import { type Failure, JobState } from "../../../gen/muster/v1/run_pb.js";
 import { durationText } from "../../support/time.js";
 import { someNodes } from "./capacity.js";
 
 const because = (failure: Pick<Failure, "message"> | undefined): string =>
   failure?.message ? `: ${failure.message}` : "";
+
+function sessionText({ target }: SessionOpened): string {
+  if (target.case === "program") return target.value ? `exec ${quoted(target.value)}` : "exec of a shell";
+  if (target.case === "port") return `forward to port ${target.value}`;
+  return target.case === "path" ? `cp of ${quoted(target.value)}` : "attached to its input";
+}
 
 function whatHappened(kind: JobEvent["kind"]): string {
   switch (kind.case) {
@@ -19,6 +26,8 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return `has a time limit of ${durationText(kind.value.seconds * 1000)}`;
     case "runSignalled":
       return `is sent ${kind.value.signal}`;
+    case "sessionOpened":
+      return `pod ${kind.value.pod} has a session: ${sessionText(kind.value)}`;
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
     case "jobSetAside":
