@@ -65,9 +65,9 @@ function publicPart(key: KeyObject): Buffer {
   return createPublicKey(key).export({ type: "spki", format: "der" });
 }
 
-/** It starts a day ago, for clients whose clocks are behind. */
+/** It starts long ago, since a client's clock may be behind, and this machine's may be ahead for a moment. */
 function validity(days: number): { notBefore: Date; notAfter: Date } {
-  return { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + days * DAY_MS) };
+  return { notBefore: new Date("2020-01-01"), notAfter: new Date(Date.now() + days * DAY_MS) };
 }
 
 /** Also leaves the authority's certificate and pin in `dir`, for clients. */
