@@ -151,7 +151,7 @@ class Simulation {
     if (random.chance(0.5)) this.#clients.submitOnce().catch(fail);
     while (!this.#servers.every(({ failure }) => failure)) await clock.sleep(200);
     for (const { failure } of this.#servers)
-      if (!/has lost data.*position \d+/.test(`${failure}`)) throw failure;
+      if (!/^LogDamaged: .*position \d+/.test(`${failure}`)) throw failure;
     this.#isOver = true;
   }
 
