@@ -24,7 +24,7 @@ async function restartsOn(bench: Bench, jobs: number, program: string): Promise<
     const server = muster.spawnProgram(process.execPath, [program, ...serve]);
     const ms = await timed(async () => {
       await server.printed('"version":"99.0.0"');
-      await muster.submit("true");
+      await muster.submit("true", { queue: "queue-0" });
     });
     await server.stop();
     verify("snapshots restored", server.stderr.split("restored the snapshot").length - 1, 1);

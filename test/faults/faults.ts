@@ -84,7 +84,7 @@ class Trial {
       return () => process.signal("SIGCONT");
     }
     if (!("server" in victim))
-      return cut(...victim.ports.flatMap((port) => [`tcp dport ${port}`, `tcp sport ${port}`]));
+      return cut(`meta skgid ${victim.ports[0]}`, ...victim.ports.map((port) => `tcp dport ${port}`));
     const own = `meta skgid ${groupOf(victim)}`;
     if (kind === "cut") return cut(...this.brokers.map(({ ports }) => `${own} tcp dport ${ports[0]}`));
     if (kind === "isolate") return cut(own, `tcp dport ${victim.port}`);
@@ -160,7 +160,7 @@ export function servedIn({ writes, grants }: History): Map<string, number> {
 
 /** Runs three brokers and three servers through the faults. `bug` is planted in the servers. */
 export async function runFaults(faults: readonly Fault[], { bug = "", brokers = 3 } = {}) {
-  const kafka = await startKafkaCluster({ size: brokers });
+  const kafka = await startKafkaCluster({ size: brokers, ownGroups: true });
   const args = ["--rainbow-secret", RAINBOW_SECRET, "--snapshot-every", "2000"];
   const nodeFlags = bug
     ? ["--import", `${new URL("../support/plant-at-load.mjs", import.meta.url)}?${bug}`]

@@ -30,6 +30,7 @@ export class KafkaBroker {
     readonly disk: string,
     private readonly java: string[],
     private readonly properties: string,
+    private readonly gid?: number,
   ) {}
 
   get address() {
@@ -44,6 +45,7 @@ export class KafkaBroker {
   start() {
     const child = spawn("java", [...this.java, "kafka.Kafka", this.properties], {
       stdio: ["ignore", "ignore", "pipe"],
+      gid: this.gid,
     });
     this.#process = child;
     process.once("exit", this.#abandon);
@@ -94,6 +96,8 @@ export async function startKafkaCluster({
   protocol = "PLAINTEXT",
   settings = {},
   formatFlags = [],
+  /** Each runs in a group numbered as its port, by which a firewall knows its sockets. It needs root. */
+  ownGroups = false,
 } = {}) {
   const java = [...JAVA, "-cp", await kafkaClassPath()];
   const dir = mkdtempSync(join(tmpdir(), "muster-kafka-"));
@@ -114,7 +118,14 @@ export async function startKafkaCluster({
         .map(([name, value]) => `${name}=${value}\n`)
         .join(""),
     );
-    return new KafkaBroker(id, [port, ports[size + index]], all["log.dirs"], java, path);
+    return new KafkaBroker(
+      id,
+      [port, ports[size + index]],
+      all["log.dirs"],
+      java,
+      path,
+      ownGroups ? port : undefined,
+    );
   });
   const close = async () => {
     await Promise.all(nodes.map((node) => node.kill()));
