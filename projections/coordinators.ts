@@ -155,7 +155,7 @@ class Projector {
     const { tasks, trouble, message } = blame;
     const state = trouble === Trouble.STOPPED ? CoordinatorState.STOPPED : CoordinatorState.FAILED;
     this.#run("propagate", at, { state, blame: toBinary(BlameSchema, blame) });
-    if (trouble === Trouble.RAISED || trouble === Trouble.LATE) this.#run("absolve", at);
+    if ([Trouble.RAISED, Trouble.LATE, Trouble.DIVERGED].includes(trouble)) this.#run("absolve", at);
     for (const task of tasks) this.#run("blame", at, { task, trouble, message });
     if (failsAll) this.#run("failAll", at);
   }

@@ -26,8 +26,8 @@ function gang(ranks: number, registered = ranks, retries = 0) {
     world.events.flatMap(({ area }) => (area.case === "coordination" ? area.value.kind : []));
   return {
     ...{ world, jobId, coordinator, call },
-    meet: (task: number) =>
-      call({ kind: "barrier", task, name: "b", counter: 0n, timeoutMs: 5n, members: [] }),
+    meet: (task: number, name = "b", members = []) =>
+      call({ kind: "barrier", task, name, counter: 0n, timeoutMs: 5n, members }),
     timeOut: () =>
       world.run(() => record(expireRound(coordinator, [...coordinator.barriers.values()][0].round))),
     blame: () => events().find((kind) => kind.case === "errorPropagated")?.value.blame,
@@ -60,6 +60,37 @@ test("ranks that die of a barrier's timeout are not blamed: the late one is", ()
   timeOut();
   world.fail(jobId, 0);
   expect(blame()).toMatchObject({ trouble: Trouble.LATE, tasks: [2] });
+});
+
+test.for([
+  [[0, 1, 2], [7, 7, 8], [2], 'rank 2 at barrier "sync8", but ranks 0, 1 at barrier "sync7"'],
+  [[2, 1, 0], [7, 7, 8], [2], 'rank 2 at barrier "sync8", but ranks 0, 1 at barrier "sync7"'],
+  [[1, 0], [7, 8], [0, 1], 'rank 0 at barrier "sync7", and rank 1 at barrier "sync8"'],
+  [
+    [0, 1, 2, 3],
+    [6, 7, 7, 8],
+    [0, 3],
+    'rank 0 at barrier "sync6", and rank 3 at barrier "sync8", but ranks 1, 2 at barrier "sync7"',
+  ],
+])("ranks %j that wait at the barriers %j have diverged", ([order, steps, tasks, where]) => {
+  const { world, jobId, coordinator, meet, timeOut, blame } = gang(order.length);
+  for (const task of order) meet(task, `sync${steps[task]}`);
+  while (coordinator.barriers.size > 0) timeOut();
+  world.fail(jobId, 0);
+  expect(blame()).toMatchObject({
+    trouble: Trouble.DIVERGED,
+    tasks,
+    message: `the ranks waited at different barriers: ${where}`,
+  });
+});
+
+test("a rank that waits at a barrier of its own group is only late", () => {
+  const { world, jobId, meet, timeOut, blame } = gang(3);
+  meet(0, "all");
+  meet(1, "pair", [1, 2]);
+  timeOut();
+  world.fail(jobId, 0);
+  expect(blame()).toMatchObject({ trouble: Trouble.LATE, tasks: [1, 2] });
 });
 
 test("a rank that misses a barrier because it is shutting down has raised", () => {

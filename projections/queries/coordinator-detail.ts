@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { explainMissing } from "../../domain/coordination/blame.js";
+import { explainMissing, MAX_COMPARED } from "../../domain/coordination/blame.js";
 import { taskName, titleOf } from "../../domain/coordination/names.js";
 import { BarrierKind, type CoordinatorConfig, Trouble } from "../../gen/muster/v1/coordination_pb.js";
 import {
@@ -63,6 +63,9 @@ function readRound(views: Views, coordinator: number, row: RoundRow, tasks: read
 function explainOpen(config: CoordinatorConfig, tasks: CoordinatorTask[], open: CoordinatorBarrier[]): void {
   const leaving = new Set(open.find(({ round }) => round?.kind === BarrierKind.SHUTDOWN)?.arrived);
   const hasRegistered = (task: number): boolean => (tasks[task]?.registrations ?? 0) > 0;
+  const compared = open
+    .slice(0, MAX_COMPARED)
+    .flatMap(({ round, arrived, missing }) => (round ? { round, arrived, missing } : []));
   for (const barrier of open) {
     const { round, arrived, missing, title } = barrier;
     for (const task of arrived) tasks[task]?.waitingAt.push(title);
@@ -73,6 +76,7 @@ function explainOpen(config: CoordinatorConfig, tasks: CoordinatorTask[], open: 
       round,
       arrived,
       missing,
+      open: compared,
       hasRegistered,
       isShuttingDown,
       isOpen: true,
@@ -86,7 +90,11 @@ function markStragglers({ tasks, barriers, blame, endTime }: Coordinator): void 
   const telling = barriers.filter((barrier) => isOver || !barrier.endTime);
   for (const { trouble, tasks: blamed, message } of telling.flatMap(({ blames }) => blames)) {
     // Ranks that the first failure sent to the shutdown barrier are not to blame for it.
-    if (trouble === Trouble.RAISED && blame?.trouble === Trouble.LATE) continue;
+    if (
+      trouble === Trouble.RAISED &&
+      (blame?.trouble === Trouble.LATE || blame?.trouble === Trouble.DIVERGED)
+    )
+      continue;
     for (const task of blamed.map((index) => tasks[index])) {
       if (task?.trouble === Trouble.UNSPECIFIED || task?.trouble === Trouble.STOPPED) {
         Object.assign(task, { trouble, message });
