@@ -7,10 +7,20 @@ import {
   type MessageShape,
   ScalarType,
 } from "@bufbuild/protobuf";
-import { at, compile, GIVE_UP, isOptional, isPlain, perMessage, zeroOf } from "./source.js";
+import {
+  at,
+  compile,
+  fallBack,
+  GIVE_UP,
+  isOptional,
+  isPlain,
+  perMessage,
+  UNUSUAL,
+  zeroOf,
+} from "./source.js";
 
 function unusual(): never {
-  throw new Error("left to the library");
+  throw UNUSUAL;
 }
 
 const bytes = (value: unknown): unknown => (value instanceof Uint8Array ? value : unusual());
@@ -65,10 +75,10 @@ export function build<Schema extends DescMessage>(
   init: MessageInitShape<Schema>,
 ): MessageShape<Schema> {
   const builder = builderOf(schema);
+  if (!builder) return create(schema, init);
   try {
-    if (builder) return builder(init) as MessageShape<Schema>;
-  } catch {
-    // The library takes it.
+    return builder(init) as MessageShape<Schema>;
+  } catch (thrown) {
+    return fallBack("build", schema, thrown, () => create(schema, init));
   }
-  return create(schema, init);
 }

@@ -3,6 +3,7 @@ import { getTextEncoding } from "@bufbuild/protobuf/wire";
 import {
   at,
   compile,
+  fallBack,
   GIVE_UP,
   isOptional,
   type Kind,
@@ -131,14 +132,14 @@ const decoderOf = perMessage((schema) =>
 /** The same message, or the same error, as `fromBinary`. */
 export function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
   const decoder = decoderOf(schema);
+  if (!decoder) return fromBinary(schema, bytes);
   r.data = bytes;
   r.offset = 0;
   try {
-    if (decoder) return decoder(bytes.length, 0) as MessageShape<Schema>;
-  } catch {
-    // The library either takes it, or says what is wrong with it.
+    return decoder(bytes.length, 0) as MessageShape<Schema>;
+  } catch (thrown) {
+    return fallBack("decode", schema, thrown, () => fromBinary(schema, bytes));
   } finally {
     r.data = NOTHING;
   }
-  return fromBinary(schema, bytes);
 }

@@ -2,6 +2,7 @@ import { type DescField, type DescMessage, type MessageShape, toBinary } from "@
 import {
   at,
   compile,
+  fallBack,
   GIVE_UP,
   isOptional,
   type Kind,
@@ -31,19 +32,23 @@ class Writer {
   }
 
   double(value: number): void {
-    this.view.setFloat64(this.end, value, true);
-    this.end += 8;
+    this.view.setFloat64(this.#take(8), value, true);
   }
 
   fixed64(value: bigint): void {
-    this.view.setBigUint64(this.end, value, true);
-    this.end += 8;
+    this.view.setBigUint64(this.#take(8), value, true);
   }
 
   bytes(value: Uint8Array): void {
     this.varint(value.length);
-    this.slab.set(value, this.end);
-    this.end += value.length;
+    this.slab.set(value, this.#take(value.length));
+  }
+
+  /** Gives the offset at which so many bytes go. */
+  #take(bytes: number): number {
+    this.end += bytes;
+    if (this.end > SLAB_BYTES) throw UNUSUAL;
+    return this.end - bytes;
   }
 
   string(value: string): void {
@@ -144,10 +149,10 @@ export function encode<Schema extends DescMessage>(
   const start = w.end;
   try {
     encoder(message);
-    if (w.end <= SLAB_BYTES) return w.slab.subarray(start, w.end);
-  } catch {
-    // The library either takes it, or says what is wrong with it.
+    if (w.end > SLAB_BYTES) throw UNUSUAL;
+    return w.slab.subarray(start, w.end);
+  } catch (thrown) {
+    w.end = start;
+    return fallBack("encode", schema, thrown, () => toBinary(schema, message));
   }
-  w.end = start;
-  return toBinary(schema, message);
 }

@@ -7,6 +7,28 @@ import { Edition } from "@bufbuild/protobuf/wkt";
 export const UNUSUAL = Symbol("unusual");
 export const GIVE_UP = "throw UNUSUAL;";
 
+export type Step = "build" | "encode" | "decode";
+
+/** How often written code has left a message to the library. Any `fault` is a bug here, which cost only speed. */
+export const fallbacks = new Map<
+  string,
+  { step: Step; message: string; cause: "unusual" | "fault"; count: number }
+>();
+
+/** Gives the library's result after written code has thrown. What the library refuses too is not counted. */
+export function fallBack<Result>(
+  step: Step,
+  { typeName }: DescMessage,
+  thrown: unknown,
+  library: () => Result,
+): Result {
+  const result = library();
+  const cause = thrown === UNUSUAL ? "unusual" : "fault";
+  const key = `${step} ${typeName} ${cause}`;
+  fallbacks.set(key, { step, message: typeName, cause, count: (fallbacks.get(key)?.count ?? 0) + 1 });
+  return result;
+}
+
 const PLAIN_WELL_KNOWN = ["google.protobuf.Timestamp", "google.protobuf.Duration"];
 
 export function isPlain({ file, typeName }: DescMessage): boolean {

@@ -1,6 +1,6 @@
 import { create, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
 import { ServerMessageSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import { BatchSchema } from "../../gen/muster/v1/batch_pb.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
@@ -9,6 +9,7 @@ import { Random } from "../workflows/testing/area.js";
 import { build } from "./build.js";
 import { decode } from "./decode.js";
 import { encode } from "./encode.js";
+import { fallbacks } from "./source.js";
 
 const numRuns = Number(process.env.MUSTER_TEST_RUNS ?? 1_000);
 const TEXTS = [
@@ -68,6 +69,32 @@ function outcome(work) {
     return String(error);
   }
 }
+
+const counted = (wanted) => [...fallbacks.values()].filter(({ cause }) => cause === wanted);
+
+afterEach(() => {
+  const faults = counted("fault");
+  fallbacks.clear();
+  expect(faults).toEqual([]);
+});
+
+test("a plain message needs no fallback, an unusual one is counted, and so is a fault that the library hides", () => {
+  const event = build(EventSchema, { actor: "ada", time: { seconds: 1n } });
+  decode(EventSchema, encode(EventSchema, event));
+  expect(fallbacks.size).toBe(0);
+  decode(EventSchema, encode(EventSchema, build(EventSchema, { time: { seconds: -1n } })));
+  expect(counted("unusual")).toMatchObject(
+    ["encode", "decode"].map((step) => ({ step, message: "muster.v1.Event", count: 1 })),
+  );
+
+  vi.spyOn(TextEncoder.prototype, "encodeInto").mockImplementationOnce(() => {
+    throw new TypeError("a planted bug");
+  });
+  const accented = { ...event, actor: "zoë" };
+  expect(encode(EventSchema, accented)).toEqual(toBinary(EventSchema, accented));
+  expect(counted("fault")).toMatchObject([{ step: "encode", count: 1 }]);
+  fallbacks.clear();
+});
 
 describe.each([EventSchema, BatchSchema, SubmitJobsRequestSchema, ServerMessageSchema])("$name", (schema) => {
   const forAll = (check) =>

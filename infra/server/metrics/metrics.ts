@@ -1,5 +1,6 @@
 import { Code } from "@connectrpc/connect";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { fallbacks } from "../../../domain/wire/source.js";
 import type { Core } from "../../engine/core.js";
 import type { Log } from "../../log/log.js";
 import type { Door } from "../../rpc/door.js";
@@ -77,6 +78,16 @@ export class Metrics implements CallObserver {
       Number(engine.isWriter),
     );
     gauge("muster_open_calls", "Calls in progress, streams too.", () => this.#openCalls);
+    const fallen: Counter = new Counter({
+      name: "muster_wire_fallbacks_total",
+      help: "Messages that the written codecs left to protobuf-es. The cause fault is a bug in them.",
+      labelNames: ["step", "message", "cause"],
+      registers,
+      collect: () => {
+        fallen.reset();
+        for (const { count, ...labels } of fallbacks.values()) fallen.inc(labels, count);
+      },
+    });
     const calls: Counter = new Counter({
       name: "muster_calls_total",
       help: "Calls that have ended, by RPC or route and by status.",
