@@ -34,6 +34,13 @@ export const tfDataDatasetsProjection: Projection = {
         case "tfDataDatasetRemoved":
           remove.run(Number(area.legacy), area.owner, kind.value.datasetId);
           break;
+        case "tfDataSplitsIssued":
+          if (kind.value.relays.length > 0)
+            tags.abridged = encode(event, area, {
+              ...kind,
+              value: { ...kind.value, relays: [], callSteps: [] },
+            });
+          break;
         case "tfDataIterationStarted": {
           const sources = kind.value.sources.map((source) => ({ ...source, chunks: [] }));
           tags.abridged = encode(event, area, { ...kind, value: { ...kind.value, sources } });

@@ -52,9 +52,10 @@ function issue({ ids }: Pool, iteration: Iteration, run: TfDataSplitsIssued): vo
     moveOn(iteration, provider, repetition, index + count);
   }
   for (const name of run.newRelays) meetRelay(iteration, name);
-  for (const [offset, number] of run.relays.entries()) {
-    const relay = known(iteration.relays[number]);
-    remember(relay, (relay.calls.at(-1) ?? 0) + Number(run.callSteps[offset]), index + offset);
+  for (let offset = 0; offset < count && run.relays.length > 0; offset++) {
+    const relay = known(iteration.relays[known(run.relays[offset] ?? run.relays.at(-1))]);
+    const step = Number(run.callSteps[offset] ?? run.callSteps.at(-1));
+    remember(relay, (relay.calls.at(-1) ?? 0) + step, index + offset);
   }
   if (run.relays.length > 0) return;
   iteration.unsettled = iteration.unsettled.filter(({ number }) => number > sentThrough);

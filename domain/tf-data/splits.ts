@@ -67,6 +67,11 @@ function runsFor(state: Provider, repetition: number, wanted: number) {
   return { runs, exhausts: left > 0 };
 }
 
+/** Without the repeats of its last entry. */
+function unrepeated<Entry>(list: Entry[]): Entry[] {
+  return list.slice(0, list.findLastIndex((entry) => entry !== list.at(-1)) + 2);
+}
+
 /** Gives the fields that say who got each run's splits. It must be given the runs' calls in order. */
 function relayFields(iteration: Iteration) {
   const met = new Map<string, { readonly number: number; lastCall: number }>();
@@ -87,7 +92,7 @@ function relayFields(iteration: Iteration) {
       relay.lastCall = call;
       met.set(name, relay);
     }
-    return fields;
+    return { ...fields, relays: unrepeated(fields.relays), callSteps: unrepeated(fields.callSteps) };
   };
 }
 

@@ -1,10 +1,10 @@
 // Ports that ask for no token, called from real Unix accounts.
 import { chmodSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { eventually, MUSTER, useMuster } from "../support/muster.js";
+import { eventually, useMuster } from "../support/muster.js";
 import { person } from "../support/people.js";
 import { startDispatcher } from "../support/tf-data.js";
-import { canMakeUsers, useUnixUser } from "../support/unix-users.js";
+import { canMakeUsers, relayAs, useUnixUser } from "../support/unix-users.js";
 
 const KEYS = "/tensorflow.CoordinationService/GetKeyValueDir";
 const WORKERS = "/tensorflow.data.DispatcherService/GetWorkers";
@@ -65,22 +65,8 @@ describe.skipIf(!canMakeUsers)("a loopback port with no token", () => {
     async (listen) => {
       const { env } = await person(muster, ada.name);
       const [id] = await create(env, "--relay-only");
-      // It may read the checkout, wherever that is.
-      const become = [`--reuid=${ada.uid}`, "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"];
-      const relayWith = (...flags) => {
-        const args = [
-          "relay",
-          "--coordinator",
-          id,
-          "--listen",
-          listen,
-          "--address",
-          muster.address,
-          ...flags,
-        ];
-        const relay = muster.spawnProgram("setpriv", [...become, process.execPath, MUSTER, ...args], { env });
-        return relay.until(() => /^(\S+)\n/.exec(relay.stdout)?.[1]);
-      };
+      const relayWith = (...flags) =>
+        relayAs(muster, ada, env, "--coordinator", id, "--listen", listen, ...flags);
       const [own, open] = await Promise.all([relayWith(), relayWith("--any-user")]);
       expect(await call(ada, own)).toBe("0");
       expect(await call(eve, own)).toMatch(REFUSED);

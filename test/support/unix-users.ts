@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll } from "vitest";
+import { MUSTER, type Muster } from "./muster.js";
 
 export const canMakeUsers = process.platform === "linux" && process.getuid?.() === 0;
 
@@ -16,4 +17,17 @@ export function useUnixUser(nickname: string) {
   });
   afterAll(() => void system("userdel", "--force", user.name));
   return user;
+}
+
+/** Runs `muster relay` in an account, and gives its address. The account may read the checkout, wherever that is. */
+export function relayAs(
+  muster: Muster,
+  { uid },
+  env: NodeJS.ProcessEnv,
+  ...flags: string[]
+): Promise<string> {
+  const become = [`--reuid=${uid}`, "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"];
+  const command = [process.execPath, MUSTER, "relay", "--address", muster.address, ...flags];
+  const relay = muster.spawnProgram("setpriv", [...become, ...command], { env });
+  return relay.until(() => /^(\S+)\n/.exec(relay.stdout)?.[1]);
 }

@@ -1,4 +1,4 @@
-import { type Caller, SYSTEM } from "../../../domain/access/caller.js";
+import { type Caller, inCall, SYSTEM } from "../../../domain/access/caller.js";
 import { type Decision, record } from "../../../domain/decision.js";
 import { numberedCall } from "../../../domain/tf-data/relay-calls.js";
 import {
@@ -107,7 +107,8 @@ export class SplitGiver {
   async #decide({ caller, pool, request, places, count }: Group): Promise<readonly Split[]> {
     const relayed =
       places && [...places.keys()].map((id) => numberedCall(id) ?? { relay: `${id}/`, call: 1 });
-    const { splits, lastRun } = await this.engine.execute(caller, ({ tfData }) => {
+    // The event answers many requests, so it names none.
+    const { splits, lastRun } = await this.engine.execute(inCall(caller, ""), ({ tfData }) => {
       const sentThrough = this.#sentThrough;
       if (!relayed && this.#term !== tfData.ids.term) {
         this.mark.write({ through: sentThrough, exactIn: tfData.ids.term });

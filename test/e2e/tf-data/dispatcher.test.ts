@@ -1,4 +1,6 @@
 // Today's protocol, without TensorFlow.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { Code } from "@connectrpc/connect";
 import { expect, test } from "vitest";
 import {
@@ -146,4 +148,61 @@ test("a relay needs the group tf-data, and a split that it asks for is not lost 
   await Promise.all(Array.from({ length: 32 }, worker));
   await restarted;
   expect(got.sort((a, b) => a - b)).toEqual([...Array(400).keys()]);
+});
+
+test("a user's datasets and workers are closed to another, and an admin must name their owner", async () => {
+  const { muster } = await startDispatcher();
+  const [ada, eve] = await Promise.all(
+    ["ada", "eve"].map(async (user) => {
+      const { env } = await person(muster, user, { groups: ["tf-data"] });
+      const relay = muster.spawn(["relay", "--tf-data"], { env });
+      return { env, calls: dispatcherAt(await relay.until(() => /^(\S+)\n/.exec(relay.stdout)?.[1])) };
+    }),
+  );
+  const workerAddress = `127.0.0.1:${await freePort()}`;
+  await ada.calls.workerHeartbeat({ workerAddress });
+  await expect(eve.calls.workerHeartbeat({ workerAddress })).rejects.toThrow("another user's worker");
+  const { datasetId, jobId, iterationClientId } = await startIteration(ada.calls, rangeGraph(3));
+  const [{ iterationId }] = (await ada.calls.workerHeartbeat({ workerAddress })).newTasks;
+  for (const call of [
+    () => eve.calls.getDatasetDef({ datasetId }),
+    () => eve.calls.getOrCreateIteration({ jobId }),
+    () => eve.calls.releaseIterationClient({ iterationClientId }),
+    () => eve.calls.getSplit({ iterationId }),
+  ])
+    await expect(call()).rejects.toMatchObject({ code: Code.NotFound });
+  await ada.calls.releaseIterationClient({ iterationClientId });
+  const deletion = ["tf-data", "delete", datasetId, "--owner", "ada"];
+  expect((await muster.cli(deletion, { env: eve.env })).stderr).toContain("only an admin may");
+  await muster.ok(deletion);
+});
+
+test("splits that a crash kept from leaving the server's own port are given out again", async () => {
+  const { muster, address, latest } = await startDispatcher();
+  const dispatcher = dispatcherAt(address);
+  const { iterationClientId } = await startIteration(dispatcher, rangeGraph(9));
+  const { iterationId } = await latest();
+  const next = async () => numberIn(await dispatcher.getSplit({ iterationId }));
+  const mark = join(muster.serverDir, "tf-data-sent");
+  /** Leaves the server's directory as a crash would, just after a run was recorded. */
+  async function crashBeforeSending(markThen: (before: string) => string) {
+    await next();
+    await dispatcher.getVersion({});
+    const before = readFileSync(mark, "latin1");
+    const unsent = await next();
+    await muster.server.kill();
+    writeFileSync(mark, markThen(before));
+    await muster.start();
+    await eventually(() => dispatcher.getVersion({}));
+    return unsent;
+  }
+  const unsent = await crashBeforeSending((before) => before);
+  expect([await next(), await next()]).toEqual([unsent, unsent + 1]);
+  await dispatcher.clientHeartbeat({ iterationClientId });
+
+  const unsure = await crashBeforeSending((before) => before.split(" ")[0]);
+  expect(await next()).toBe(unsure + 1);
+  await expect(dispatcher.clientHeartbeat({ iterationClientId })).rejects.toThrow(
+    /data_loss.* the server stopped while it sent 1 split,/,
+  );
 });
