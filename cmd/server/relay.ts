@@ -79,7 +79,7 @@ export const command = clientCommand("relay")
       const logger = createLogger({ level: options.logLevel });
       const link = new Link(connection.transport, logger);
       const admission = { anyUser: options.anyUser, advice: ADVICE };
-      const relay = await openRelayPort({ listen, admission, upstream: link, target });
+      const relay = await openRelayPort({ listen, admission, logger, upstream: link, target });
       if (!isLoopback(listen.host))
         logger.warn("this port asks for no token, and other machines can reach it");
       const address = formatHostPort({ host: listen.host, port: relay.port });

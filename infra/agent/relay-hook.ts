@@ -45,6 +45,7 @@ export function relayHook({ transport }: { readonly transport: Transport }, logg
       const opening = openRelayPort({
         listen,
         admission,
+        logger,
         upstream: link,
         target: `coordinator/${coordinator}`,
       });

@@ -9,6 +9,7 @@ import type { HostPort } from "../rpc/port/address.js";
 import { listen } from "../rpc/port/listener.js";
 import { type Admission, screened } from "../rpc/port/tokenless.js";
 import { ignore } from "../support/async.js";
+import type { Logger } from "../support/logger.js";
 import { failure, type Upstream } from "./call.js";
 import { readRequest, respond } from "./grpc.js";
 import { HeartbeatStandIn } from "./heartbeats.js";
@@ -19,6 +20,7 @@ const CLOSING_GRACE_MS = 500;
 export interface RelayPortOptions {
   readonly listen: HostPort;
   readonly admission: Admission;
+  readonly logger: Logger;
   readonly upstream: Upstream;
   /** What the port stands for, such as "coordinator/ID". */
   readonly target: string;
@@ -49,7 +51,11 @@ class Relay {
   serve(socket: Socket): OnCall {
     const peer: Peer = { id: this.#newId() };
     socket.on("close", () => peer.withdrawHeartbeat?.());
-    return (stream, headers) => void this.#take(stream, headers, peer);
+    return (stream, headers) =>
+      void this.#take(stream, headers, peer).catch((err: unknown) => {
+        this.options.logger.error({ err }, "a relayed call failed");
+        stream.reset();
+      });
   }
 
   async #take(stream: CallStream, headers: HeaderFields, peer: Peer): Promise<void> {
@@ -98,7 +104,10 @@ class Relay {
 /** Opens a port that asks for no credentials. Browsers cannot reach it, since it takes only cleartext HTTP/2. */
 export async function openRelayPort(options: RelayPortOptions): Promise<RelayPort> {
   const relay = new Relay(options);
-  const http2 = createLeanSide((socket) => relay.serve(socket));
-  const listener = await listen(options.listen, screened({ http2 }, options.listen, options.admission));
+  const http2 = createLeanSide((socket) => relay.serve(socket), options.logger);
+  const listener = await listen(
+    options.listen,
+    screened({ http2 }, options.listen, options.admission, options.logger),
+  );
   return { port: listener.port, close: () => listener.close(CLOSING_GRACE_MS) };
 }

@@ -120,6 +120,12 @@ export class CoordinatorPorts {
     // A Unix account that happens to be called "admin" is not thereby Muster's.
     const account = owner === ADMIN.user || owner === ANONYMOUS.user ? undefined : owner;
     const admission = { account, anyUser, advice: ADVICE };
-    return openRelayPort({ listen: { host, port }, admission, upstream, target: "" });
+    return openRelayPort({
+      listen: { host, port },
+      admission,
+      logger: this.core.logger,
+      upstream,
+      target: "",
+    });
   }
 }

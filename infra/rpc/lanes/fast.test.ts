@@ -103,12 +103,8 @@ test.each([Fault.NONE, Fault.CANCEL])(
   "a reset with code %i ends a call whose request lies unread",
   async (code) => {
     const { port } = new URL((await echoPort()).address);
-    const call = {
-      ":path": "/test.Echo/Chat",
-      ":authority": "localhost",
-      "content-type": "application/grpc",
-    };
-    const client = rawClient({ port }, HELLO + opening(1, 0, { ...REQUEST, ...call, ...as("node").headers }));
+    const call = { ":authority": "localhost", ...REQUEST, ":path": "/test.Echo/Chat" };
+    const client = rawClient({ port }, HELLO + opening(1, 0, { ...call, ...as("node").headers }));
     client.send(frame(Frame.DATA, 0, 1, note({ text: "wait" }).toString("latin1")));
     await vi.waitUntil(() => waiting.count === 1, 30_000);
     client.send(frame(Frame.SETTINGS, Flag.ACK, 0) + frame(Frame.DATA, 0, 1, "\0".repeat(16_000)).repeat(8));

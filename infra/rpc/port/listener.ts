@@ -1,5 +1,10 @@
 import { once } from "node:events";
-import { createServer as createHttp1Server, type IncomingMessage, type ServerResponse } from "node:http";
+import {
+  createServer as createHttp1Server,
+  type IncomingMessage,
+  METHODS,
+  type ServerResponse,
+} from "node:http";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer, type Server as TlsServer } from "node:tls";
 import { DEFAULT_LIMITS } from "../guards/limits.js";
@@ -53,7 +58,7 @@ export async function listen(
     if (!onRequest) return accept(socket, true);
     peek(socket, (greeting) => {
       if (secure && greeting[0] === TLS_HANDSHAKE) secure.emit("connection", socket);
-      else accept(socket, greeting.toString("latin1") === HTTP2_PREFACE);
+      else accept(socket, isForHttp2(greeting.toString("latin1")));
     });
   });
   server.maxConnections = maxConnections;
@@ -87,6 +92,14 @@ function createTlsSide(tls: TlsIdentity, accept: (socket: Socket, isHttp2: boole
   const options = { ...tls, ALPNProtocols: ["h2", "http/1.1"], handshakeTimeout: GREETING_TIMEOUT_MS };
   const server = createTlsServer(options, (socket) => accept(socket, socket.alpnProtocol === "h2"));
   return server.on("tlsClientError", (_error, socket) => socket.destroy());
+}
+
+/** A word that starts no request of HTTP/1.1 is a damaged preface, which HTTP/2 says how to refuse. */
+function isForHttp2(greeting: string): boolean {
+  return (
+    greeting === HTTP2_PREFACE ||
+    (/^[A-Z]+$/.test(greeting) && !METHODS.some((method) => method.startsWith(greeting)))
+  );
 }
 
 function peek(socket: Socket, onGreeting: (greeting: Buffer) => void): void {

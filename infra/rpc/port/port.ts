@@ -64,12 +64,13 @@ export async function openPort(options: PortOptions): Promise<Port> {
         ({ remoteAddress = "" }) =>
           (stream, headers) =>
             gateway.grpc(stream, { headers, isHttp2: true, encrypted: false, remoteAddress }),
+        options.logger,
       )
     : createNodeSide((stream, headers) => gateway.http2(stream, headers));
   const protocols: Protocols = { http2, http1: (request, response) => gateway.http1(request, response) };
   const listener = await listen(
     options.listen,
-    options.admission ? screened(protocols, options.listen, options.admission) : protocols,
+    options.admission ? screened(protocols, options.listen, options.admission, options.logger) : protocols,
     options.tls,
     guards.limits.connections,
   );

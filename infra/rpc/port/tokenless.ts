@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { Code } from "@connectrpc/connect";
 import { quoted } from "../../../domain/refusal.js";
 import { ignore } from "../../support/async.js";
+import type { Logger } from "../../support/logger.js";
 import { createLeanSide } from "../http2/lean/side.js";
 import { type HostPort, isLoopback, parseHostPort } from "./address.js";
 import type { Protocols } from "./listener.js";
@@ -39,7 +40,12 @@ async function nameOf(uid: number): Promise<string | undefined> {
 }
 
 /** Keeps other users' processes from a loopback port. Beyond loopback nothing says who calls. */
-export function screened(protocols: Protocols, { host }: HostPort, admission: Admission): Protocols {
+export function screened(
+  protocols: Protocols,
+  { host }: HostPort,
+  admission: Admission,
+  logger: Logger,
+): Protocols {
   const { account, anyUser, advice } = admission;
   if (anyUser || !isLoopback(host)) return protocols;
   const known = new Set([0, process.getuid?.(), account]);
@@ -73,20 +79,20 @@ export function screened(protocols: Protocols, { host }: HostPort, admission: Ad
         socket.on("error", ignore);
         const refusal = await refusalOf(socket);
         if (socket.destroyed) return;
-        if (refusal) turnAway(socket, refusal);
+        if (refusal) turnAway(socket, refusal, logger);
         else http2.accept(socket);
       },
     },
   };
 }
 
-function turnAway(socket: Socket, refusal: string): void {
+function turnAway(socket: Socket, refusal: string, logger: Logger): void {
   const status = {
     ":status": "200",
     "content-type": "application/grpc",
     "grpc-status": String(Code.PermissionDenied),
     "grpc-message": encodeURIComponent(refusal),
   };
-  createLeanSide(() => (stream) => stream.end(status)).accept(socket);
+  createLeanSide(() => (stream) => stream.end(status), logger).accept(socket);
   setTimeout(() => socket.destroy(), STRANGER_MS).unref();
 }

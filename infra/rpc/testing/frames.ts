@@ -7,24 +7,32 @@ import { encodeHeaders } from "../http2/lean/hpack.js";
 import { createLeanSide } from "../http2/lean/side.js";
 import { listen } from "../port/listener.js";
 
-export const REQUEST = { ":method": "POST", ":scheme": "http", ":path": "/" };
+export const REQUEST = {
+  ":method": "POST",
+  ":scheme": "http",
+  ":path": "/",
+  "content-type": "application/grpc",
+};
 export const HELLO = PREFACE + settingsFrame([]);
 
 export const opening = (id, flags = 0, headers = REQUEST) => headerFrames(id, flags, encodeHeaders(headers));
 
 /** With no `onCall`, it leaves each call open. */
 export async function leanServer(onCall = (_stream, _headers) => {}) {
-  const [calls, sockets] = [[], []];
-  const http2 = createLeanSide((socket) => {
-    sockets.push(socket);
-    return (stream, headers) => {
-      calls.push({ stream, headers });
-      onCall(stream, headers);
-    };
-  });
+  const [calls, sockets, failures] = [[], [], []];
+  const http2 = createLeanSide(
+    (socket) => {
+      sockets.push(socket);
+      return (stream, headers) => {
+        calls.push({ stream, headers });
+        onCall(stream, headers);
+      };
+    },
+    { error: ({ err }) => failures.push(err) },
+  );
   const listener = await listen({ host: "127.0.0.1", port: 0 }, { http2 });
   onTestFinished(() => listener.close(0));
-  return { ...listener, calls, sockets, address: `http://127.0.0.1:${listener.port}` };
+  return { ...listener, calls, sockets, failures, address: `http://127.0.0.1:${listener.port}` };
 }
 
 export function rawClient({ port }, greeting = HELLO) {

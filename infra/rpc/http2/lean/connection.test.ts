@@ -33,6 +33,15 @@ test.each([
   ["data on a stream that was never opened", Fault.PROTOCOL, frame(Frame.DATA, 0, 3)],
   ["data after the end", Fault.STREAM_CLOSED, frame(Frame.DATA, Flag.END_STREAM, 1).repeat(2)],
   ["more padding than frame", Fault.PROTOCOL, frame(Frame.DATA, Flag.PADDED, 1, "\x09abc")],
+  ["data after a cancel", Fault.STREAM_CLOSED, cancel(1) + frame(Frame.DATA, 0, 1)],
+  ["a stream below the last", Fault.PROTOCOL, opening(7) + opening(5)],
+  ["a stream that depends on itself", Fault.PROTOCOL, frame(Frame.PRIORITY, 0, 1, `${uint32(1)}x`)],
+  ["trailers with a path", Fault.PROTOCOL, opening(1, Flag.END_STREAM)],
+  [
+    "less than the content-length",
+    Fault.PROTOCOL,
+    opening(3, Flag.END_STREAM, { ...REQUEST, "content-length": "1" }),
+  ],
   ["a push", Fault.PROTOCOL, frame(Frame.PUSH_PROMISE, 0, 1, uint32(2))],
   ["a frame inside a header block", Fault.PROTOCOL, frame(Frame.HEADERS, 0, 3) + frame(Frame.DATA, 0, 1)],
   [

@@ -8,6 +8,7 @@ import {
 import type { CallStream, HeaderFields } from "../stream.js";
 import {
   checkHead,
+  checkPriority,
   contentOf,
   Fault,
   FIRST_WINDOW_BYTES,
@@ -15,16 +16,20 @@ import {
   FRAME_HEAD_BYTES,
   Frame,
   frame,
-  MAX_FRAME_BYTES,
+  LOW_31_BITS,
   PREFACE,
+  PRIORITY_BYTES,
   Setting,
   settingsFrame,
+  streamWindowIn,
   uint32,
   Violation,
+  widened,
 } from "./frames.js";
 import { HeaderDecoder, MAX_HEADER_BYTES, tooManyHeaders } from "./hpack.js";
-import { Output, widened } from "./output.js";
+import { type Confine, Output } from "./output.js";
 import { LeanStream } from "./stream.js";
+import { Streams } from "./streams.js";
 
 export type OnCall = (stream: CallStream, headers: HeaderFields) => void;
 
@@ -34,11 +39,6 @@ const GREETING =
     [Setting.INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES],
     [Setting.MAX_HEADER_LIST_SIZE, MAX_HEADER_BYTES],
   ]) + frame(Frame.WINDOW_UPDATE, 0, 0, uint32(CONNECTION_WINDOW_BYTES - FIRST_WINDOW_BYTES));
-
-const SETTING_BYTES = 6;
-const PRIORITY_BYTES = 5;
-/** Leaves out the reserved bit of an id or an increment. */
-const LOW_31_BITS = 0x7fffffff;
 
 /** A header block that goes on in the next frame. */
 interface OpenBlock {
@@ -50,26 +50,25 @@ interface OpenBlock {
 
 /** Reads one client's frames. */
 export class Connection {
-  /** Not a Map, for the reason that `OpenCalls` gives. */
-  readonly #streams: Record<number, LeanStream> = {};
-  #streamCount = 0;
+  readonly #streams = new Streams();
   readonly #decoder = new HeaderDecoder();
   readonly #output: Output;
   #phase: "preface" | "open" | "leaving" | "over" = "preface";
   /** The start of a frame whose end has not come. */
   #unread: Buffer | undefined;
   #block: OpenBlock | undefined;
-  #lastId = 0;
   #firstStreamWindow = FIRST_WINDOW_BYTES;
   #unansweredPings = 0;
 
   constructor(
     private readonly socket: Socket,
     private readonly onCall: OnCall,
+    /** Told of an error that is not the client's doing. */
+    private readonly onFailure: (error: unknown) => void,
   ) {
-    this.#output = new Output(socket, GREETING);
+    this.#output = new Output(socket, GREETING, this.#confine);
     const drop = (): void => void socket.destroy();
-    socket.on("data", (chunk: Buffer) => this.#take(chunk));
+    socket.on("data", (chunk: Buffer) => this.#confine(() => this.#take(chunk)));
     socket.on("end", drop).on("error", drop);
     socket.on("close", () => this.#closeStreams());
   }
@@ -82,9 +81,9 @@ export class Connection {
 
   goAway(fault: number = Fault.NONE, why = ""): void {
     if (this.#phase === "over") return;
-    this.#output.send(frame(Frame.GOAWAY, 0, 0, uint32(this.#lastId) + uint32(fault) + why));
+    this.#output.send(frame(Frame.GOAWAY, 0, 0, uint32(this.#streams.lastId) + uint32(fault) + why));
     this.#phase = "leaving";
-    if (fault !== Fault.NONE || this.#streamCount === 0) this.#end();
+    if (fault !== Fault.NONE || this.#streams.count === 0) this.#end();
   }
 
   #end(): void {
@@ -94,26 +93,29 @@ export class Connection {
 
   #closeStreams(): void {
     this.#phase = "over";
-    for (const stream of Object.values(this.#streams)) stream.close();
+    for (const stream of this.#streams.all()) this.#confine(() => stream.close());
   }
 
-  readonly #forget = (id: number): void => {
-    if (!this.#streams[id]) return;
-    delete this.#streams[id];
-    this.#streamCount--;
-    if (this.#phase === "leaving" && this.#streamCount === 0) this.#end();
+  readonly #forget = (id: number, wasReset: boolean): void => {
+    this.#streams.remove(id, wasReset);
+    if (this.#phase === "leaving" && this.#streams.count === 0) this.#end();
+  };
+
+  readonly #confine: Confine = (work) => {
+    try {
+      work();
+    } catch (error) {
+      if (error instanceof Violation) return this.goAway(error.fault, error.message);
+      this.onFailure(error);
+      this.goAway(Fault.INTERNAL, "internal error; see the log of the server or relay");
+    }
   };
 
   #take(chunk: Buffer): void {
     if (this.#phase === "over") return;
     const data = this.#unread ? Buffer.concat([this.#unread, chunk]) : chunk;
-    try {
-      const used = this.#readFrames(data);
-      this.#unread = used < data.length ? data.subarray(used) : undefined;
-    } catch (error) {
-      if (!(error instanceof Violation)) throw error;
-      this.goAway(error.fault, error.message);
-    }
+    const used = this.#readFrames(data);
+    this.#unread = used < data.length ? data.subarray(used) : undefined;
   }
 
   /** Gives the number of bytes that it has used. */
@@ -139,27 +141,23 @@ export class Connection {
     return at;
   }
 
-  /** Priorities and frames of unknown types are ignored. A client that sends GOAWAY closes the socket itself. */
+  /** Frames of unknown types are ignored. A client that sends GOAWAY closes the socket itself. */
   #frame(type: number, flags: number, id: number, payload: Buffer): void {
     if (this.#block || type === Frame.CONTINUATION) this.#continuation(type, flags, id, payload);
     else if (type === Frame.HEADERS) this.#headers(flags, id, payload);
     else if (type === Frame.DATA) this.#data(flags, id, payload);
     else if (type === Frame.WINDOW_UPDATE) this.#windowUpdate(id, payload.readInt32BE() & LOW_31_BITS);
-    else if (type === Frame.RST_STREAM) this.#streamOf(id)?.close();
+    else if (type === Frame.RST_STREAM) this.#streams.find(id)?.close();
+    else if (type === Frame.PRIORITY) checkPriority(id, payload);
     else if (type === Frame.SETTINGS) this.#settings(flags, payload);
     else if (type === Frame.PING && !(flags & Flag.ACK))
       this.#output.send(frame(Frame.PING, Flag.ACK, 0, payload.toString("latin1")));
   }
 
-  /** Undefined if it has closed, which its client may not have heard yet. */
-  #streamOf(id: number): LeanStream | undefined {
-    if (id > this.#lastId) throw new Violation(Fault.PROTOCOL, `stream ${id} has not been opened`);
-    return this.#streams[id];
-  }
-
   #headers(flags: number, id: number, payload: Buffer): void {
     if (id % 2 === 0) throw new Violation(Fault.PROTOCOL, `a client cannot open stream ${id}`);
     const block = contentOf(payload, flags, flags & Flag.PRIORITY ? PRIORITY_BYTES : 0);
+    if (flags & Flag.PRIORITY) checkPriority(id, payload.subarray(flags & Flag.PADDED ? 1 : 0));
     if (flags & Flag.END_HEADERS) this.#request(flags, id, block);
     else this.#block = { id, flags, parts: [block], bytes: block.length };
   }
@@ -179,28 +177,31 @@ export class Connection {
   #request(flags: number, id: number, block: Buffer): void {
     const headers = this.#decoder.decode(block);
     const isLast = (flags & Flag.END_STREAM) !== 0;
-    if (id <= this.#lastId) {
-      if (!isLast) throw new Violation(Fault.PROTOCOL, `stream ${id} has been opened before`);
-      // Trailers, which no gRPC request has a use for.
-      this.#streams[id]?.receive(undefined, 0, true);
+    if (id <= this.#streams.lastId) {
+      this.#streams.receiving(id)?.receiveTrailers(headers, isLast);
       return;
     }
-    this.#lastId = id;
-    const stream = new LeanStream(id, this.#firstStreamWindow, this.#output, this.#forget);
-    if (this.#phase !== "open" || this.#streamCount >= MAX_STREAMS_PER_CONNECTION) {
+    const length = headers?.["content-length"];
+    const stream = new LeanStream(
+      id,
+      this.#firstStreamWindow,
+      length ? Number(length) : undefined,
+      this.#output,
+      this.#forget,
+    );
+    this.#streams.add(id, stream);
+    if (this.#phase !== "open" || this.#streams.count > MAX_STREAMS_PER_CONNECTION) {
       stream.reset(Fault.REFUSED_STREAM);
     } else if (!headers?.[":path"] || !headers[":method"] || !headers[":scheme"]) {
       stream.reset(Fault.PROTOCOL);
     } else {
-      this.#streams[id] = stream;
-      this.#streamCount++;
       if (isLast) stream.receive(undefined, 0, true);
       this.onCall(stream, headers);
     }
   }
 
   #data(flags: number, id: number, payload: Buffer): void {
-    const [stream, { allowance }] = [this.#streamOf(id), this.#output];
+    const [stream, { allowance }] = [this.#streams.receiving(id), this.#output];
     allowance.spend(payload.length);
     if (stream) stream.receive(contentOf(payload, flags), payload.length, (flags & Flag.END_STREAM) !== 0);
     else allowance.giveBack(payload.length);
@@ -209,7 +210,7 @@ export class Connection {
   #windowUpdate(id: number, bytes: number): void {
     if (bytes === 0) throw new Violation(Fault.PROTOCOL, "a window cannot grow by 0");
     if (id !== 0) {
-      this.#streamOf(id)?.widen(bytes);
+      this.#streams.find(id)?.grant(bytes);
       return;
     }
     this.#output.window = widened(this.#output.window, bytes);
@@ -217,20 +218,14 @@ export class Connection {
   }
 
   #settings(flags: number, payload: Buffer): void {
-    if (payload.length % SETTING_BYTES !== 0 || (flags & Flag.ACK && payload.length > 0))
-      throw new Violation(Fault.FRAME_SIZE, `settings cannot have ${payload.length} bytes`);
-    if (flags & Flag.ACK) return;
-    const before = this.#firstStreamWindow;
-    for (let at = 0; at < payload.length; at += SETTING_BYTES) {
-      const [setting, value] = [payload.readUInt16BE(at), payload.readUInt32BE(at + 2)];
-      const isBadFrameSize =
-        setting === Setting.MAX_FRAME_SIZE && (value < MAX_FRAME_BYTES || value >= 2 ** 24);
-      if (isBadFrameSize || (setting === Setting.ENABLE_PUSH && value > 1))
-        throw new Violation(Fault.PROTOCOL, `setting ${setting} cannot be ${value}`);
-      if (setting === Setting.INITIAL_WINDOW_SIZE) this.#firstStreamWindow = widened(0, value);
+    if (flags & Flag.ACK) {
+      if (payload.length > 0) throw new Violation(Fault.FRAME_SIZE, "an acknowledgement holds no settings");
+      return;
     }
+    const before = this.#firstStreamWindow;
+    this.#firstStreamWindow = streamWindowIn(payload) ?? before;
     this.#output.send(frame(Frame.SETTINGS, Flag.ACK, 0));
     const change = this.#firstStreamWindow - before;
-    if (change !== 0) for (const stream of Object.values(this.#streams)) stream.widen(change);
+    if (change !== 0) for (const stream of this.#streams.all()) stream.widen(change);
   }
 }

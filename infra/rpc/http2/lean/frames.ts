@@ -6,6 +6,11 @@ export const FRAME_HEAD_BYTES = 9;
 export const MAX_FRAME_BYTES = 16_384;
 export const FIRST_WINDOW_BYTES = 65_535;
 export const MAX_WINDOW_BYTES = 2 ** 31 - 1;
+export const PRIORITY_BYTES = 5;
+/** Leaves out the reserved bit of an id or an increment. */
+export const LOW_31_BITS = 0x7fffffff;
+const SETTING_BYTES = 6;
+const MIN_GOAWAY_BYTES = 8;
 
 export const Frame = {
   DATA: 0,
@@ -33,6 +38,7 @@ export const Setting = {
 export const Fault = {
   NONE: 0,
   PROTOCOL: 1,
+  INTERNAL: 2,
   FLOW_CONTROL: 3,
   STREAM_CLOSED: 5,
   FRAME_SIZE: 6,
@@ -93,8 +99,33 @@ export function contentOf(payload: Buffer, flags: number, skip = 0): Buffer {
   return payload.subarray(start, end);
 }
 
+/** `priority` is a PRIORITY frame's payload, or that part of a HEADERS frame. Priorities are otherwise ignored. */
+export function checkPriority(id: number, priority: Buffer): void {
+  if ((priority.readInt32BE() & LOW_31_BITS) === id)
+    throw new Violation(Fault.PROTOCOL, `stream ${id} cannot depend on itself`);
+}
+
+/** The initial window that a SETTINGS frame sets for streams, if it sets one. */
+export function streamWindowIn(payload: Buffer): number | undefined {
+  let window: number | undefined;
+  for (let at = 0; at < payload.length; at += SETTING_BYTES) {
+    const [setting, value] = [payload.readUInt16BE(at), payload.readUInt32BE(at + 2)];
+    const isBadFrameSize =
+      setting === Setting.MAX_FRAME_SIZE && (value < MAX_FRAME_BYTES || value >= 2 ** 24);
+    if (isBadFrameSize || (setting === Setting.ENABLE_PUSH && value > 1))
+      throw new Violation(Fault.PROTOCOL, `setting ${setting} cannot be ${value}`);
+    if (setting === Setting.INITIAL_WINDOW_SIZE) window = widened(0, value);
+  }
+  return window;
+}
+
+export function widened(window: number, bytes: number): number {
+  if (window + bytes > MAX_WINDOW_BYTES) throw new Violation(Fault.FLOW_CONTROL, "a window is too large");
+  return window + bytes;
+}
+
 const SIZES: ReadonlyMap<number, number> = new Map([
-  [Frame.PRIORITY, 5],
+  [Frame.PRIORITY, PRIORITY_BYTES],
   [Frame.RST_STREAM, 4],
   [Frame.PING, 8],
   [Frame.WINDOW_UPDATE, 4],
@@ -102,7 +133,11 @@ const SIZES: ReadonlyMap<number, number> = new Map([
 
 /** What can be told of a frame from its head alone. */
 export function checkHead(type: number, id: number, length: number): void {
-  if (length > MAX_FRAME_BYTES || length !== (SIZES.get(type) ?? length))
+  const isCut =
+    type === Frame.SETTINGS
+      ? length % SETTING_BYTES !== 0
+      : type === Frame.GOAWAY && length < MIN_GOAWAY_BYTES;
+  if (isCut || length > MAX_FRAME_BYTES || length !== (SIZES.get(type) ?? length))
     throw new Violation(Fault.FRAME_SIZE, `a frame of type ${type} cannot have ${length} bytes`);
   if (type === Frame.WINDOW_UPDATE || type > Frame.CONTINUATION) return;
   const isForConnection = type === Frame.SETTINGS || type === Frame.PING || type === Frame.GOAWAY;

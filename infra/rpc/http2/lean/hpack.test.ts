@@ -40,7 +40,8 @@ test("any headers pass both ways between Node's client and the lean server, as i
     fields,
     fc.integer({ min: 1, max: 3 }),
     fc.nat(5000),
-    async (sent, repeats, size) => {
+    async (own, repeats, size) => {
+      const sent = { ...own, "content-type": "application/grpc" };
       if (size < 500) await new Promise((resolve) => session.settings({ headerTableSize: size }, resolve));
       for (let count = 0; count < repeats; count++) {
         const [got] = await once(session.request(sent).resume(), "response");

@@ -11,6 +11,9 @@ const FIELD_OVERHEAD_BYTES = 32;
 const NAME = /^:?[a-z\d!#$%&'*+.^_`|~-]+$/;
 const NOT_IN_VALUE = /[\0\r\n]/;
 
+const PSEUDO = new Set([":method", ":scheme", ":authority", ":path"]);
+const OF_HTTP1 = new Set(["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"]);
+
 const FIXED: readonly Field[] = [
   [":authority", ""],
   ...["GET", "POST"].map((value): Field => [":method", value]),
@@ -125,12 +128,20 @@ export class HeaderDecoder {
   }
 }
 
+function isSound(name: string, value: string): boolean {
+  if (name === "content-length") return /^\d{1,15}$/.test(value);
+  if (name === "te") return value === "trailers";
+  return NAME.test(name) && !NOT_IN_VALUE.test(value) && !OF_HTTP1.has(name);
+}
+
 function headersOf(fields: readonly Field[]): HeaderFields | undefined {
   const headers: Record<string, string> = Object.create(null);
+  let pseudoMayCome = true;
   for (const [name, value] of fields) {
     const earlier = headers[name];
-    if (!NAME.test(name) || NOT_IN_VALUE.test(value)) return undefined;
-    if (earlier !== undefined && name.startsWith(":")) return undefined;
+    if (!isSound(name, value) || (earlier !== undefined && name === "content-length")) return undefined;
+    if (!name.startsWith(":")) pseudoMayCome = false;
+    else if (!pseudoMayCome || earlier !== undefined || !PSEUDO.has(name)) return undefined;
     headers[name] = earlier === undefined ? value : `${earlier}, ${value}`;
   }
   return headers;

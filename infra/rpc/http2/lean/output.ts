@@ -1,16 +1,7 @@
 import type { Socket } from "node:net";
 import { CONNECTION_WINDOW_BYTES } from "../side.js";
 import type { HeaderFields } from "../stream.js";
-import {
-  Fault,
-  FIRST_WINDOW_BYTES,
-  Frame,
-  frame,
-  headerFrames,
-  MAX_WINDOW_BYTES,
-  uint32,
-  Violation,
-} from "./frames.js";
+import { Fault, FIRST_WINDOW_BYTES, Frame, frame, headerFrames, uint32, Violation } from "./frames.js";
 import { encodeHeaders, NO_TABLE } from "./hpack.js";
 
 /** Past this much that the socket has not taken, replies wait in their streams. */
@@ -19,11 +10,6 @@ const SOCKET_AHEAD_BYTES = 256 * 1024;
 const MAX_UNREAD_BYTES = 2 * SOCKET_AHEAD_BYTES;
 /** Room is given back in pieces of at least this size. */
 const GRANT_BYTES = 64 * 1024;
-
-export function widened(window: number, bytes: number): number {
-  if (window + bytes > MAX_WINDOW_BYTES) throw new Violation(Fault.FLOW_CONTROL, "a window is too large");
-  return window + bytes;
-}
 
 /** How much a client may still send, on a stream or, with the id 0, on its connection. */
 export class Allowance {
@@ -49,6 +35,9 @@ export class Allowance {
   }
 }
 
+/** Runs work that an event has set off, and ends only this connection if it throws. */
+export type Confine = (work: () => void) => void;
+
 interface Sender {
   pump(): void;
 }
@@ -70,11 +59,12 @@ export class Output {
   constructor(
     private readonly socket: Socket,
     greeting: string,
+    private readonly confine: Confine,
   ) {
     this.#text = greeting;
     socket.on("drain", () => {
       socket.resume();
-      this.pump();
+      confine(this.pump);
     });
   }
 
@@ -96,14 +86,14 @@ export class Output {
   }
 
   /** Gives each waiting stream a turn, while there is room. */
-  pump(): void {
+  readonly pump = (): void => {
     if (this.waiting.size === 0) return;
     for (const stream of [...this.waiting]) {
       if (this.room <= 0) return;
       this.waiting.delete(stream);
       stream.pump();
     }
-  }
+  };
 
   end(): void {
     this.#flush();
@@ -115,7 +105,7 @@ export class Output {
     this.#text = "";
     this.#isDue = false;
     if (text === "" || !socket.writable) return;
-    if (socket.write(text, "latin1")) this.pump();
+    if (socket.write(text, "latin1")) this.confine(this.pump);
     else if (socket.writableLength > MAX_UNREAD_BYTES) socket.pause();
   };
 }

@@ -1,7 +1,17 @@
 import { MAX_UNSENT_BYTES, STREAM_WINDOW_BYTES } from "../side.js";
 import { type CallStream, type HeaderFields, RequestBody } from "../stream.js";
-import { Fault, Flag, Frame, frame, MAX_FRAME_BYTES, uint32, Violation } from "./frames.js";
-import { Allowance, type Output, widened } from "./output.js";
+import {
+  Fault,
+  Flag,
+  Frame,
+  frame,
+  MAX_FRAME_BYTES,
+  MAX_WINDOW_BYTES,
+  uint32,
+  Violation,
+  widened,
+} from "./frames.js";
+import { Allowance, type Output } from "./output.js";
 
 export class LeanStream implements CallStream {
   readonly body = new RequestBody(this);
@@ -14,12 +24,13 @@ export class LeanStream implements CallStream {
   #onDrain: (() => void) | undefined;
   #clientHasEnded = false;
 
-  /** `window` is how many bytes of the reply the client will take. */
+  /** `window` is how many bytes of the reply the client will take, and `bytesDue` its content-length. */
   constructor(
     private readonly id: number,
     private window: number,
+    private bytesDue: number | undefined,
     private readonly output: Output,
-    private readonly forget: (id: number) => void,
+    private readonly forget: (id: number, wasReset: boolean) => void,
   ) {
     this.#allowance = new Allowance(output, id, STREAM_WINDOW_BYTES);
   }
@@ -30,14 +41,33 @@ export class LeanStream implements CallStream {
     this.#allowance.spend(size);
     this.#clientHasEnded = isLast;
     const kept = content?.length ?? 0;
+    if (this.bytesDue !== undefined) {
+      this.bytesDue -= kept;
+      if (this.bytesDue < 0 || (isLast && this.bytesDue > 0))
+        throw new Violation(Fault.PROTOCOL, `stream ${this.id} does not have its content-length`);
+    }
     if (kept < size) this.makeRoom(size - kept);
     if (content && kept > 0) this.body.add(content);
     if (isLast) this.body.end();
   }
 
+  /** No gRPC request has a use for them. `trailers` is undefined if they are malformed. */
+  receiveTrailers(trailers: HeaderFields | undefined, isLast: boolean): void {
+    const isSound = isLast && trailers && !Object.keys(trailers).some((name) => name.startsWith(":"));
+    if (!isSound && !this.#clientHasEnded)
+      throw new Violation(Fault.PROTOCOL, `stream ${this.id} has been opened before`);
+    this.receive(undefined, 0, true);
+  }
+
   makeRoom(bytes: number): void {
     this.output.allowance.giveBack(bytes);
     if (!this.#clientHasEnded && !this.isOver) this.#allowance.giveBack(bytes);
+  }
+
+  /** For a WINDOW_UPDATE frame, whose faults end this stream alone. */
+  grant(bytes: number): void {
+    if (this.window + bytes > MAX_WINDOW_BYTES) this.reset(Fault.FLOW_CONTROL);
+    else this.widen(bytes);
   }
 
   /** A change of settings can make `bytes` negative. */
@@ -86,7 +116,7 @@ export class LeanStream implements CallStream {
 
   reset(fault: number = Fault.CANCEL): void {
     if (!this.isOver) this.output.send(frame(Frame.RST_STREAM, 0, this.id, uint32(fault)));
-    this.close();
+    this.close(true);
   }
 
   /** Sends what there is room for. */
@@ -114,14 +144,14 @@ export class LeanStream implements CallStream {
     else this.reset(Fault.NONE);
   }
 
-  close(): void {
+  close(wasReset = false): void {
     if (this.isOver) return;
     this.isOver = true;
     this.#unsent.length = 0;
     this.#countUnsent(-this.unsentBytes);
     this.body.cut();
     this.output.waiting.delete(this);
-    this.forget(this.id);
+    this.forget(this.id, wasReset);
     this.onClose?.();
     this.#onDrain?.();
   }
