@@ -120,6 +120,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       jobSet,
       owner,
       byAdmin,
+      attached: job.attached,
       clientId,
       priority,
       pulled,

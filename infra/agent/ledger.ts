@@ -10,12 +10,16 @@ import { Cause, type PodExit, type PodStart } from "../../gen/muster/v1/run_pb.j
 import type { Logger } from "../support/logger.js";
 import { type Executor, type ExecutorEvents, podKey, type Stop, stoppedBeforeStart } from "./executor.js";
 
+/** On a busy node a start is told this much later, so that a short pod costs one report and not two. */
+const START_DELAY_MS = 50;
+
 /** The pods that the server has not yet told the agent to forget, and what has happened to each. */
 export class Ledger
   extends EventEmitter<{ report: [PodReport]; nodes: []; forgotten: [] }>
   implements ExecutorEvents
 {
   readonly #reports = new Map<string, PodReport>();
+  readonly #untold: PodReport[] = [];
   #refusal: Stop | undefined;
 
   constructor(private readonly logger: Logger) {
@@ -36,7 +40,10 @@ export class Ledger
 
   started(ref: PodRef, start: PodStart): void {
     this.logger.debug({ job: ref.jobId, pod: ref.pod }, "a pod started");
-    this.emit("report", Object.assign(this.#reportOf(ref), { start }));
+    const report = Object.assign(this.#reportOf(ref), { start });
+    // The other ranks of a gang wait for the start of its leader.
+    if (this.size === 1 || start.rendezvous) this.emit("report", report);
+    else if (this.#untold.push(report) === 1) setTimeout(() => this.#tellStarts(), START_DELAY_MS).unref();
   }
 
   exited(ref: PodRef, exit: PodExit): void {
@@ -80,6 +87,10 @@ export class Ledger
     this.#reports.delete(podKey(ref));
     executor.forget(ref);
     this.emit("forgotten");
+  }
+
+  #tellStarts(): void {
+    for (const report of this.#untold.splice(0)) if (!report.exit) this.emit("report", report);
   }
 
   #reportOf(ref: PodRef): PodReport {

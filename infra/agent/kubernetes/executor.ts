@@ -95,7 +95,12 @@ class KubernetesExecutor implements Executor {
     this.#inventory = new Inventory(options.labels);
     this.#runsDir = join(dir, "kubernetes-pods");
     mkdirSync(this.#runsDir, { recursive: true, mode: 0o700 });
-    this.#archive = new Archive(join(dir, "finished"), { ...DEFAULT_RETENTION, ageMs: keepOutputMs }, logger);
+    this.#archive = new Archive(
+      join(dir, "finished"),
+      { ...DEFAULT_RETENTION, ageMs: keepOutputMs },
+      logger,
+      (podDir) => readRun(podDir)?.assignment.owner ?? "",
+    );
   }
 
   async open(): Promise<void> {

@@ -38,7 +38,7 @@ export class LivePod implements Preparing, MemoryUse {
     this.key = podKey(ref);
     this.dir = join(agentDir, PODS_DIR, this.key);
     this.requestedBytes = memoryLimitOf(assignment.pod);
-    this.shareBytes = 0;
+    this.shareBytes = memoryLimitOf({ requests: assignment.holds });
   }
 
   get gpus(): readonly string[] {
