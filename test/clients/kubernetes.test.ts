@@ -421,6 +421,17 @@ test("a taint named for a requested resource is tolerated, and others on request
   }
 });
 
+test("a node gets no more pods than it allows", async () => {
+  await kube.addNode("few", { cpu: "8", memory: "8Gi", pods: "3" }, { pool: "batch", kind: "few" });
+  await eventually(async () => (await nodeNamed("few"))?.spec.taints.length === 0);
+  const flags = ["--image", "busybox", "--selector", "kind=few", "--array", "1-6"];
+  const ids = (await muster.ok(["run", "-d", ...flags, "--", "true"])).split("\n");
+  await Promise.all(ids.slice(0, 3).map((id) => podOf(id)));
+  expect((await nodeNamed("few")).jobIds).toHaveLength(3);
+  for (const id of ids) await (await podOf(id)).exit(0);
+  for (const id of ids) await muster.untilState(id, JobState.SUCCEEDED);
+});
+
 test("a create that conflicts, as under a busy quota, is tried again", async () => {
   const mend = await kube.conflictOn("racing");
   const id = await submit({ labels: { racing: "yes" } });

@@ -304,6 +304,17 @@ test("one task's failure ends the tasks beside it", async () => {
   expect((await muster.untilState(await muster.ok(["submit", file]), JobState.FAILED)).exitCode).toBe(3);
 });
 
+test("a slot of a node holds all of that node", async () => {
+  const id = await muster.ok(["submit", jobspecFile(slotsOf(2, "node"), ["sleep", "600"])]);
+  await muster.untilState(id, JobState.RUNNING);
+  const { nodes } = await muster.nodes.listNodes({});
+  expect(nodes.map(({ allocated }) => allocated.cpu)).toEqual(["8", "8"]);
+  const other = await muster.submit("true");
+  expect((await muster.jobs.getJob({ jobId: other })).state).toBe(JobState.QUEUED);
+  await muster.ok(["cancel", id]);
+  await muster.untilState(other, JobState.SUCCEEDED);
+});
+
 test("a jobspec that asks for what no agent offers is refused", async () => {
   expect(await muster.cli(["submit", jobspecFile(slotsOf(1, "ssd"))])).toMatchObject({
     code: 1,
