@@ -33,6 +33,16 @@ test("specs are compared within a request, with {JobId} filled in and labels in 
   );
 });
 
+test("a change of the queue's default time limit is no change of the spec", () => {
+  const world = new World();
+  world.putQueue("lab", { defaultTimeSeconds: 60 });
+  const job = { queue: "lab", clientId: "c" };
+  const id = world.submit(job);
+  world.putQueue("lab", { defaultTimeSeconds: 120 });
+  expect(world.submit(job)).toBe(id);
+  expect(() => world.submit({ ...job, pod: { deadlineSeconds: 5 } })).toThrow(/another spec/);
+});
+
 test("gangs that 0.1.0 stored keep their members, and an incomplete one takes only its owner's", () => {
   const world = new World();
   world.addNode("a", 8);

@@ -43,6 +43,13 @@ function essenceOf(spec: JobSpec): JobSpec {
   return { ...spec, pods, origin: undefined };
 }
 
-export function asksTheSame(a: JobSpec, b: JobSpec): boolean {
-  return isSame(a, b) || equals(JobSpecSchema, essenceOf(a), essenceOf(b));
+/** A pod that asks for no time limit may have been given its queue's, which can change. */
+export function asksTheSame(stored: JobSpec, asked: JobSpec): boolean {
+  if (isSame(stored, asked)) return true;
+  const pods = asked.pods.map((pod, index) => ({
+    ...pod,
+    deadlineSeconds: pod.deadlineSeconds || (stored.pods[index]?.deadlineSeconds ?? 0),
+  }));
+  const [before, now] = [essenceOf(stored), essenceOf({ ...asked, pods })];
+  return isSame(before, now) || equals(JobSpecSchema, before, now);
 }

@@ -100,7 +100,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     if (earlier) {
       if (
         !submission.ignoresChanges &&
-        !(earlier.spec && asksTheSame(earlier.spec, withJobId(spec, earlier.jobId)))
+        !(earlier.spec && asksTheSame(earlier.spec, withJobId(asked, earlier.jobId)))
       ) {
         const holder = stored ? `your job ${stored.jobId}` : "an earlier job of this request";
         const problem = `${quoted(job.clientId)} is the client id of ${holder}, which has another spec; give this job an id of its own`;

@@ -38,6 +38,19 @@ test("a rank that leaves on its warning does not cut the others' checkpoints sho
   expect([world.job(id).state, causes(id)]).toEqual([JobState.SUCCEEDED, [Cause.DEADLINE, undefined]]);
 });
 
+test("each rank is told the hosts, and its place on its own node", () => {
+  world.addNode("b", 2, { host: "b" });
+  const id = world.submit({ ranks: 4 });
+  world.report(id, 0, { start: {} });
+  const nodes = world.nodesOf(id);
+  const places = nodes.map((node, rank) => ({
+    hosts: nodes.map((each) => (each === "b" ? "b" : "")),
+    localRank: nodes.slice(0, rank).filter((each) => each === node).length,
+    localSize: 2,
+  }));
+  expect(ordersForJobs(world.state, [id]).map(({ place }) => place)).toEqual(places.slice(1));
+});
+
 test("a preempted job that saves and exits 0 runs again", () => {
   const id = world.submit({ spec: { requeue: Requeue.ONCE_STOPPED } });
   world.steer({ jobIds: [id] }, preempt(""));

@@ -44,17 +44,42 @@ export interface DeadlineOrder extends OrderBase {
 /** What an agent must do for its pods to match the state. Sending one twice does no harm. */
 export type Order = StartOrder | StopOrder | DeadlineOrder;
 
-function placeOf(job: Job, node: Node, rank: number): Place {
+/** The place of each rank, by the gang's first member. Worked out once, however many ranks get an order. */
+type Places = Map<Job, Place[]>;
+
+function placesOf(members: readonly Job[]): Place[] {
   const nodes: Node[] = [];
-  for (const { run } of membersOf(job))
+  for (const { run } of members)
     for (const pod of run?.pods ?? []) nodes[(run?.firstRank ?? 0) + pod.pod] = pod.node;
-  const neighbours = nodes.flatMap((other, otherRank) => (other === node ? otherRank : []));
   // A member that has already ended leaves a hole.
-  const hosts = Array.from(nodes, (other) => other?.spec.host ?? "");
-  return { hosts, localRank: neighbours.indexOf(rank), localSize: neighbours.length };
+  const hosts = Array.from(nodes, (node) => node?.spec.host ?? "");
+  const sizes = new Map<Node, number>();
+  const localRanks = nodes.map((node) => {
+    const localRank = sizes.get(node) ?? 0;
+    sizes.set(node, localRank + 1);
+    return localRank;
+  });
+  return nodes.map((node, rank) => ({
+    hosts,
+    localRank: localRanks[rank] ?? 0,
+    localSize: sizes.get(node) ?? 0,
+  }));
 }
 
-function orderFor({ restore }: State, job: Job, { pod, node, phase, requests }: RunPod): Order[] {
+function placeOf(known: Places, job: Job, rank: number): Place | undefined {
+  const members = membersOf(job);
+  const first = members[0] ?? job;
+  const places = known.get(first) ?? placesOf(members);
+  known.set(first, places);
+  return places[rank];
+}
+
+function orderFor(
+  { restore }: State,
+  job: Job,
+  { pod, node, phase, requests }: RunPod,
+  places: Places,
+): Order[] {
   const { run } = job;
   if (!run || phase === "exited") return [];
   const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
@@ -69,7 +94,7 @@ function orderFor({ restore }: State, job: Job, { pod, node, phase, requests }: 
   if (phase !== "leased" || restore.heldAt) return moved;
   const { worldSize } = run;
   const rendezvous = leaderStart?.rendezvous;
-  const place = worldSize > 1 ? placeOf(job, node, rank) : undefined;
+  const place = worldSize > 1 ? placeOf(places, job, rank) : undefined;
   const terms = {
     node: node.name,
     holds: requests === job.shape.demands[pod]?.requests ? undefined : formatResources(requests),
@@ -86,16 +111,20 @@ export function ordersForJobs(state: State, jobIds: Iterable<string>): Order[] {
     const job = state.jobs.byId.get(id);
     if (job && !affected.has(job)) for (const member of membersOf(job)) affected.add(member);
   }
-  return [...affected].flatMap((job) => job.run?.pods.flatMap((pod) => orderFor(state, job, pod)) ?? []);
+  const places: Places = new Map();
+  return [...affected].flatMap(
+    (job) => job.run?.pods.flatMap((pod) => orderFor(state, job, pod, places)) ?? [],
+  );
 }
 
 export function ordersForAgent(state: State, agentId: string): Order[] {
   const { jobs, capacity } = state;
+  const places: Places = new Map();
   return [...(capacity.agents.get(agentId)?.nodes ?? [])].flatMap((node) =>
     [...node.allocations].flatMap(({ jobId, pod: index }) => {
       const job = jobs.byId.get(jobId);
       const pod = job?.run?.pods[index];
-      return job && pod ? orderFor(state, job, pod) : [];
+      return job && pod ? orderFor(state, job, pod, places) : [];
     }),
   );
 }
