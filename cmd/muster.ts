@@ -11,7 +11,7 @@ if (args.some((arg) => /^(--token|--rainbow-secret|--env)(=|$)|^-e/.test(arg)))
   process.title = `muster ${verb}`;
 
 // `muster jobs | head` closes the pipe early, which is no mistake. But from some verbs 0 says that jobs succeeded.
-const BROKEN_PIPE = ["run", "submit", "wait"].includes(verb) ? 141 : 0;
+const BROKEN_PIPE = ["run", "submit", "wait", "exec"].includes(verb) ? 141 : 0;
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   process.exit(error.code === "EPIPE" ? BROKEN_PIPE : reportFailure(error));
 });

@@ -25,6 +25,11 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["signal", "Send running jobs a signal", () => import("./jobs/signal.js")],
     ["reprioritize", "Move jobs within their queue", () => import("./jobs/reprioritize.js")],
   ],
+  "Work inside a job": [
+    ["exec", "Run a command inside a running job", () => import("./jobs/exec.js")],
+    ["forward", "Reach a job's port from here", () => import("./jobs/forward.js")],
+    ["cp", "Copy files from a job", () => import("./jobs/cp.js")],
+  ],
   Manage: [
     ["queue", "Create, list and change queues", () => import("./queues/queue.js")],
     ["priority-class", "List and set priority classes", () => import("./queues/priority-class.js")],

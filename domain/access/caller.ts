@@ -8,6 +8,8 @@ export interface Caller {
   /** The only cluster that an agent may act for. */
   readonly cluster?: string | undefined;
   readonly tokenId?: string | undefined;
+  /** The call comes from inside this job. One that is confined has lost the token that it was submitted with. */
+  readonly fromJob?: { readonly id: string; readonly isConfined: boolean } | undefined;
   /** Recorded in the events that the call causes. */
   readonly requestId?: string;
 }
@@ -30,8 +32,8 @@ export function isBuiltInAdmin(user: string): boolean {
 }
 
 /** The caller, in one of its calls. Spelt out, since spreading costs ten times as much. */
-export function inCall({ user, groups, role, cluster, tokenId }: Caller, requestId: string): Caller {
-  return { user, groups, role, cluster, tokenId, requestId } satisfies Record<keyof Caller, unknown>;
+export function inCall({ user, groups, role, cluster, tokenId, fromJob }: Caller, requestId: string): Caller {
+  return { user, groups, role, cluster, tokenId, fromJob, requestId } satisfies Record<keyof Caller, unknown>;
 }
 
 /** An agent's events name its machine, whichever token it holds. No user's name has a colon. */

@@ -1,4 +1,12 @@
-import { type Container, type JobSpec, Outcome, type Pod, Requeue } from "../../gen/muster/v1/spec_pb.js";
+import {
+  type Container,
+  type EnvVar,
+  type JobSpec,
+  Outcome,
+  type Pod,
+  Requeue,
+  type TerminalSize,
+} from "../../gen/muster/v1/spec_pb.js";
 import { parseResources } from "../capacity/resources.js";
 import { invalid, quoted } from "../refusal.js";
 import { checkLine, checkName } from "../text.js";
@@ -10,6 +18,7 @@ const MAX_CONTAINERS = 64;
 const MAX_RETRIES = 100;
 const MAX_RESUMES = 1_000;
 const MAX_DEPENDENCIES = 1_000;
+const MAX_TERMINAL_SIDE = 10_000;
 const MAX_PORT = 65_535;
 const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 
@@ -22,7 +31,7 @@ function checkPorts(ports: readonly number[], path: string): void {
   if (bad !== undefined) throw invalid(path, `${bad} is not a port from 1 to ${MAX_PORT}`);
 }
 
-function checkNoNul(texts: readonly string[], path: string): void {
+export function checkNoNul(texts: readonly string[], path: string): void {
   if (texts.some((text) => text.includes("\0")))
     throw invalid(path, "has a NUL character, which no process can take");
 }
@@ -36,12 +45,21 @@ function checkContainer(container: Container, path: string): void {
   checkNoNul(container.args, `${path}.args`);
   checkNoNul([container.workingDir], `${path}.workingDir`);
   checkPorts(container.ports, `${path}.ports`);
-  for (const [index, { name, value }] of container.env.entries()) {
+  checkEnv(container.env, `${path}.env`);
+}
+
+export function checkEnv(env: readonly EnvVar[], path: string): void {
+  for (const [index, { name, value }] of env.entries()) {
     if (name === "" || name.includes("=")) {
-      throw invalid(`${path}.env[${index}].name`, `${quoted(name)} is not a variable's name`);
+      throw invalid(`${path}[${index}].name`, `${quoted(name)} is not a variable's name`);
     }
-    checkNoNul([name, value], `${path}.env[${index}]`);
+    checkNoNul([name, value], `${path}[${index}]`);
   }
+}
+
+export function checkTerminal(size: TerminalSize | undefined, path: string): void {
+  if (size && [size.columns, size.rows].some((count) => count < 1 || count > MAX_TERMINAL_SIDE))
+    throw invalid(path, `must have from 1 to ${MAX_TERMINAL_SIDE} columns and rows`);
 }
 
 function checkWarning({ warning, deadlineSeconds }: Pod, path: string): void {
@@ -76,6 +94,7 @@ function checkPod(pod: Pod, path: string): void {
     throw invalid(`${path}.requests.${name}`, problem);
   }
   checkWarning(pod, `${path}.warning`);
+  checkTerminal(pod.interactive?.terminal, `${path}.interactive.terminal`);
   checkNoNul([pod.outputPath], `${path}.outputPath`);
   fillOutputPath(pod.outputPath, `${path}.outputPath`, () => "");
   checkNoNul(pod.envFiles, `${path}.envFiles`);

@@ -11,6 +11,7 @@ import type { Logger } from "../support/logger.js";
 import { untilDue } from "./departure.js";
 import type { Executor, OpenExecutor } from "./executor.js";
 import { readIfThere } from "./files.js";
+import { JobSockets } from "./job-socket.js";
 import { Ledger } from "./ledger.js";
 import { openProcessExecutor, type ProcessOptions } from "./process/executor.js";
 import { relayHook } from "./relay-hook.js";
@@ -48,10 +49,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   try {
     const agentId = agentIdIn(dir);
     const ledger = new Ledger(options.logger);
-    const hooks = [relayHook(options.connection, options.logger), ...(options.hooks ?? [])];
+    const sockets = new JobSockets(options.connection.transport, options.logger);
+    const hooks = [relayHook(options.connection, options.logger), sockets, ...(options.hooks ?? [])];
     const executor = await (options.executor?.(ledger, agentId) ??
       openProcessExecutor({ ...options, dir, hooks, transport: options.connection.transport }, ledger));
-    return connect(options, { agentId, ledger, executor, unlock: () => lock.release() });
+    return connect(options, { agentId, ledger, executor, sockets, unlock: () => lock.release() });
   } catch (error) {
     lock.release();
     throw error;
@@ -62,6 +64,7 @@ interface Parts {
   readonly agentId: string;
   readonly ledger: Ledger;
   readonly executor: Executor;
+  readonly sockets: JobSockets;
   unlock(): void;
 }
 
@@ -91,6 +94,7 @@ function connect(options: AgentOptions, parts: Parts): Agent {
     }
     session.close();
     await ended;
+    parts.sockets.isLeaving = true;
     await executor.close();
     parts.unlock();
   }

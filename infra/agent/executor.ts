@@ -4,6 +4,7 @@ import { type Assignment, type PodRef, PodRefSchema } from "../../gen/muster/v1/
 import type { NodeSpec } from "../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit, PodExitSchema, type PodStart } from "../../gen/muster/v1/run_pb.js";
 import type { SignalScope } from "../../gen/muster/v1/spec_pb.js";
+import type { SessionHost } from "./sessions.js";
 
 export const DEFAULT_GRACE_SECONDS = 10;
 export const NO_OUTPUT = "the node has no output of this run: it never started, or is too old";
@@ -40,6 +41,7 @@ export interface ExecutorEvents {
 
 /** Runs pods. The agent starts each at most once, stops it only before its exit and forgets it only after. */
 export interface Executor {
+  readonly sessions?: SessionHost;
   nodes(): NodeSpec[];
   /** Never throws: a pod that cannot start exits with the reason. */
   start(assignment: Assignment): void;

@@ -15,6 +15,7 @@ import { Cause } from "../../gen/muster/v1/run_pb.js";
 import type { Logger } from "../support/logger.js";
 import { type Executor, messageOf } from "./executor.js";
 import type { Ledger } from "./ledger.js";
+import { answerSession } from "./sessions.js";
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 3_000;
@@ -152,6 +153,10 @@ export class Session {
       ledger.stop(executor, ref, { cause: Cause.CANCELLED, message: reason || "cancelled", immediately });
     } else if (kind.case === "setDeadline" && kind.value.ref) {
       executor.setDeadline?.(kind.value.ref, kind.value.deadlineSeconds);
+    } else if (kind.case === "session") {
+      void answerSession(executor.sessions, kind.value).then(
+        (value) => this.#outbox === outbox && this.#send({ case: "session", value }),
+      );
     } else if (kind.case === "readOutput" || kind.case === "signal") {
       const answering = kind.case === "signal" ? this.#signal(kind.value) : this.#readOutput(kind.value);
       // A request id means nothing on a later stream.

@@ -1,6 +1,8 @@
 import { invalid, quoted } from "../../domain/refusal.js";
 
 export const DEFAULT_ADDRESS = "http://127.0.0.1:50051";
+/** Inside a job, the path of the socket on which its agent takes calls. */
+export const SOCKET_VARIABLE = "MUSTER_SOCKET";
 
 /** As `URL` spells them. */
 const LOOPBACK_HOSTS = /^(localhost|127(\.\d+){3}|\[::1\])$/;

@@ -25,6 +25,9 @@ export interface Connection {
   close(): void;
 }
 
+/** With this, an agent calls for one of its jobs. It goes with the token, so that no server can overlook it. */
+export const RUN_HEADER = "muster-run";
+
 type HeadersInit = ConstructorParameters<typeof Headers>[0];
 
 export function isUnavailable(error: unknown): error is ConnectError {
@@ -54,8 +57,15 @@ class FailoverConnection implements Connection {
   constructor(private readonly options: ConnectOptions) {
     this.endpoints = options.addresses.map((address) => {
       const url = parseAddress(address);
-      return new Endpoint(url, options.trust?.(url) ?? { ca: options.ca }, options.addresses.length > 1);
+      return new Endpoint(
+        url,
+        options.trust?.(url) ?? { ca: options.ca },
+        options.addresses.length > 1,
+        options.socket,
+      );
     });
+    // A socket that does not answer is that of an agent that is restarting.
+    this.reached = options.socket !== undefined;
     if (this.endpoints.length === 0) throw new ConnectError("no address was given", Code.InvalidArgument);
   }
 
@@ -117,7 +127,8 @@ class FailoverConnection implements Connection {
     if (!/^[!-~]+$/.test(token)) {
       throw new ConnectError("the token has a space or a character that no token has", Code.Unauthenticated);
     }
-    headers.set("authorization", `Bearer ${token}`);
+    const run = headers.get(RUN_HEADER);
+    headers.set("authorization", run === null ? `Bearer ${token}` : `Run ${run}:${token}`);
     return headers;
   }
 

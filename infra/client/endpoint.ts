@@ -1,4 +1,5 @@
 import type { ClientHttp2Stream } from "node:http2";
+import { connect } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
@@ -65,9 +66,11 @@ export class Endpoint {
     readonly address: string,
     { ca, pin }: Trust = {},
     hasReplicas = false,
+    /** A Unix socket, to call in place of the address. */
+    private readonly socket?: string,
   ) {
     this.timing = hasReplicas ? HASTY : PATIENT;
-    this.tls = { ca };
+    this.tls = { ca, ...(socket && { createConnection: () => connect(socket) }) };
     this.pin = address.startsWith("https:") ? pin : undefined;
     this.session = new Session(address, this.timing, this.tls);
   }
@@ -125,7 +128,7 @@ export class Endpoint {
   private outage(error: ConnectError): ConnectError {
     const causeCode = error.cause instanceof Error && "code" in error.cause ? error.cause.code : "";
     const known = REASONS.find(([pattern]) => pattern.test(`${error.rawMessage} ${causeCode}`));
-    const message = `no server answers at ${this.address} (${known?.[1] ?? error.rawMessage})`;
+    const message = `no server answers at ${this.socket ? "the socket of this job's agent" : this.address} (${known?.[1] ?? error.rawMessage})`;
     return new ConnectError(message, Code.Unavailable, undefined, undefined, error);
   }
 }

@@ -10,13 +10,15 @@ import { NodeService } from "../../gen/muster/v1/node_service_pb.js";
 import { PayloadService } from "../../gen/muster/v1/payload_service_pb.js";
 import { QueueService } from "../../gen/muster/v1/queue_service_pb.js";
 import { ReservationService } from "../../gen/muster/v1/reservation_service_pb.js";
+import { SessionService } from "../../gen/muster/v1/session_service_pb.js";
 import { TfDataService } from "../../gen/muster/v1/tf_data_service_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { UsageService } from "../../gen/muster/v1/usage_service_pb.js";
 
-const SERVICES = {
+export const SERVICES = {
   jobs: JobService,
   payloads: PayloadService,
+  sessions: SessionService,
   queues: QueueService,
   nodes: NodeService,
   clusters: ClusterService,

@@ -1,5 +1,6 @@
+import { statSync } from "node:fs";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { DEFAULT_ADDRESS, parseAddress, urlOf } from "./address.js";
+import { DEFAULT_ADDRESS, parseAddress, SOCKET_VARIABLE, urlOf } from "./address.js";
 import { findLocalServers, type LocalServer } from "./local-server.js";
 import { type Login, readLogin } from "./login.js";
 import { parsePin, readCertificates, type Trust } from "./trust.js";
@@ -12,6 +13,8 @@ export interface Target {
   readonly token?: string | ((address: string) => string | undefined);
   /** For an address with TLS. */
   readonly trust?: (address: string) => Trust;
+  /** A Unix socket, to call in place of the addresses. */
+  readonly socket?: string;
 }
 
 interface Given {
@@ -43,8 +46,18 @@ function localTokens(findServers: FindServers): (address: string) => string | un
   };
 }
 
+function agentAt(socket: string): Target {
+  const owner = statSync(socket, { throwIfNoEntry: false })?.uid;
+  if (owner === undefined || ![owner, 0].includes(process.getuid?.() ?? 0))
+    throw new Error(
+      `${SOCKET_VARIABLE} names no socket of a running job of yours: unset it, or give --address`,
+    );
+  return { addresses: ["http://localhost"], socket };
+}
+
 /**
- * What is given comes first, then the environment. After those, a server that this user runs on this machine
+ * What is given comes first, then the environment. With no address or token from those, a job calls through its
+ * agent. After that, a server that this user runs on this machine
  * gives the address, or else the saved login does. Either gives a token only for its own addresses.
  */
 export function resolveTarget(
@@ -53,8 +66,10 @@ export function resolveTarget(
   findServers: FindServers = findLocalServers,
   findLogin: () => Login | undefined = readLogin,
 ): Target {
-  const [local, login] = [findServers(), findLogin()];
   const named = given.addresses ?? (env.MUSTER_ADDRESS ?? "").split(/[\s,]+/).filter(Boolean);
+  const socket = named.length === 0 && !(given.token ?? env.MUSTER_TOKEN) && env[SOCKET_VARIABLE];
+  if (socket) return agentAt(socket);
+  const [local, login] = [findServers(), findLogin()];
   const listed = local.filter(({ kind }) => !kind);
   const found =
     listed.find((server) => server.address === DEFAULT_ADDRESS) ??

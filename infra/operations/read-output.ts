@@ -2,12 +2,13 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
+import { seesValuesOf } from "../../domain/access/secrecy.js";
 import { Refusal } from "../../domain/refusal.js";
 import { plural } from "../../domain/text.js";
 import type { OutputData } from "../../gen/muster/v1/agent_service_pb.js";
 import type { OutputSchema, ReadOutputRequest, Run } from "../../gen/muster/v1/job_service_pb.js";
 import type { JobRow } from "../../projections/queries/job-list.js";
-import { hasEnded, readJob } from "../../projections/queries/jobs.js";
+import { hasEnded, readJob, readSubmission } from "../../projections/queries/jobs.js";
 import { agentOfNode } from "../../projections/queries/nodes.js";
 import type { Cell } from "../effects/cell.js";
 import { merge, unlessAborted } from "../support/async.js";
@@ -174,6 +175,11 @@ export async function* readOutput(
   if (cell.isPast)
     throw new Refusal("wrong-state", "this server shows a past state, and has no output; ask the live one");
   const row = await cell.query((views) => watchableJob(views, caller, wanted.jobId));
+  const hasTerminal = readSubmission(cell.views, row)?.spec?.pods.some(
+    ({ interactive }) => interactive?.terminal,
+  );
+  if (hasTerminal && !seesValuesOf(caller, row.owner))
+    throw new Refusal("denied", `job ${row.id} has a terminal, which only its owner and admins may read`);
   const run = await findRun(cell, row, wanted, signal);
   if (!run) {
     yield { notice: "the job has not run" };

@@ -5,7 +5,13 @@ import { quoted, Refusal } from "../../domain/refusal.js";
 import { HELD } from "../../domain/workflows/restore.js";
 import { findToken, type StoredToken } from "../../projections/queries/tokens.js";
 import type { Core } from "../engine/core.js";
-import { type Authenticator, type Identity, readCredentials } from "../rpc/guards/identity.js";
+import {
+  type Authenticator,
+  type Credentials,
+  type Identity,
+  readCredentials,
+} from "../rpc/guards/identity.js";
+import { JobCallers } from "./job-callers.js";
 
 interface Known extends StoredToken {
   readonly caller: Caller;
@@ -13,6 +19,7 @@ interface Known extends StoredToken {
   readonly readAt: number;
 }
 
+const STARTING = new Refusal("unavailable", "the server is starting");
 const refused = (problem: string): Refusal => new Refusal("unauthenticated", problem);
 const unknown = (forwarded = false): Refusal =>
   refused(
@@ -26,6 +33,7 @@ export class Tokens {
   readonly #adminHash: string;
   readonly #known = new Map<string, Known>();
   #core: Core | undefined;
+  #jobs: JobCallers | undefined;
   /** After a start, the read models may lack a revocation until they have been asked once in earnest. */
   #caughtUp = false;
 
@@ -35,16 +43,29 @@ export class Tokens {
 
   readFrom(core: Core): void {
     this.#core = core;
+    this.#jobs = new JobCallers(core);
   }
 
   readonly authenticate: Authenticator = (authorization, forwarded) => {
-    const { token: secret, user } = readCredentials(authorization);
+    const credentials = readCredentials(authorization);
+    const holder = this.#holderOf(credentials, forwarded);
+    const { run } = credentials;
+    if (run === undefined) return holder;
+    return Promise.resolve(holder).then(
+      (agent) => this.#jobs?.identify(agent, run) ?? Promise.reject(STARTING),
+    );
+  };
+
+  #holderOf(
+    { token: secret, user }: Credentials,
+    forwarded: boolean | undefined,
+  ): Identity | Promise<Identity> {
     // Hashes are compared, so the time that it takes says nothing about the token.
     const hash = hashSecret(secret);
     if (hash === this.#adminHash) return named(user, { caller: ADMIN });
     if (!secret.startsWith(SECRET_PREFIX)) throw unknown(forwarded);
     const core = this.#core;
-    if (!core) throw new Refusal("unavailable", "the server is starting");
+    if (!core) throw STARTING;
     const known = this.#caughtUp ? this.#find(core, hash) : undefined;
     if (known && !lapseOf(known.token, core.engine.clock.now()))
       return named(user, this.#identify(core, known));
@@ -57,7 +78,7 @@ export class Tokens {
         if (!found) throw unknown(forwarded);
         return named(user, this.#identify(core, found));
       });
-  };
+  }
 
   #identify(core: Core, known: Known): Identity {
     const lapsed = (): Refusal | undefined => {

@@ -13,6 +13,7 @@ import { payloadService } from "../doors/muster/payloads.js";
 import { queueService } from "../doors/muster/queues.js";
 import { relayDoor } from "../doors/muster/relay.js";
 import { reservationService } from "../doors/muster/reservations.js";
+import { sessionService } from "../doors/muster/sessions.js";
 import { tfDataService } from "../doors/muster/tf-data.js";
 import { tokenService } from "../doors/muster/tokens.js";
 import { usageService } from "../doors/muster/usage.js";
@@ -37,6 +38,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
       services: [
         jobService(cell),
         payloadService(cell),
+        sessionService(cell),
         queueService(cell),
         tokenService(cell, options.authority?.pin),
         nodeService(cell),

@@ -36,6 +36,7 @@ import { forgetPayloads, keptCopyOf, ownerIn, signalOf, termsOf } from "./record
 import { memoryLimitOf, requestOf } from "./requests.js";
 import { chooseAccounts } from "./run-as.js";
 import { segmentBytesFor } from "./segments.js";
+import { ProcessSessions } from "./sessions.js";
 import { victimOfShortage } from "./shortage.js";
 import { type News, Supervisors } from "./supervisors.js";
 import { noteFailure, removeScratch, type Scratch } from "./user-files.js";
@@ -82,6 +83,7 @@ export async function openProcessExecutor(
 
 /** Prepares pods, hands them to a supervisor, and tells the agent what the supervisors say of them. */
 class ProcessExecutor implements Executor {
+  readonly sessions: ProcessSessions;
   readonly #live = new Map<string, LivePod>();
   readonly #supervisors: Supervisors;
   readonly #archive: Archive;
@@ -107,6 +109,7 @@ class ProcessExecutor implements Executor {
       ownerIn,
       keptCopyOf,
     );
+    this.sessions = new ProcessSessions(dir, this.#supervisors, this.#archive, settings);
     this.#health = new Health(dir, () => {
       const { problem } = this.#health;
       if (problem) logger.warn({ problem }, "the node is unwell, and takes no jobs");
@@ -194,6 +197,7 @@ class ProcessExecutor implements Executor {
   }
 
   async close(): Promise<void> {
+    this.sessions.close();
     this.#supervisors.close();
     for (const { ref } of this.#live.values()) this.#detach(ref);
     this.#live.clear();

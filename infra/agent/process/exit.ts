@@ -10,7 +10,7 @@ import type { PodRecord, StepSummary } from "./record.js";
 const VANISHED =
   "its processes vanished with no exit code, as they do when the machine restarts or their supervisor is killed";
 
-function explainRefusal(refusal: string, { program, dir }: StepSummary): string {
+export function explainRefusal(refusal: string, { program, dir }: StepSummary): string {
   if (refusal === "no-directory") return `the working directory ${quoted(dir)} does not exist on this node`;
   if (refusal === "closed-directory") return `the working directory ${quoted(dir)} cannot be entered`;
   if (refusal === "not-executable") return `the program ${quoted(program)} is not an executable file`;
@@ -55,7 +55,9 @@ export function concluded(dir: string, record: PodRecord, status: Status): PodEx
   const lack = exit.cause === Cause.EXIT_CODE && givenDir && lackOfRoom(givenDir);
   if (lack) Object.assign(exit, { cause: Cause.NODE_FAULT, message: `${exit.message}, and ${lack}` });
   try {
-    if (record.segmentBytes > 0) exit.outputTail = Output.reopen(dir, record.segmentBytes).tail();
+    // What a terminal showed stays out of the log.
+    if (record.segmentBytes > 0 && !record.assignment.pod?.interactive?.terminal)
+      exit.outputTail = Output.reopen(dir, record.segmentBytes).tail();
   } catch {
     // The exit matters more than its last lines.
   }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { basename, isAbsolute, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import { DEFAULT_POD_LINGER_SECONDS } from "../../../domain/jobs/sessions.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import { PodStartSchema, type Rendezvous, RendezvousSchema } from "../../../gen/muster/v1/run_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
@@ -12,6 +13,7 @@ import { TAG_VARIABLE } from "../supervisor/processes.js";
 import type { Command, Launch } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
 import { createCgroup } from "./cgroups.js";
+import type { Entrance } from "./entrance.js";
 import { type JobFiles, placedIn, SCRIPT_FILE } from "./job-files.js";
 import { addressesOf, checkPod, notesOn, type Surroundings, stepOf } from "./plan.js";
 import { SYSTEM_PATH } from "./programs.js";
@@ -171,6 +173,13 @@ function planIn(
     uid: become(account).length > 0 ? account.uid : undefined,
     outputFile: outputFile && { path: outputFile.path, writer: writerOf(outputFile) },
     attached: assignment.attached,
+    interactive: pod.interactive && {
+      terminal: pod.interactive.terminal,
+      lingerMs: 1000 * (pod.interactive.lingerSeconds || DEFAULT_POD_LINGER_SECONDS),
+    },
+    entrances: mains.map(
+      ({ name, env, dir }): Entrance => ({ name, env, dir, account, umask: umaskOf(pod) }),
+    ),
   };
   const steps = [...inits, ...mains].map(({ name, argv, dir }) => ({ name, program: argv[0] ?? "", dir }));
   const start = create(PodStartSchema, {

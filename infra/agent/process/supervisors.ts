@@ -4,19 +4,22 @@ import { createRequire } from "node:module";
 import { connect, type Socket } from "node:net";
 import { join } from "node:path";
 import {
+  type Answer,
   Channel,
   type FromSupervisor,
+  type Question,
   SOCKET_FILE,
   SUPERVISORS_DIR,
   type ToSupervisor,
 } from "../supervisor/protocol.js";
+import { NO_SESSION } from "../supervisor/sessions.js";
 import { NodeFault } from "./health.js";
 import { toolPath } from "./programs.js";
 
 const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
 const WELCOME_TIMEOUT_MS = 60_000;
 
-export type News = Exclude<FromSupervisor, { kind: "welcome" | "leaving" }>;
+export type News = Exclude<FromSupervisor, { kind: "welcome" | "leaving" | "answer" }>;
 
 export interface Listener {
   hear(news: News): void;
@@ -34,6 +37,8 @@ export class Link {
   readonly #channel: Channel<FromSupervisor, ToSupervisor>;
   #listener: Listener | undefined;
   readonly #backlog: ((listener: Listener) => void)[] = [];
+  readonly #asked = new Map<number, (answer: Answer) => void>();
+  #lastSerial = 0;
   #isClosed = false;
 
   constructor(socket: Socket, isOwn: boolean) {
@@ -50,6 +55,7 @@ export class Link {
       };
     });
     this.#channel = new Channel(socket, (message) => {
+      if (message.kind === "answer") return this.#asked.get(message.serial)?.(message.answer);
       if (message.kind === "welcome") {
         for (const key of message.keys) this.keys.add(key);
         settle(true);
@@ -63,6 +69,7 @@ export class Link {
     socket.once("close", () => {
       this.takesPods = false;
       settle(false);
+      for (const answer of this.#asked.values()) answer({ error: NO_SESSION });
       this.#whenListening((listener) => {
         const keys = [...this.keys];
         this.keys.clear();
@@ -75,6 +82,16 @@ export class Link {
   send(message: ToSupervisor): void {
     if (message.kind === "start" || message.kind === "adopt") this.keys.add(message.terms.key);
     this.#channel.send(message);
+  }
+
+  async ask(key: string, question: Question): Promise<Answer> {
+    const serial = ++this.#lastSerial;
+    if (this.#channel.socket.destroyed) throw new Error(NO_SESSION);
+    this.send({ kind: "ask", serial, key, question });
+    const answer = await new Promise<Answer>((resolve) => this.#asked.set(serial, resolve));
+    this.#asked.delete(serial);
+    if (answer.error) throw new Error(answer.error);
+    return answer;
   }
 
   /** News waits until this is called, so that none is about a pod that the agent has not yet adopted. */

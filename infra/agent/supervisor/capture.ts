@@ -66,13 +66,15 @@ export class Capture {
     private readonly events: CaptureEvents,
   ) {}
 
-  async open(pipes: Pipes, { uid, outputFile, attached }: Launch): Promise<Streams> {
+  async open(pipes: Pipes, { uid, outputFile, attached, interactive }: Launch): Promise<Streams> {
     if (attached) this.hold(0n);
     const openPipe = async (stderr: boolean): Promise<string> => {
       const pipe = await pipes.open(uid);
       this.#pipes.push(pipe);
       pipe.reader
-        .on("data", (data: Buffer) => this.#interleaver.push(data, stderr))
+        .on("data", (data: Buffer) =>
+          interactive?.terminal ? this.#keep(data, stderr) : this.#interleaver.push(data, stderr),
+        )
         .on("end", () => this.#onEnd?.());
       return pipe.path;
     };

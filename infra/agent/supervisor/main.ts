@@ -3,18 +3,21 @@
 import { rmSync, utimesSync } from "node:fs";
 import { createServer, Socket } from "node:net";
 import { join } from "node:path";
-import { makeFolders } from "../files.js";
+import { makeFolders, reasonOf } from "../files.js";
 import { Census } from "./census.js";
 import { Pipes } from "./pipes.js";
 import { type Host, Pod } from "./pod.js";
 import {
+  type Answer,
   Channel,
   type FromSupervisor,
+  type Question,
   SOCKET_FILE,
   SUPERVISORS_DIR,
   type Terms,
   type ToSupervisor,
 } from "./protocol.js";
+import { Sessions } from "./sessions.js";
 import { Spawners } from "./spawners.js";
 import { WIPED } from "./stops.js";
 
@@ -29,6 +32,7 @@ class Supervisor implements Host {
   readonly spawners = new Spawners();
   readonly #dir = join(SUPERVISORS_DIR, String(process.pid));
   readonly pipes = new Pipes(this.#dir);
+  readonly #sessions = new Sessions();
   readonly #pods = new Map<string, Pod>();
   /** The first is served. A dead agent's last messages are acted on before the next agent is welcomed. */
   readonly #agents: { channel: AgentChannel; hasGreeted: boolean }[] = [];
@@ -59,6 +63,11 @@ class Supervisor implements Host {
 
   #serve(socket: Socket): void {
     const channel: AgentChannel = new Channel(socket, (message) => {
+      if (message.kind === "ask") {
+        return void this.#answer(message.key, message.question)
+          .catch((error: unknown) => ({ error: reasonOf(error) }))
+          .then((answer) => channel.send({ kind: "answer", serial: message.serial, answer }));
+      }
       if (message.kind !== "hello") return this.#obey(message);
       agent.hasGreeted = true;
       this.census.exempt(message.pid);
@@ -91,11 +100,21 @@ class Supervisor implements Host {
     else if (message.kind === "hold") pod?.capture.hold(BigInt(message.cursor));
   }
 
+  async #answer(key: string, question: Question): Promise<Answer> {
+    if (question.kind === "call") return this.#sessions.call(key, question.id, question.call);
+    const entry = this.#pods.get(key)?.entry;
+    if (!entry) throw new Error("the pod has ended, or was started by an older agent");
+    if (question.kind === "entrances") return { entrances: entry.entrances };
+    await this.#sessions.open(key, question.id, question.lingerMs, () => entry.dial(question.exec));
+    return {};
+  }
+
   #follow(terms: Terms, run: (pod: Pod) => Promise<string>): void {
     const pod = new Pod(this, terms);
     this.#pods.set(terms.key, pod);
     void run(pod).then((status) => {
       this.#pods.delete(terms.key);
+      this.#sessions.podEnded(terms.key);
       this.tell({ kind: "ended", key: terms.key, status });
       this.#exitIfDone();
     });

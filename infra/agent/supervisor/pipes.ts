@@ -25,8 +25,7 @@ export class Pipes {
 
   /** `uid` is the account that is to write, if it is not the supervisor's. */
   async open(uid: number | undefined): Promise<Pipe> {
-    while (this.#free.length === 0) await this.#make();
-    const path = this.#free.pop() as string;
+    const path = await this.#take();
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const reader = new Socket({ fd, readable: true, writable: false }).on("error", () => {});
     let writer: number | undefined;
@@ -49,6 +48,31 @@ export class Pipes {
       throw error;
     }
     return { path, reader, seal, close };
+  }
+
+  /** A pipe for a process to read. Until `release`, writing does not fail for lack of a reader. */
+  async openInput(uid: number | undefined): Promise<{ path: string; writer: Socket; release(): void }> {
+    const path = await this.#take();
+    let reader: number | undefined = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    const release = (): void => {
+      if (reader === undefined) return;
+      closeSync(reader);
+      reader = undefined;
+      unlink(path, () => {});
+    };
+    try {
+      if (uid !== undefined) fchownSync(reader, uid, -1);
+      const fd = openSync(path, constants.O_WRONLY | constants.O_NONBLOCK);
+      return { path, writer: new Socket({ fd, readable: false, writable: true }), release };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  async #take(): Promise<string> {
+    while (this.#free.length === 0) await this.#make();
+    return this.#free.pop() as string;
   }
 
   #make(): Promise<void> {

@@ -5,9 +5,9 @@ import type { Stop } from "../executor.js";
 import { makeFolders, mendFile, reasonOf } from "../files.js";
 import { Output } from "../process/output.js";
 import { Capture } from "./capture.js";
-import type { Census } from "./census.js";
+import { Entry } from "./entry.js";
+import type { Tools } from "./exec.js";
 import { Members } from "./members.js";
-import type { Pipes } from "./pipes.js";
 import {
   type Adoption,
   type Command,
@@ -19,9 +19,18 @@ import {
   type Signal,
   type Terms,
 } from "./protocol.js";
-import type { Spawner, Spawners, Streams } from "./spawners.js";
+import type { Spawner, Streams } from "./spawners.js";
 import { parseStatus, readStatusText, StatusFile } from "./status.js";
-import { nodeFault, ORPHANED, outOfMemory, pastDeadline, SHUTDOWN, SIBLING_FAILED, WIPED } from "./stops.js";
+import {
+  abandoned,
+  nodeFault,
+  ORPHANED,
+  outOfMemory,
+  pastDeadline,
+  SHUTDOWN,
+  SIBLING_FAILED,
+  WIPED,
+} from "./stops.js";
 import { TimeLimit } from "./time-limit.js";
 
 /** From a pod's end until what it left behind, such as a `tee` that is finishing, gets SIGTERM and SIGKILL. */
@@ -33,10 +42,7 @@ const FILE_PATIENCE_MS = 10_000;
 const LOOK_EVERY_MS = 100;
 
 /** What a supervisor's pods share. */
-export interface Host {
-  readonly census: Census;
-  readonly spawners: Spawners;
-  readonly pipes: Pipes;
+export interface Host extends Tools {
   readonly hasAgent: boolean;
   tell(message: FromSupervisor): void;
 }
@@ -45,6 +51,8 @@ export interface Host {
 export class Pod {
   readonly members: Members;
   readonly capture: Capture;
+  /** An adopted pod has none. */
+  entry: Entry | undefined;
   readonly #dir: string;
   readonly #output: Output;
   readonly #spawners: Spawner[] = [];
@@ -79,6 +87,7 @@ export class Pod {
       makeFolders(launch.needsWorkDir ? join(this.#dir, "work") : this.#dir);
       writeFileSync(join(this.#dir, RECORD_FILE), this.terms.record);
       const streams = await this.capture.open(this.host.pipes, launch);
+      this.entry = await Entry.open(this.host, this.terms, launch, streams);
       for (const stage of [...launch.inits.map((command) => [command]), launch.mains]) {
         if (this.#reason || exitCodes.some((code) => code !== 0)) break;
         const failFast = launch.failFast && stage.length > 1;
@@ -90,6 +99,7 @@ export class Pod {
     } catch (error) {
       this.#cannotStart(reasonOf(error));
     }
+    this.entry?.seal();
     this.#status.note("ended");
     return this.#reap(exitCodes.includes(TERMINATED));
   }
@@ -128,6 +138,7 @@ export class Pod {
       this.#status.note("warned", true);
       this.members.deliver(warning);
     }
+    if (this.entry?.isAbandoned && !this.#reason) this.stop(abandoned(this.entry.lingerMs));
     if (this.#limit.isOver) this.stop(pastDeadline(this.#limit.seconds));
     this.#signalIfDue();
     if (nowMs >= this.#killAtMs + FILE_PATIENCE_MS) this.capture.abandon();
@@ -188,8 +199,10 @@ export class Pod {
       this.#spawners.push(spawner);
       this.members.enrol(spawner.leader);
       this.#status.require("began", index, spawner.leader.pid, spawner.leader.birth);
-      const code = await spawner.run(command, streams, this.terms, {
+      const inlet = this.entry?.inletOf(index);
+      const code = await spawner.run(command, inlet?.streams ?? streams, this.terms, {
         forked: () => {
+          inlet?.opened();
           hasForked = true;
           this.#starting--;
           if (index === 0) this.host.tell({ kind: "started", key: this.terms.key });
@@ -265,9 +278,10 @@ export class Pod {
     if (overrun) this.#blame(outOfMemory(overrun));
     this.members.close();
     for (const spawner of this.#spawners) {
-      if (this.members.wereSignalled) spawner.close();
+      if (this.members.wereSignalled || spawner.hasTerminal) spawner.close();
       else this.host.spawners.giveBack(spawner);
     }
+    this.entry?.close();
     await this.capture.close();
     const doubtMs = (): number =>
       this.host.hasAgent ? (diedOfSigterm ? DOUBT_MS.terminated : 0) : DOUBT_MS.noAgent;

@@ -3,6 +3,7 @@
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import type { Stop } from "../executor.js";
+import type { SessionCall, SessionReply, Size } from "./session.js";
 
 /** In the agent's directory. A supervisor's folder is named by its pid, and holds its socket and its pipes. */
 export const SUPERVISORS_DIR = "supervisors";
@@ -58,6 +59,32 @@ export interface Launch {
   readonly outputFile: { readonly path: string; readonly writer: readonly string[] } | undefined;
   /** A reader is on its way, and must get every byte. */
   readonly attached: boolean;
+  /** The first of `mains` takes its input from a session. */
+  readonly interactive?: { readonly terminal: Size | undefined; readonly lingerMs: number } | undefined;
+  /** What an agent needs to plan an `Exec`. Only agents understand it, and it is never written down. */
+  readonly entrances?: unknown;
+}
+
+/** A further process in a running pod. */
+export interface Exec {
+  readonly command: Command;
+  /** As in `Launch`. */
+  readonly uid: number | undefined;
+  readonly stdin: boolean;
+  readonly terminal: Size | undefined;
+  /** What to say for each reason that the command may refuse with. */
+  readonly refusals: Readonly<Record<string, string>>;
+}
+
+export type Question =
+  | { kind: "entrances" }
+  /** With no `exec`, the session is the pod's own input. */
+  | { kind: "open"; id: string; lingerMs: number; exec: Exec | undefined }
+  | { kind: "call"; id: string; call: SessionCall };
+
+export interface Answer extends SessionReply {
+  readonly error?: string;
+  readonly entrances?: unknown;
 }
 
 /** A pod that no supervisor has: its own has died, or it runs under the shell wrapper of 0.1.0. */
@@ -72,6 +99,7 @@ export type ToSupervisor =
   | { kind: "hello"; pid: number }
   | { kind: "start"; terms: Terms; launch: Launch }
   | { kind: "adopt"; terms: Terms; adoption: Adoption }
+  | { kind: "ask"; serial: number; key: string; question: Question }
   | { kind: "stop"; key: string; stop: Stop }
   | { kind: "signal"; key: string; signal: Signal }
   | { kind: "deadline"; key: string; seconds: number }
@@ -83,6 +111,7 @@ export type ToSupervisor =
 export type FromSupervisor =
   /** The answer to a hello, once no earlier agent's message is left to act on. */
   | { kind: "welcome"; keys: string[] }
+  | { kind: "answer"; serial: number; answer: Answer }
   | { kind: "started"; key: string }
   | { kind: "output"; key: string }
   /** Each pod's memory in bytes, by key. */

@@ -14,7 +14,7 @@ const IDLE_MS = 10_000;
 /** When the machine runs out of memory, the kernel is to take a job that asked for none, then any other job. */
 const OOM_SCORES = { unlimited: 1000, limited: 500 };
 
-/** Paths that a container's standard streams are opened from. */
+/** Paths that a container's standard streams are opened from. All three are the same for a terminal. */
 export type Streams = readonly [stdin: string, stdout: string, stderr: string];
 
 export interface Progress {
@@ -29,8 +29,11 @@ export interface Progress {
  */
 function programOf({ script, become }: Command, streams: Streams, { cgroup, memoryBytes }: Terms): string {
   const [stdin, stdout, stderr] = streams.map(shellWord);
+  const isTerminal = stdin === stdout;
   const setUp = [
-    `exec 5>&1 3<${stdin} >${stdout} 2>${stderr}`,
+    isTerminal
+      ? `exec 5>&1 3<>${stdin} >&3 2>&3; stty iutf8 <&3`
+      : `exec 5>&1 3<${stdin} >${stdout} 2>${stderr}`,
     cgroup ? `echo 0 >${shellWord(`${cgroup}/cgroup.procs`)} || exit` : "",
     // Only Linux has it.
     `{ echo ${OOM_SCORES[memoryBytes > 0 ? "limited" : "unlimited"]} >/proc/self/oom_score_adj; } 2>/dev/null`,
@@ -40,8 +43,10 @@ function programOf({ script, become }: Command, streams: Streams, { cgroup, memo
   const shell = [...become, "/bin/sh", "-s"].map(shellWord).join(" ");
   const run =
     become.length > 0 ? `printf %s ${shellWord(whole)} | (${setUp}\nexec ${shell})` : `(${setUp}\n${whole})`;
+  // The leader of a session that opens a terminal makes it the session's controlling one.
+  const control = isTerminal ? `true <>${stdin}; ` : "";
   // It is one list, so none of it runs unless all of it arrived.
-  return `${run}; echo "exited $?"\n`;
+  return `${control}${run}; echo "exited $?"\n`;
 }
 
 /**
@@ -52,6 +57,8 @@ function programOf({ script, become }: Command, streams: Streams, { cgroup, memo
 export class Spawner {
   readonly leader: Leader;
   isAlive = true;
+  /** Its session can have no other. */
+  hasTerminal = false;
   idleSinceMs = 0;
   readonly #shell: ChildProcessByStdio<Writable, Readable, null>;
   #running: (Progress & { exited(code: number): void }) | undefined;
@@ -82,6 +89,7 @@ export class Spawner {
   run(command: Command, streams: Streams, terms: Terms, progress: Progress): Promise<number> {
     return new Promise((exited) => {
       this.#running = { ...progress, exited };
+      this.hasTerminal ||= streams[0] === streams[1];
       this.#shell.stdin.write(programOf(command, streams, terms));
     });
   }

@@ -6,6 +6,7 @@ import type { Stop } from "../executor.js";
 const EXIT_CODE: Cause.EXIT_CODE = 1;
 const OUT_OF_MEMORY: Cause.OUT_OF_MEMORY = 2;
 const DEADLINE: Cause.DEADLINE = 3;
+const CANCELLED: Cause.CANCELLED = 7;
 const EVICTED: Cause.EVICTED = 10;
 const NODE_FAULT: Cause.NODE_FAULT = 11;
 const OUTPUT_LOST: Cause.OUTPUT_LOST = 12;
@@ -28,6 +29,11 @@ export function outOfMemory(message: string): Stop {
 
 export function pastDeadline(seconds: number): Stop {
   return gently(DEADLINE, `ran past its deadline of ${seconds} s`);
+}
+
+export function abandoned(ms: number): Stop {
+  const time = ms % 60_000 === 0 ? `${ms / 60_000} min` : `${ms / 1000} s`;
+  return gently(CANCELLED, `nobody was attached to it for ${time}`);
 }
 
 export function outputLost(path: string, reason: string): Stop {

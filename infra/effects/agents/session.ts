@@ -18,9 +18,15 @@ import type {
   PodReport,
   PodSignalled,
   ServerMessageSchema,
+  SessionAnswer,
+  SessionRequestSchema,
   SignalPodSchema,
 } from "../../../gen/muster/v1/agent_service_pb.js";
-import { OutputDataSchema, PodSignalledSchema } from "../../../gen/muster/v1/agent_service_pb.js";
+import {
+  OutputDataSchema,
+  PodSignalledSchema,
+  SessionAnswerSchema,
+} from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { Mailbox } from "../../support/mailbox.js";
 
@@ -93,7 +99,7 @@ export class AgentSession {
     } else if (kind.case === "report") {
       const answer = await this.#answerTo(kind.value);
       if (answer) this.send(answer);
-    } else if (kind.case === "output" || kind.case === "signalled") {
+    } else if (kind.case === "output" || kind.case === "signalled" || kind.case === "session") {
       this.#requests.get(kind.value.requestId)?.(kind.value);
       this.#requests.delete(kind.value.requestId);
     }
@@ -104,6 +110,14 @@ export class AgentSession {
     return this.#ask(
       (requestId) => ({ case: "readOutput", value: { ...request, requestId } }),
       OutputDataSchema,
+    );
+  }
+
+  /** Passes on a call about a session inside a pod. Undefined if the agent's own session ends first. */
+  session(request: MessageInitShape<typeof SessionRequestSchema>): Promise<SessionAnswer | undefined> {
+    return this.#ask(
+      (requestId) => ({ case: "session", value: { ...request, requestId } }),
+      SessionAnswerSchema,
     );
   }
 

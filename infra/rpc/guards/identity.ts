@@ -24,12 +24,16 @@ export interface Credentials {
   readonly token: string;
   /** The name that basic credentials give. */
   readonly user?: string;
+  /** JOB/RUN, when an agent calls for a job. */
+  readonly run?: string;
 }
 
 export function readCredentials(authorization: string | undefined): Credentials {
   if (!authorization) throw new Refusal("unauthenticated", "this call needs a token");
   const [, scheme = "", value = ""] = /^(\w+) +(\S+) *$/.exec(authorization) ?? [];
   if (scheme.toLowerCase() === "bearer") return { token: value };
+  const [, run, token] = (scheme === "Run" && /^([^:]+):(.+)$/.exec(value)) || [];
+  if (token) return { token, run };
   const pair = scheme.toLowerCase() === "basic" ? Buffer.from(value, "base64").toString() : "";
   const colon = pair.lastIndexOf(":");
   if (colon >= 0) return { user: pair.slice(0, colon), token: pair.slice(colon + 1) };

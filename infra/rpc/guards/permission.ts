@@ -1,4 +1,5 @@
 import type { Caller, Role } from "../../../domain/access/caller.js";
+import { requireJobCall } from "../../../domain/access/from-job.js";
 import { quoted, Refusal } from "../../../domain/refusal.js";
 import type { Access } from "../door.js";
 
@@ -18,6 +19,7 @@ export function needsToken(access: Access, hasOne: boolean): access is TokenAcce
 }
 
 export function requireAccess(caller: Caller, access: TokenAccess, callName: string): void {
+  requireJobCall(caller, callName);
   const roles = ROLES[access];
   if (roles.includes(caller.role)) return;
   const has = `the token of ${quoted(caller.user)} has the role ${caller.role}`;

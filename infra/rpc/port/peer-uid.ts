@@ -5,7 +5,9 @@ import { endianness } from "node:os";
 
 /** The kernel's list is not read in one piece, so a socket can be missed while others come and go. */
 const ATTEMPTS = 3;
-const ESTABLISHED = / (\w+:\w{4} \w+:\w{4}) 01 \S+ \S+ \S+ +(\d+) +\d+ (\d+) /g;
+/** Established, or finished with sending. */
+const CONNECTED = / (\w+:\w{4} \w+:\w{4}) 0[145] \S+ \S+ \S+ +(\d+) +\d+ (\d+) /g;
+const LISTENING = /:(\w{4}) \w+:\w{4} 0A \S+ \S+ \S+ +(\d+) /g;
 const LOOPBACK_V6 = Buffer.from("00000000000000000000000000000001", "hex");
 const MAPPED_V4 = Buffer.from("00000000000000000000ffff", "hex");
 
@@ -15,13 +17,23 @@ type Owners = ReadonlyMap<string, number>;
 let latest: Promise<unknown> = Promise.resolve();
 let next: Promise<Owners> | undefined;
 
+async function readTables(): Promise<string> {
+  const tables = ["tcp", "tcp6"].map((name) => readFile(`/proc/net/${name}`, "latin1").catch(() => ""));
+  return (await Promise.all(tables)).join("");
+}
+
+/** The accounts that listen on the port, at any address. */
+export async function listenerUids(port: number): Promise<number[]> {
+  const found = [...(await readTables()).matchAll(LISTENING)];
+  return found.filter(([, hex = ""]) => Number.parseInt(hex, 16) === port).map(([, , uid]) => Number(uid));
+}
+
 /** A list that is read from now on. Connections that arrive together share one reading. */
 function freshOwners(): Promise<Owners> {
   next ??= latest.then(async () => {
     next = undefined;
-    const tables = ["tcp", "tcp6"].map((name) => readFile(`/proc/net/${name}`, "latin1").catch(() => ""));
     const owners = new Map<string, number>();
-    for (const [, ends = "", uid, inode] of (await Promise.all(tables)).join("").matchAll(ESTABLISHED)) {
+    for (const [, ends = "", uid, inode] of (await readTables()).matchAll(CONNECTED)) {
       // A socket that its process has closed has no inode, and may be listed as root's.
       if (inode !== "0") owners.set(ends, Number(uid));
     }

@@ -1,0 +1,62 @@
+// How a further process gets into a container of a running pod.
+import { resolve } from "node:path";
+import { quoted } from "../../../domain/refusal.js";
+import { plural } from "../../../domain/text.js";
+import type { ExecTarget } from "../../../gen/muster/v1/session_service_pb.js";
+import type { Environment } from "../executor.js";
+import type { Exec } from "../supervisor/protocol.js";
+import type { Account } from "./accounts.js";
+import { explainRefusal } from "./exit.js";
+import { become } from "./run-as.js";
+import { type Step, stepScript } from "./script.js";
+
+const REFUSALS = ["no-directory", "closed-directory", "not-executable", "no-program"];
+/** These say which pod a process is in and which devices are its own. */
+const PODS_OWN = /^MUSTER_|_VISIBLE_DEVICES$|^CUDA_DEVICE_ORDER$/;
+
+/** It holds the container's secrets, so only the pod's supervisor keeps it, in memory. */
+export interface Entrance extends Omit<Step, "argv"> {
+  readonly account: Account;
+  readonly umask: string;
+}
+
+function devicesFor({ gpus: choice }: ExecTarget, env: Environment, gpus: readonly string[]): Environment {
+  if (!choice) return {};
+  const chosen = choice.indexes.map((index) => {
+    if (index >= gpus.length) throw new Error(`the pod has ${plural(gpus.length, "GPU")}, counted from 0`);
+    return gpus[index];
+  });
+  const names = Object.keys(env).filter(
+    (name) => name.endsWith("_VISIBLE_DEVICES") && env[name] === gpus.join(),
+  );
+  return Object.fromEntries(names.map((name) => [name, chosen.join()]));
+}
+
+/** `gpus` are the pod's. */
+export function planExec(entrances: readonly Entrance[], target: ExecTarget, gpus: readonly string[]): Exec {
+  const entrance = entrances.find(({ name }) => name === target.container || target.container === "");
+  if (!entrance) throw new Error(`the pod has no container ${quoted(target.container)}`);
+  const { name, env, dir, account, umask } = entrance;
+  const added = target.env.filter((each) => !(PODS_OWN.test(each.name) && Object.hasOwn(env, each.name)));
+  const step: Step = {
+    name,
+    argv:
+      target.command.length > 0
+        ? target.command
+        : [/\/(nologin|false)$/.test(account.shell) ? "sh" : account.shell],
+    env: {
+      ...env,
+      ...Object.fromEntries(added.map((each) => [each.name, each.value])),
+      ...devicesFor(target, env, gpus),
+    },
+    dir: resolve(dir, target.workingDir),
+  };
+  const summary = { name, program: step.argv[0] ?? "", dir: step.dir };
+  return {
+    command: { script: stepScript(step, umask), become: become(account) },
+    uid: become(account).length > 0 ? account.uid : undefined,
+    stdin: target.stdin,
+    terminal: target.terminal,
+    refusals: Object.fromEntries(REFUSALS.map((refusal) => [refusal, explainRefusal(refusal, summary)])),
+  };
+}
