@@ -33,6 +33,7 @@ export function plural(count: number | bigint, noun: string): string {
 }
 
 export function percentText(share: number): string {
+  if (share > 0 && share < 0.0001) return "<0.01%";
   return `${Number((share * 100).toPrecision(3))}%`;
 }
 

@@ -5,7 +5,7 @@ import type { Bench, Row } from "../harness/bench.js";
 import { percentile, residentMB, timed, verify } from "../harness/figures.js";
 import { callsDuring } from "../work/bystander.js";
 import { Fleet, runToEnd } from "../work/fleet.js";
-import { countJobs, createQueues, fill } from "../work/jobs.js";
+import { countJobs, createQueues, fillAsOwners, sizedJob, UNREACHED_RATE_LIMIT } from "../work/jobs.js";
 
 const CPUS_PER_NODE = 16;
 const HEAP_PROBE = ["--expose-gc", "--import", new URL("../harness/heap-probe.mjs", import.meta.url).href];
@@ -45,11 +45,22 @@ async function liveHeapMB({ server }: Muster): Promise<number> {
 
 export const row: Row = {
   async run(bench) {
-    const [jobs, queues, nodes] = bench.size([4000, 8, 100], [1_000_000, 100, 5000]);
-    const muster = await bench.muster({}, ...HEAP_PROBE);
+    const [jobs, queues, nodes, owners] = bench.size([4000, 8, 100, 40], [1_000_000, 100, 5000, 1000]);
+    const muster = await bench.muster({ args: UNREACHED_RATE_LIMIT }, ...HEAP_PROBE);
     const names = await createQueues(muster, queues);
-    const fillMs = await timed(() => fill(muster, jobs, names));
-    bench.record(`Queueing ${jobs} jobs in ${queues} queues`, (jobs / fillMs) * 1000, "a second");
+    // Each owner has twenty shapes. A node has room for the memory of any sixteen.
+    const jobOf = (owner: number, index: number) =>
+      sizedJob(
+        names[owner % queues] ?? "",
+        32 + ((owner + 700 * (index % 5)) % 4000),
+        3600 * 4 ** (index % 4),
+      );
+    const fillMs = await timed(() => fillAsOwners(muster, owners, jobs, jobOf));
+    bench.record(
+      `Queueing ${jobs} jobs of ${owners} owners in ${queues} queues`,
+      (jobs / fillMs) * 1000,
+      "a second",
+    );
     const all = jobs + (await place(bench, muster, jobs, nodes));
     await restart(bench, muster, "SIGKILL");
     await restart(bench, muster, "SIGTERM");

@@ -18,6 +18,8 @@ export interface FleetOptions {
   readonly cpus: number;
   /** Whether a pod succeeds as soon as it is assigned. Otherwise it is never reported. */
   readonly finishes: boolean;
+  /** How many values the label `rack` has. */
+  readonly racks?: number;
 }
 
 /** Simulated nodes, whose agents speak the real protocol and run nothing. */
@@ -30,6 +32,9 @@ export class Fleet {
   readonly #grpc: Grpc;
   readonly #timers: NodeJS.Timeout[] = [];
   #failure: unknown;
+  /** Each ends a pod that is running. */
+  readonly #running: (() => void)[] = [];
+  #onAssigned = (): void => {};
 
   constructor(
     muster: Muster,
@@ -49,6 +54,14 @@ export class Fleet {
     }
   }
 
+  /** Ends one pod, and waits until another has been assigned. */
+  replaceOne(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onAssigned = resolve;
+      this.#running.splice((this.assigned * 7919) % this.#running.length, 1)[0]?.();
+    });
+  }
+
   close(): void {
     this.#timers.forEach(clearInterval);
     this.#grpc.close();
@@ -62,7 +75,10 @@ export class Fleet {
       if (kind.case !== "assign") return;
       this.assigned++;
       const report = { ref: kind.value.ref, start: {}, exit: { exitCode: 0 } };
-      if (this.options.finishes) send({ case: "report", value: report });
+      const finish = (): void => send({ case: "report", value: report });
+      if (this.options.finishes) finish();
+      else this.#running.push(finish);
+      this.#onAssigned();
     });
     ended.catch((error) => {
       this.#failure ??= error;
@@ -75,6 +91,7 @@ export class Fleet {
       (_, index) => ({
         name: `node-${first + index}`,
         executor: "process",
+        labels: this.options.racks ? { rack: String((first + index) % this.options.racks) } : {},
         resources: { cpu: String(this.options.cpus), memory: "64Gi" },
       }),
     );

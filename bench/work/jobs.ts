@@ -1,5 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { EVERYONE } from "../../domain/access/caller.js";
 import { JobService, type NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
+import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import type { Muster } from "../../test/support/muster.js";
 import { encode, Grpc, pathOf } from "../harness/grpc.js";
 import { drive } from "../harness/load.js";
@@ -19,13 +21,43 @@ export function trueJob(queue = "", jobSet = ""): MessageInitShape<typeof NewJob
   };
 }
 
+export function sizedJob(
+  queue: string,
+  mebibytes: number,
+  deadlineSeconds: number,
+  nodeSelector: Record<string, string> = {},
+): MessageInitShape<typeof NewJobSchema> {
+  const containers = [{ name: "main", command: ["true"] }];
+  const requests = { cpu: "1", memory: `${mebibytes}Mi` };
+  return { queue, spec: { name: "true", pods: [{ containers, requests, deadlineSeconds, nodeSelector }] } };
+}
+
+/** Each owner submits an equal part of the jobs, with a token of their own. */
+export async function fillAsOwners(
+  muster: Muster,
+  owners: number,
+  jobs: number,
+  jobOf: (owner: number, index: number) => MessageInitShape<typeof NewJobSchema>,
+): Promise<void> {
+  await drive({ calls: owners, callers: 4 }, async (owner) => {
+    const { secret } = await muster.client(TokenService).createToken({ user: `owner-${owner}` });
+    const grpc = new Grpc(muster.url, secret);
+    for (let done = 0; done < jobs / owners; done += BATCH) {
+      const length = Math.min(BATCH, jobs / owners - done);
+      await grpc.call(SUBMIT, { jobs: Array.from({ length }, (_, index) => jobOf(owner, done + index)) });
+    }
+    grpc.close();
+  });
+}
+
 export function submission(jobs: number, queue = "", jobSet = ""): Uint8Array {
   return encode(SUBMIT.input, { jobs: Array(jobs).fill(trueJob(queue, jobSet)) });
 }
 
 export async function createQueues(muster: Muster, count: number): Promise<string[]> {
   const names = Array.from({ length: count }, (_, index) => `queue-${index}`);
-  await muster.jobs.submitJobs({ queues: names.map((name) => ({ name, priorityFactor: 1 })) });
+  const permissions = [{ subjects: [{ kind: "Group", name: EVERYONE }], verbs: ["submit"] }];
+  await muster.jobs.submitJobs({ queues: names.map((name) => ({ name, priorityFactor: 1, permissions })) });
   return names;
 }
 

@@ -1,6 +1,5 @@
 import { withCause } from "../../domain/text.js";
-import type { Hold } from "../../gen/muster/v1/explanation_pb.js";
-import type { Job, Run, RunPod } from "../../gen/muster/v1/job_service_pb.js";
+import type { ExplainWaitsResponse, Job, Run, RunPod } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { type Dependency, Outcome, type Pod } from "../../gen/muster/v1/spec_pb.js";
 import { durationText, msOf, spanText, timeText } from "../../infra/support/time.js";
@@ -73,11 +72,13 @@ export function runNotes(run: Run | undefined): string[] {
   return [...new Set(notes)];
 }
 
+export type Waits = Pick<ExplainWaitsResponse, "holds" | "startTimes">;
+
 export function jobTable(
   jobs: readonly Job[],
   withOwner: boolean,
   nowMs = Date.now(),
-  holds: Record<string, Hold> = {},
+  { holds, startTimes }: Waits = { holds: {}, startTimes: {} },
 ): string[] {
   const ifAny = (heading: string, cell: (job: Job) => string | number) =>
     jobs.some(cell) && { [heading]: cell };
@@ -96,6 +97,7 @@ export function jobTable(
     ...ifAny("LIMIT", limitText),
     ...ifAny("LEFT", (job) => leftText(job, nowMs)),
     SUBMITTED: (job) => timeText(job.submitTime),
+    ...ifAny("EST-START", (job) => timeText(startTimes[job.id])),
     ...ifAny("WAITS", (job) => holds[job.id]?.message ?? ""),
   });
 }

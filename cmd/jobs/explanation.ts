@@ -1,6 +1,6 @@
 import { shortened } from "../../domain/jobs/like-previous.js";
 import { percentText, plural } from "../../domain/text.js";
-import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
+import { type Explanation, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import {
   JobService,
   PlanJobsResponseSchema,
@@ -8,12 +8,33 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
+import { timeText } from "../../infra/support/time.js";
 import { note, show } from "../support/output/print.js";
 import { details } from "../support/output/table.js";
+import { warn } from "../support/warnings.js";
+
+export function startText({ startTime, startIsKept }: Explanation): string {
+  if (!startTime) return "";
+  return startIsKept
+    ? `by ${timeText(startTime)}, when the time limits of the running jobs leave it room`
+    : `at about ${timeText(startTime)}, going by time limits and earlier runs`;
+}
+
+/** For someone who does not stay to watch: says so if the job would wait even with every node empty. */
+export async function warnIfStuck(connection: Connection, jobId: string): Promise<void> {
+  // The job is stored, so a failure to ask is no failure of the command.
+  const answer = await connection
+    .client(JobService)
+    .explainJob({ jobId })
+    .catch(() => undefined);
+  const hold = answer?.explanation?.holds.find(({ kind }) => kind === HoldKind.NO_NODE);
+  if (hold) warn([`the job cannot start on the present nodes: ${hold.message}`]);
+}
 
 /** All that follows the summary, indented. */
 export function explanationLines(explanation: Explanation): string[] {
   const { holds, placeInQueue, readyJobs, share, fairShare, nodeCount, rejections } = explanation;
+  const { usage, ownerShare, ownerUsage } = explanation;
   const waits = holds.length > 0;
   const rejected = rejections.reduce((sum, { nodes }) => sum + nodes, 0);
   const nodes = [
@@ -22,10 +43,17 @@ export function explanationLines(explanation: Explanation): string[] {
   ];
   const fields = details({
     Also: holds.slice(1).map(({ message }) => message),
-    Place: placeInQueue > 0 ? `${placeInQueue} of ${plural(readyJobs, "ready job")} in its queue` : "",
+    Start: startText(explanation),
+    Place:
+      placeInQueue > 0
+        ? `${placeInQueue} of ${plural(readyJobs, "ready job")} that its owner has in the queue`
+        : "",
     Share:
       waits && fairShare > 0
-        ? `its queue holds ${percentText(share)}, and its fair share is ${percentText(fairShare)}`
+        ? [
+            `its queue holds ${percentText(share)}, and its fair share is ${percentText(fairShare)}; it has lately used ${percentText(usage)}`,
+            `its owner holds ${percentText(ownerShare)} there, and has lately used ${percentText(ownerUsage)}`,
+          ]
         : "",
     Nodes: waits ? nodes : "",
   });

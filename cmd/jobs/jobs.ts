@@ -1,4 +1,3 @@
-import type { Hold } from "../../gen/muster/v1/explanation_pb.js";
 import {
   type Job,
   JobSchema,
@@ -15,7 +14,8 @@ import { examples } from "../support/options/help.js";
 import { atOption } from "../support/options/moment.js";
 import { collectList, parseCount, parseName, refuse } from "../support/options/parsers.js";
 import { note, show } from "../support/output/print.js";
-import { jobDetails, jobTable, stateText } from "./describe.js";
+import { jobDetails, jobTable, stateText, type Waits } from "./describe.js";
+import { startText } from "./explanation.js";
 
 const WAITS_PER_CALL = 1_000;
 const STATES = new Map<string, readonly JobState[]>([
@@ -36,12 +36,14 @@ async function waitsOf(connection: Connection, { id: jobId, state }: Job): Promi
   const { explanation } = await retrying(connection, () =>
     connection.client(JobService).explainJob({ jobId }),
   );
-  return explanation?.holds.map(({ message }) => message) ?? [];
+  if (!explanation) return [];
+  const start = startText(explanation);
+  return [...explanation.holds.map(({ message }) => message), start && `it should start ${start}`];
 }
 
-async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Record<string, Hold>> {
+async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Waits> {
   const waiting = jobs.flatMap(({ id, state }) => (state === JobState.QUEUED ? id : []));
-  const holds = {};
+  const waits = { holds: {}, startTimes: {} };
   while (waiting.length > 0) {
     const jobIds = waiting.splice(0, WAITS_PER_CALL);
     // A replica lists jobs even while no writer can say why they wait.
@@ -49,9 +51,10 @@ async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Re
       .client(JobService)
       .explainWaits({ jobIds })
       .catch(() => undefined);
-    Object.assign(holds, answer?.holds);
+    Object.assign(waits.holds, answer?.holds);
+    Object.assign(waits.startTimes, answer?.startTimes);
   }
-  return holds;
+  return waits;
 }
 
 export const command = clientCommand("jobs")
@@ -85,7 +88,7 @@ export const command = clientCommand("jobs")
       const { queue, jobSet, owner, all = false } = options;
       const request = { queue, jobSet, owner, allOwners: all, states: options.state, at };
       const list = await listJobs(connection, request, options.limit || undefined);
-      const holds = at || options.json || options.ids ? {} : await holdsOf(connection, list.jobs);
+      const holds = at || options.json || options.ids ? undefined : await holdsOf(connection, list.jobs);
       show(options, ListJobsResponseSchema, list, ({ jobs }) =>
         options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs, holds),
       );

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { basename, relative, resolve, sep } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import { HOSTNAME_LABEL } from "../../domain/capacity/filters.js";
 import { CPU, GPU, MEMORY } from "../../domain/capacity/resources.js";
 import { STORED } from "../../domain/jobs/payloads.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
@@ -25,6 +26,7 @@ export interface RunOptions extends TimeoutFlags {
   readonly priority?: number;
   readonly cluster?: string;
   readonly reservation?: string;
+  readonly exclude?: string[];
   readonly selector?: Record<string, string>;
   readonly toleration?: Toleration[];
   readonly label?: Record<string, string>;
@@ -104,6 +106,9 @@ function podOf(command: readonly string[], options: RunOptions, caller: Caller):
       ...options.resource,
     },
     nodeSelector: options.selector,
+    nodeAffinity: options.exclude && [
+      { requirements: [{ key: HOSTNAME_LABEL, operator: "NotIn", values: options.exclude }] },
+    ],
     tolerations: options.toleration,
     umask: caller.umask,
     outputPath: options.output,

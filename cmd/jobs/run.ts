@@ -9,6 +9,7 @@ import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import {
   collect,
+  collectList,
   collectPairs,
   collectQuantities,
   parseCount,
@@ -25,7 +26,7 @@ import { idsOf, locatedBy } from "../support/submit-work.js";
 import { warnAboutWork } from "../support/warnings.js";
 import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
-import { dryRun } from "./explanation.js";
+import { dryRun, warnIfStuck } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
 import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
@@ -49,6 +50,7 @@ const FLAGS = new Map([
   ["requests", "resource"],
   ["outputPath", "output"],
   ["envFiles", "env-file"],
+  ["deadlineSeconds", "time"],
   ["workingDir", "workdir"],
   ["labels", "label"],
   ["warning", "warn"],
@@ -108,7 +110,7 @@ export const command = clientCommand("run")
   .option("-n, --name <name>", "its name in listings (default: the program or script)", parseName)
   .option("-q, --queue <name>", 'its queue (default: "default")', parseName)
   .option("-s, --job-set <name>", 'its job set (default: "default", or a new one for an array)', parseName)
-  .option("-p, --priority <number>", "its place in the queue; lower goes first", parseNumber)
+  .option("-p, --priority <number>", "its place among your own jobs; lower goes first", parseNumber)
   .option("--priority-class <name>", 'its class: see "muster priority-class list"', parseName)
   .option("--label <key=value>", "a label; repeat for more", collectPairs)
   .option("--image <image>", "a container image to run the command in", parseName)
@@ -151,6 +153,7 @@ export const command = clientCommand("run")
   .option("--resource <name=quantity>", "any other resource; repeat for more", collectQuantities)
   .option("--cluster <name>", "run only in this cluster", parseName)
   .option("--reservation <name>", "run inside this reservation, in its queue", parseName)
+  .option("--exclude <nodes>", "never run on these nodes", collectList)
   .option("--selector <key=value>", "run only on nodes with this label; repeat for more", collectPairs)
   .option(
     "--toleration <key[=value][:effect]>",
@@ -191,7 +194,9 @@ export const command = clientCommand("run")
       else if (!options.quiet && process.stderr.isTTY) note(`Submitted job ${response.jobs[0]?.number}.`);
       // A set of its own is cheaper to watch than thousands of ids.
       const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
-      if (options.detach) show(options, SubmitJobsResponseSchema, response, () => jobIds);
-      else process.exitCode = await attach(connection, selector, options);
+      if (options.detach) {
+        show(options, SubmitJobsResponseSchema, response, () => jobIds);
+        await warnIfStuck(connection, jobIds[0] ?? "");
+      } else process.exitCode = await attach(connection, selector, options);
     }),
   );

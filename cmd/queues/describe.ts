@@ -1,13 +1,29 @@
-import { percentText } from "../../domain/text.js";
-import type { QueuePermission } from "../../gen/muster/v1/queue_pb.js";
+import { percentText, secondsText } from "../../domain/text.js";
+import type { Queue, QueuePermission, ResourceLimits } from "../../gen/muster/v1/queue_pb.js";
 import type { QueueStatus } from "../../gen/muster/v1/queue_service_pb.js";
 import { pairsText } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
 
-function limitsText(limits: Readonly<Record<string, number>> = {}): string {
-  return Object.entries(limits)
-    .map(([name, share]) => `${name}=${percentText(share)}`)
-    .join(",");
+function limitsText({ fractions = {}, amounts = {} }: Partial<ResourceLimits> = {}): string {
+  const shares = Object.entries(fractions).map(([name, share]) => [name, percentText(share)]);
+  return [...Object.entries(amounts), ...shares].map((pair) => pair.join("=")).join(",");
+}
+
+function ownLimitsText(queue: Queue | undefined): string {
+  return queue ? limitsText({ fractions: queue.resourceLimits, amounts: queue.amountLimits }) : "";
+}
+
+function ownerTable({ owners }: QueueStatus): string[] {
+  if (owners.length === 0) return [];
+  const lines = table(owners, {
+    OWNER: ({ owner }) => owner,
+    READY: ({ readyJobs }) => readyJobs,
+    SHARE: ({ share }) => percentText(share),
+    "FAIR-SHARE": ({ fairShare }) => (fairShare > 0 ? percentText(fairShare) : ""),
+    USAGE: ({ usage }) => percentText(usage),
+    HOLDS: ({ allocated }) => pairsText(allocated),
+  });
+  return ["", ...lines];
 }
 
 function grantTexts({ subjects, verbs }: QueuePermission): string[] {
@@ -27,7 +43,8 @@ export function queueTable(queues: readonly QueueStatus[]): string[] {
     ACTIVE: (status) => status.activeJobs,
     SHARE: ({ share }) => percentText(share),
     "FAIR-SHARE": ({ fairShare }) => (fairShare > 0 ? percentText(fairShare) : ""),
-    LIMITS: ({ queue }) => limitsText(queue?.resourceLimits),
+    LIMITS: ({ queue }) => ownLimitsText(queue),
+    USAGE: ({ usage }) => (usage > 0 ? percentText(usage) : ""),
   });
 }
 
@@ -35,9 +52,9 @@ export function queueDetails(status: QueueStatus): string[] {
   const { queue } = status;
   if (!queue) return [];
   const classLimits = Object.entries(queue.classLimits).map(
-    ([name, { fractions }]) => `${limitsText(fractions)} for class ${name}`,
+    ([name, limits]) => `${limitsText(limits)} for class ${name}`,
   );
-  return details({
+  const fields = details({
     Name: queue.name,
     State: stateOf(status),
     "Priority factor": queue.priorityFactor,
@@ -48,10 +65,18 @@ export function queueDetails(status: QueueStatus): string[] {
       status.fairShare > 0
         ? `${percentText(status.share)}, against a fair share of ${percentText(status.fairShare)}`
         : "",
-    Limits: [limitsText(queue.resourceLimits), ...classLimits],
+    Usage:
+      status.usage > 0
+        ? `${percentText(status.usage)} on average, with each week counting half as much as the next`
+        : "",
+    Limits: [ownLimitsText(queue), ...classLimits],
+    "User limits": limitsText(queue.userLimits),
+    "Default time": queue.defaultTimeSeconds ? secondsText(queue.defaultTimeSeconds) : "",
+    "Max time": queue.maxTimeSeconds ? secondsText(queue.maxTimeSeconds) : "",
     Owners: queue.userOwners.join(", "),
     "Group owners": queue.groupOwners.join(", "),
     Grants: queue.permissions.flatMap(grantTexts),
     Labels: pairsText(queue.labels),
   });
+  return [...fields, ...ownerTable(status)];
 }

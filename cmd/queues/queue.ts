@@ -29,7 +29,7 @@ const createQueue = settingsCommand("create")
   .description("Create a queue")
   .action((name, options) =>
     withConnection(options, async (connection) => {
-      warn(doubtsAboutNames(options.limit));
+      warn(doubtsAboutNames({ ...options.limit, ...options.userLimit }));
       const queue = withSettings(create(QueueSchema, { name, priorityFactor: 1 }), options);
       confirm(options, "Created", await connection.client(QueueService).createQueue({ queue }));
     }),
@@ -40,7 +40,7 @@ const update = settingsCommand("update")
   .addOption(new Option("--clear <settings...>", "empty these first").choices(CLEARABLE))
   .action((name, options) =>
     withConnection(options, async (connection) => {
-      warn(doubtsAboutNames(options.limit));
+      warn(doubtsAboutNames({ ...options.limit, ...options.userLimit }));
       const client = connection.client(QueueService);
       // Another admin's change in between, such as a cordon, must not be undone.
       for (let tries = 1; ; tries++) {
@@ -126,6 +126,7 @@ export const command = new Command("queue")
     "after",
     examples([
       "muster queue create research --priority-factor 2 --limit nvidia.com/gpu=50% --group-owner ml",
+      "muster queue update research --user-limit nvidia.com/gpu=4 --default-time 4h --max-time 7d",
       "muster queue update research --grant group:on-call=cancel,watch",
       ["muster submit queue.yaml", "create or replace a queue from a file"],
     ]),

@@ -8,13 +8,12 @@ import { planJobs } from "../../domain/workflows/explaining/plan.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { HELD } from "../../domain/workflows/restore.js";
 import type { State } from "../../domain/workflows/state.js";
+import { type Explanation, ExplanationSchema, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import {
-  type Explanation,
-  ExplanationSchema,
-  type Hold,
-  HoldKind,
-} from "../../gen/muster/v1/explanation_pb.js";
-import type { Job } from "../../gen/muster/v1/job_service_pb.js";
+  type ExplainWaitsResponse,
+  ExplainWaitsResponseSchema,
+  type Job,
+} from "../../gen/muster/v1/job_service_pb.js";
 import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
 import type { Views } from "../../projections/views.js";
@@ -60,15 +59,15 @@ export async function explain(
   });
 }
 
-/** The first reason why each job waits, by id. */
+/** The first reason why each job waits, and when it should start. */
 export async function explainWaits(
   core: Core,
   caller: Caller,
   jobIds: readonly string[],
-): Promise<Record<string, Hold>> {
+): Promise<ExplainWaitsResponse> {
   if (jobIds.length > MAX_WAITS)
     throw invalid("jobIds", `${jobIds.length} are too many; the limit is ${MAX_WAITS}`);
-  const holds: Record<string, Hold> = {};
+  const waits = create(ExplainWaitsResponseSchema);
   const left = [...jobIds];
   while (left.length > 0) {
     await core.engine.read((state, nowMs) => {
@@ -79,12 +78,13 @@ export async function explainWaits(
         const job = state.jobs.byId.get(left.pop() ?? "");
         if (!job || !isAllowed(caller, job.set.queue.config, "watch", job.shape.owner)) continue;
         const found = waitOf(state, job.id, nowMs);
-        const [hold] = found ? withRestore(state, found).holds : [];
-        if (hold) holds[job.id] = hold;
+        const { holds: [hold] = [], startTime } = found ? withRestore(state, found) : {};
+        if (hold) waits.holds[job.id] = hold;
+        if (startTime) waits.startTimes[job.id] = startTime;
       }
     });
   }
-  return holds;
+  return waits;
 }
 
 /** A dry run of `submit`. */

@@ -167,6 +167,11 @@ export function assess(pass: Pass, contender: Contender, own: readonly Hold[]): 
     (verdict.kind === "limit" && explanation.nodeCount > 0)
   )
     holds.push(barHold(verdict, unit));
+  if (fits && verdict.kind === "limit" && verdict.excess.asked > verdict.excess.allowed)
+    holds.push({
+      kind: HoldKind.NO_NODE,
+      message: `it would not start even on empty nodes, since ${limitText(unit.queue.config.name, verdict.excess)}`,
+    });
   explanation.holds = create(ExplanationSchema, { holds }).holds;
   return explanation;
 }

@@ -96,8 +96,6 @@ export class Pass extends Judge {
         for (const contender of party.contenders) {
           if (contender.unfitIn === roster || !fitsSome(contender)) continue;
           if (!mayFit(contender.total, headroom) && contender.unit.shape.reservation === "") continue;
-          const claim = keeps.claims.get(contender);
-          if (claim && ![...claim.needs.keys()].some(({ node }) => board.opened.has(node))) continue;
           if (!fleet.couldFit(contender.unit, nowMs)) {
             contender.unfitIn = roster;
             continue;
@@ -109,7 +107,7 @@ export class Pass extends Judge {
             line.wake(contender);
             if (--tries === 0) return;
           }
-          if (verdict.kind !== "no-room" || claim) continue;
+          if (verdict.kind !== "no-room" || keeps.claims.has(contender)) continue;
           const candidates = fleet.candidates(contender.unit);
           const own = keeps.keep(
             contender,

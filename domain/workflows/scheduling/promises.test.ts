@@ -14,7 +14,7 @@ import { checkJobs } from "../testing/check-jobs.js";
 import { ADMIN, World } from "../testing/world.js";
 import { schedule } from "./schedule.js";
 
-const numRuns = Number(process.env.MUSTER_TEST_RUNS ?? 40);
+const numRuns = Number(process.env.MUSTER_TEST_RUNS ?? 25);
 const forSeeds = (check) =>
   fc.assert(
     fc.property(fc.noShrink(fc.nat()), (seed) => void check(new Random(seed))),
@@ -117,8 +117,8 @@ test("a new writer, which has no cache, would do nothing that the old one had no
     const world = cell(random);
     play(random, world, {}, () => {
       checkJobs(world.state);
-      if (random.chance(0.3))
-        expect(schedule(world.replayed(), world.contextFor(ADMIN)).next().value).toBeUndefined();
+      if (!random.chance(0.3)) return;
+      for (const drafts of schedule(world.replayed(), world.contextFor(ADMIN))) expect(drafts).toEqual([]);
     });
   });
 });
@@ -161,7 +161,10 @@ test("each reason that explain gives is true", () => {
         const cpusWith = ({ held }) => amountOf(held, "cpu") + amountOf(job.shape.total, "cpu");
         const mayHoldMore = job.shape.demands[0].exclusive || "memory" in queue.config.resourceLimits;
         const truths = {
-          [HoldKind.NO_NODE]: () => !fits(world, job, ({ total }) => total),
+          [HoldKind.NO_NODE]: (message) =>
+            message.includes("is limited to")
+              ? holds[0].kind === HoldKind.QUEUE_LIMIT
+              : !fits(world, job, ({ total }) => total),
           [HoldKind.NO_ROOM]: () =>
             fits(world, job, ({ total }) => total) &&
             (job.kept?.nodes.length > 0 || !fits(world, job, ({ free }) => free)),

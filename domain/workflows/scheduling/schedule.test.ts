@@ -1,9 +1,12 @@
 import { beforeEach, describe, expect, test } from "vitest";
 import { Cause, JobState } from "../../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
-import { GPU } from "../../capacity/resources.js";
+import { formatResources, GPU } from "../../capacity/resources.js";
+import { USAGE_HALF_LIFE_MS } from "../../jobs/accounts.js";
+import { setPriorityClass } from "../../jobs/queues.js";
 import { cancel } from "../../jobs/steer.js";
 import { setDraining } from "../drain.js";
+import { explainWait } from "../explaining/explain.js";
 import { ADMIN, World } from "../testing/world.js";
 
 let world: World;
@@ -132,6 +135,85 @@ describe("room that is kept", () => {
     const node = { cluster: "local", name: "a" };
     world.run((state) => setDraining(state, ADMIN, { node, draining: true, reason: "", evict: false }));
     expect(world.nodesOf(small)).toEqual(["b"]);
+  });
+});
+
+describe("what a pod holds", () => {
+  const gpus = (count) => ({ pod: { requests: { cpu: "1", [GPU]: String(count) } } });
+  const heldBy = (id) => formatResources(world.state.jobs.byId.get(id).run.pods[0].requests);
+
+  test("small jobs share a node, and leave whole ones free", () => {
+    for (const name of ["a", "b"]) world.addNode(name, 8, { resources: { [GPU]: "4" } });
+    const [first, second] = world.submitAll([gpus(4), gpus(1)]);
+    world.finish(first);
+    expect(world.nodesOf(world.submit(gpus(1)))).toEqual(world.nodesOf(second));
+  });
+
+  test("with no memory of its own it holds a share, by CPUs or GPUs, and waits where that is taken", () => {
+    world.addNode("a", 8, { resources: { memory: "64Gi", [GPU]: "4" } });
+    const ids = world.submitAll([{}, gpus(2), { pod: { requests: { cpu: "1", memory: "24Gi" } } }, {}]);
+    expect(ids.slice(0, 2).map((id) => heldBy(id).memory)).toEqual(["8Gi", "32Gi"]);
+    expect(world.placed()).toEqual(ids.slice(0, 3));
+  });
+
+  test("an exclusive pod holds its whole node, and a node takes no more pods than it says", () => {
+    world.addNode("a", 4, { maxPods: 2 });
+    const [first, second] = world.submitMany(3, { pod: { requests: {} } });
+    expect(world.placed()).toEqual([first, second]);
+    const exclusive = world.submit({ pod: { exclusive: true } });
+    while (!world.placed().includes(exclusive)) world.finish(world.placed()[0]);
+    expect([world.placed(), heldBy(exclusive)]).toEqual([[exclusive], { cpu: "4" }]);
+  });
+
+  test("a retry prefers another node, and makes do with the same", () => {
+    for (const name of ["a", "b"]) world.addNode(name, 1);
+    const id = world.submit({ spec: { retries: 2 } });
+    const nextNode = () => world.fail(id) ?? world.nodesOf(id)[0];
+    expect([nextNode(), nextNode()]).toEqual(["b", "a"]);
+  });
+});
+
+describe("sharing between people", () => {
+  const as = (user) => ({ ...ADMIN, user });
+
+  test("another's only job goes before a flood, whatever the flood's priority", () => {
+    world.addNode("a", 1);
+    const [first] = world.submitAll(Array(300).fill({ priority: -1e6 }), as("bob"));
+    const [only] = world.submitAll([{}], as("ada"));
+    world.nowMs += 1000;
+    world.finish(first);
+    expect(world.placed()).toEqual([only]);
+  });
+
+  test("past usage is halved every week", () => {
+    world.addNode("a", 1);
+    const id = world.submit();
+    world.nowMs += USAGE_HALF_LIFE_MS;
+    world.finish(id);
+    world.nowMs += USAGE_HALF_LIFE_MS;
+    expect(explainWait(world.state, world.submit({ cpu: 2 }), world.nowMs)).toMatchObject({
+      usage: 0.25,
+      ownerUsage: 0.25,
+    });
+  });
+
+  test("a waiting gang lends its room to a short job, and to one that it can preempt", () => {
+    world.addNode("a", 6);
+    const running = world.submit();
+    const gang = world.submit({ ranks: 6 });
+    const [, short, low] = world.submitAll([{}, { pod: { deadlineSeconds: 60 } }, inClass("low")]);
+    expect(world.placed()).toEqual([running, short, low]);
+    for (const id of [running, short]) world.finish(id);
+    world.confirmStops();
+    expect(world.placed()).toEqual([gang]);
+  });
+
+  test("the lowest class on any node is preempted, also behind many jobs that cannot be placed", () => {
+    world.run(() => setPriorityClass(ADMIN, { name: "middle", priority: 500, preemptible: true }));
+    for (const name of ["a", "b"]) world.addNode(name, 2);
+    const [, low] = world.submitAll([inClass("middle"), inClass("low")].map((job) => ({ ...job, cpu: 2 })));
+    world.submitAll([...Array.from({ length: 100 }, (_, index) => ({ cpu: 3 + index })), {}]);
+    expect(stopping()).toEqual([low]);
   });
 });
 

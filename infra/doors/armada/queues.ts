@@ -58,7 +58,18 @@ export function queueHandlers({
     async (request, context) => {
       const queue = toQueue(request);
       await engine
-        .execute(callerOf(context), ({ jobs }, { caller }) => decide(jobs, caller, queue))
+        .execute(callerOf(context), ({ jobs }, { caller }) => {
+          // Armada's API cannot name these settings, so an update through it leaves them as they are.
+          const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds } =
+            jobs.queues.get(queue.name)?.config ?? queue;
+          return decide(jobs, caller, {
+            ...queue,
+            amountLimits,
+            userLimits,
+            defaultTimeSeconds,
+            maxTimeSeconds,
+          });
+        })
         .catch(renaming((path) => armadaQueuePath(path.replace(/^queue/, ""))));
       return {};
     };

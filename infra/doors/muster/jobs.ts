@@ -127,9 +127,7 @@ export function jobService(cell: Cell): Service {
           jobIds: await signalJobs(cell, caller, await selectionOf(caller, request.selector), request),
         };
       },
-      explainWaits: async ({ jobIds }, context) => ({
-        holds: await explainWaits(cell, callerOf(context), jobIds),
-      }),
+      explainWaits: ({ jobIds }, context) => explainWaits(cell, callerOf(context), jobIds),
       retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
       explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
       planJobs: async ({ jobs, queues, replaceQueues }, context) => ({

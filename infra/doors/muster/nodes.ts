@@ -6,9 +6,11 @@ import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.j
 import { positionOf } from "../../../projections/queries/moments.js";
 import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
 import type { Cell } from "../../effects/cell.js";
+import { presentNodes } from "../../operations/nodes.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
-export function nodeService({ engine, query, agents }: Cell): Service {
+export function nodeService(cell: Cell): Service {
+  const { engine, query, agents } = cell;
   async function drain(
     caller: Caller,
     named: NodeName | undefined,
@@ -26,8 +28,11 @@ export function nodeService({ engine, query, agents }: Cell): Service {
     NodeService,
     { listNodes: "user", drainNode: "admin", undrainNode: "admin", removeNode: "admin" },
     {
-      listNodes: ({ cluster, at }) =>
-        query((views) => ({ nodes: listNodes(views, cluster, positionOf(views, at)) })),
+      listNodes: async ({ cluster, at }) => ({
+        nodes: await (at
+          ? query((views) => listNodes(views, cluster, positionOf(views, at)))
+          : presentNodes(cell, cluster)),
+      }),
       drainNode: ({ node, reason, evict }, context) =>
         drain(callerOf(context), node, { draining: true, reason, evict }),
       async removeNode({ node, reason }, context) {

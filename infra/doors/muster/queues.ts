@@ -8,6 +8,7 @@ import {
   updateQueue,
 } from "../../../domain/jobs/queues.js";
 import { invalid } from "../../../domain/refusal.js";
+import { withUsage } from "../../../domain/workflows/explaining/owners.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import { QueueService } from "../../../gen/muster/v1/queue_service_pb.js";
 import { positionOf } from "../../../projections/queries/moments.js";
@@ -74,15 +75,20 @@ export function queueService({ engine, query }: Core): Service {
             .map(([name, rule]) => ({ name, ...rule }))
             .sort((a, b) => b.priority - a.priority),
         })),
-      getQueue: ({ name, at }) =>
-        query((views) => {
-          const status = listQueueStatuses(views, positionOf(views, at)).find(
-            ({ queue }) => queue?.name === name,
-          );
-          if (!status) throw noSuchQueue(name);
-          return status;
-        }),
-      listQueues: ({ at }) => query((views) => ({ queues: listQueueStatuses(views, positionOf(views, at)) })),
+      async getQueue({ name, at }, context) {
+        const statuses = await query((views) => listQueueStatuses(views, positionOf(views, at)));
+        const status = statuses.find(({ queue }) => queue?.name === name);
+        if (!status) throw noSuchQueue(name);
+        return at
+          ? status
+          : engine.read((state, nowMs) => withUsage(state, status, nowMs, callerOf(context)));
+      },
+      async listQueues({ at }) {
+        const queues = await query((views) => listQueueStatuses(views, positionOf(views, at)));
+        return at
+          ? { queues }
+          : engine.read((state, nowMs) => ({ queues: queues.map((each) => withUsage(state, each, nowMs)) }));
+      },
     },
     { queries: ["getQueue", "listQueues", "listPriorityClasses"] },
   );

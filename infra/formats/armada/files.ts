@@ -1,6 +1,7 @@
 import { invalid, quoted } from "../../../domain/refusal.js";
 import { JobSubmitRequestItemSchema } from "../../../gen/armada/job_pb.js";
 import { QueueSchema } from "../../../gen/armada/queue_pb.js";
+import { QueueSchema as OwnQueueSchema, type Queue } from "../../../gen/muster/v1/queue_pb.js";
 import type { Format } from "../format.js";
 import { foldKey } from "../kubernetes/json-layout.js";
 import { fromGoJson } from "../kubernetes/json-read.js";
@@ -34,17 +35,26 @@ function expectValue(named: ReadonlyMap<string, Tree>, key: string, expected: st
   );
 }
 
+/** Muster's settings that Armada's queues lack. */
+const OWN_QUEUE_KEYS = ["amountLimits", "userLimits", "defaultTimeSeconds", "maxTimeSeconds"];
+
+function ownSettings(named: ReadonlyMap<string, Tree>): Partial<Queue> {
+  const own = Object.fromEntries([...named].filter(([key]) => OWN_QUEUE_KEYS.includes(key)));
+  const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds } = fromGoJson(OwnQueueSchema, own);
+  return { amountLimits, ...(userLimits && { userLimits }), defaultTimeSeconds, maxTimeSeconds };
+}
+
 export const queueFormat: Format = {
   claims: (keys) =>
     !keys.has("jobs") && ["kind", "apiversion", "priorityfactor"].some((key) => keys.has(key)),
   read(document) {
-    const [named, fields] = split(document, ["apiVersion", "kind"]);
+    const [named, fields] = split(document, ["apiVersion", "kind", ...OWN_QUEUE_KEYS]);
     expectValue(named, "kind", "Queue");
     expectValue(named, "apiVersion", API_VERSION);
     const queue = fromGoJson(QueueSchema, fields);
     if (!queue.name) throw invalid("name", "a queue needs a name");
     if (!split(fields, ["priorityFactor"])[0].has("priorityFactor")) queue.priorityFactor = 1;
-    return { queues: [{ value: toQueue(queue), origin: armadaQueuePath }] };
+    return { queues: [{ value: { ...toQueue(queue), ...ownSettings(named) }, origin: armadaQueuePath }] };
   },
 };
 

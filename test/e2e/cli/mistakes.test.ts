@@ -26,7 +26,7 @@ test.each([
   [["run", "--queue", "absent", "--", "true"], 1, /^muster: --queue: .*"absent"/],
   [["run", "--output", "%A_%a.log", "--", "true"], 1, /^muster: --output: has "%A": use %j/],
   [["run", "--output", "logs/", "--", "true"], 1, /^muster: --output: "logs\/" is a folder/],
-  [["queue", "create", "one", "--limit", "nvidia.com/gpu=1"], 2, /not a count/],
+  [["queue", "create", "one", "--limit", "memory=64"], 2, /memory with its unit/],
   [["logs", "nosuchjob"], 1, /nosuchjob/],
   [["wait", "--job-set", "nosuchset"], 1, /nosuchset/],
   [["submit", "absent.yaml"], 1, /absent\.yaml/],
