@@ -10,7 +10,7 @@ import { place } from "./placer.js";
 import { limitMsOf, type Unit } from "./unit.js";
 import { mayFit, most, NOTHING, type Vector } from "./vector.js";
 
-/** What holds for as long as no node joins, leaves or changes whom it takes. */
+/** The nodes that take any pod. It holds for as long as none joins, leaves or changes whom it takes. */
 interface Roster {
   readonly byLabel: Map<string, Node[]>;
   /** The largest of each kind. */
@@ -131,6 +131,9 @@ export class Fleet {
       couldFit: new WeakMap(),
     };
     for (const berth of this.berths) {
+      const { agent, draining, spec } = berth.node;
+      // After a failover every node is silent, and no job should be tried on each of them.
+      if (!agent.heard || draining || spec.unschedulable || spec.unwell !== "") continue;
       const kind = kindOf(berth);
       roster.kindOf.set(berth.node, kind);
       roster.kinds.set(kind, most(roster.kinds.get(kind) ?? NOTHING, berth.size.vector));

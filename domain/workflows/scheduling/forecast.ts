@@ -2,7 +2,7 @@ import { type Berth, expectedEndMs, type Tenant } from "./berth.js";
 import type { Paper } from "./paper.js";
 
 /** A forecast stops after about this many nodes and heaps have been looked at. */
-const EFFORT = 150_000;
+const EFFORT = 60_000;
 
 /** Infinite for a pod that has neither a time limit nor its owner's history. */
 function endOf(tenant: Tenant, nowMs: number): number {

@@ -98,6 +98,7 @@ export class Pass extends Judge {
           if (!mayFit(contender.total, headroom) && contender.unit.shape.reservation === "") continue;
           if (!fleet.couldFit(contender.unit, nowMs)) {
             contender.unfitIn = roster;
+            if (--this.#verdictsLeft === 0) yield { kind: "pause" };
             continue;
           }
           const verdict = this.verdict(contender);
