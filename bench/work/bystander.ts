@@ -12,7 +12,7 @@ export async function callsDuring(
   work: () => Promise<unknown>,
 ): Promise<{ ms: number[]; submits: number }> {
   const grpc = new Grpc(muster.url, muster.token);
-  const [{ id: jobId }] = (await muster.jobs.listJobs({ pageSize: 1 })).jobs;
+  const [{ id: jobId }] = (await muster.jobs.listJobs({ pageSize: 1, allOwners: true })).jobs;
   const calls: Promise<number>[] = [];
   const call = (): Promise<unknown> =>
     calls.length % 2
