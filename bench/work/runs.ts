@@ -70,8 +70,8 @@ function sidesOf<Runner>(runs: Record<string, Runner>, turn: (run: Runner) => Pr
 export async function runners(bench: Bench, turn: (run: Run) => Promise<number>): Promise<Sides> {
   const runs: Record<string, Run> = { muster: (await startMuster(bench)).run };
   if (bench.wants("hyperqueue")) {
-    const { run } = await startHyperQueue(bench, SLOTS);
-    runs.hyperqueue = ({ calls }) => run(calls, 1);
+    for (const [side, run] of Object.entries(await startHyperQueue(bench, SLOTS)))
+      runs[side] = ({ calls }) => run(calls, 1);
   }
   if (bench.wants("slurm")) runs.slurm = (await startSlurm(bench, SLOTS)).run;
   if (bench.wants("nomad")) runs.nomad = (await startNomad(bench, SLOTS)).run;
@@ -83,8 +83,8 @@ export async function runners(bench: Bench, turn: (run: Run) => Promise<number>)
 export async function arrayRunners(bench: Bench, turn: (run: RunArray) => Promise<number>): Promise<Sides> {
   const runs: Record<string, RunArray> = { muster: (await startMuster(bench)).runArray };
   if (bench.wants("hyperqueue")) {
-    const { run } = await startHyperQueue(bench, SLOTS);
-    runs.hyperqueue = (size) => run(1, size);
+    for (const [side, run] of Object.entries(await startHyperQueue(bench, SLOTS)))
+      runs[side] = (size) => run(1, size);
   }
   if (bench.wants("slurm")) runs.slurm = (await startSlurm(bench, SLOTS)).runArray;
   for (const run of Object.values(runs)) await run(bench.size(2, SLOTS));

@@ -37,6 +37,8 @@ export class LivePod implements Preparing, MemoryUse {
   ) {
     this.key = podKey(ref);
     this.dir = join(agentDir, PODS_DIR, this.key);
+    // A pod with a node to itself gets all of it, and not only the least that it asked for.
+    if (assignment.pod?.exclusive) Object.assign(assignment.pod.requests, assignment.holds);
     this.requestedBytes = memoryLimitOf(assignment.pod);
     this.shareBytes = memoryLimitOf({ requests: assignment.holds });
   }
