@@ -34,6 +34,7 @@ export interface StartOrder extends OrderBase {
 export interface StopOrder extends OrderBase {
   readonly kind: "stop";
   readonly reason: string;
+  readonly mayRunAgain: boolean;
 }
 
 export interface DeadlineOrder extends OrderBase {
@@ -83,7 +84,8 @@ function orderFor(
   const { run } = job;
   if (!run || phase === "exited") return [];
   const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
-  if (run.stopping) return [{ agentId, ref, kind: "stop", reason: run.failure?.message ?? "" }];
+  if (run.stopping)
+    return [{ agentId, ref, kind: "stop", reason: run.failure?.message ?? "", mayRunAgain: !job.fate }];
   const rank = run.firstRank + pod;
   const { leaderStart } = gangOf(job) ?? run;
   // The other ranks need to be told where rank 0 is.

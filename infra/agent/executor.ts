@@ -14,6 +14,8 @@ export interface Stop {
   readonly cause: Cause;
   readonly message: string;
   readonly immediately: boolean;
+  /** The server asked, and may start the job again once the exit is reported. */
+  readonly mayRunAgain?: boolean;
 }
 
 export interface OutputPage {

@@ -149,8 +149,13 @@ export class Session {
     if (kind.case === "assign") ledger.assign(executor, kind.value);
     else if (kind.case === "forget") ledger.forget(executor, kind.value);
     else if (kind.case === "stop" && kind.value.ref) {
-      const { ref, reason, immediately } = kind.value;
-      ledger.stop(executor, ref, { cause: Cause.CANCELLED, message: reason || "cancelled", immediately });
+      const { ref, reason, immediately, mayRunAgain } = kind.value;
+      ledger.stop(executor, ref, {
+        cause: Cause.CANCELLED,
+        message: reason || "cancelled",
+        immediately,
+        mayRunAgain,
+      });
     } else if (kind.case === "setDeadline" && kind.value.ref) {
       executor.setDeadline?.(kind.value.ref, kind.value.deadlineSeconds);
     } else if (kind.case === "session") {

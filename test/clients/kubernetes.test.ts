@@ -497,6 +497,27 @@ test("nothing is missed across a dropped watch", async () => {
 
 test("an agent that was killed adopts its pods", () => throughOutage(() => agent.kill(), startAgent));
 
+test("a pod that outstays its deletion holds back its job's next run, but not a cancel", async () => {
+  const [evicted, cancelled] = [await running(), await running()];
+  await muster.ok(["cancel", cancelled.id]);
+  await muster.ok(["requeue", evicted.id]);
+  await Promise.all([evicted.pod.terminating(), cancelled.pod.terminating()]);
+  await agent.kill();
+  muster.nodeFlags.push(
+    "--import",
+    "data:text/javascript,const { now } = Date; Date.now = () => now() + 600e3",
+  );
+  await startAgent();
+  muster.nodeFlags.length = 0;
+
+  await muster.untilState(cancelled.id, JobState.CANCELLED);
+  await eventually(async () => (await muster.cli(["logs", evicted.id])).stderr.includes("does not confirm"));
+  expect((await muster.jobs.getJob({ jobId: evicted.id })).runs).toHaveLength(1);
+  await Promise.all([evicted.pod.release(), cancelled.pod.release()]);
+  await (await podOf(evicted.id, { attempt: 2 })).exit(0);
+  await muster.untilState(evicted.id, JobState.SUCCEEDED);
+});
+
 test("a pod that Kubernetes will not schedule is given up, with the scheduler's words", async () => {
   expect((await agent.stop()).code).toBe(0);
   await startAgent("--start-timeout", "3s");

@@ -105,7 +105,7 @@ export class PodRun {
   }
 
   stop(stop: Stop): void {
-    this.record.cancelled ||= stop.cause === Cause.CANCELLED;
+    this.record.cancelled ||= stop.cause === Cause.CANCELLED && !stop.mayRunAgain;
     this.#halt(stop);
     this.wake();
   }

@@ -110,7 +110,11 @@ function send(
   submitted: NumberedSubmission | undefined,
   enclosures: Enclosures,
 ): void {
-  if (order.kind === "stop") session.send({ case: "stop", value: { ref: order.ref, reason: order.reason } });
+  if (order.kind === "stop")
+    session.send({
+      case: "stop",
+      value: { ref: order.ref, reason: order.reason, mayRunAgain: order.mayRunAgain },
+    });
   else if (order.kind === "deadline")
     session.send({ case: "setDeadline", value: { ref: order.ref, deadlineSeconds: order.deadlineSeconds } });
   else if (submitted)
