@@ -187,15 +187,13 @@ export class Keeps {
     for (const [contender, { needs }] of earlier.claims)
       if (!this.claims.has(contender)) for (const { node } of needs.keys()) yield node;
     for (const old of earlier.all) {
-      const heir = this.all.find(
-        ({ contender, basis, startMs }) =>
-          contender.unit.rule.priority === old.contender.unit.rule.priority &&
-          basis === old.basis &&
-          startMs - this.nowMs <= old.startMs - earlier.nowMs,
-      );
       for (const [node, spare] of old.spare) {
-        const now = heir?.spare.get(node);
-        if (!now || !fitsIn(now, spare)) yield node;
+        const isAsStrict = (keep: Keep): boolean =>
+          keep.contender.unit.rule.priority === old.contender.unit.rule.priority &&
+          keep.basis === old.basis &&
+          keep.startMs - this.nowMs <= old.startMs - earlier.nowMs &&
+          fitsIn(keep.spare.get(node) ?? spare, spare);
+        if (!this.on(node).some(isAsStrict)) yield node;
       }
     }
   }

@@ -123,6 +123,21 @@ test("a new writer, which has no cache, would do nothing that the old one had no
   });
 });
 
+test("a pass that pauses comes to an end, with room kept on two kinds of node", () => {
+  const world = new World();
+  for (const cpu of [4, 5]) world.addNode(`n${cpu}`, cpu);
+  world.addNode("small", 1);
+  const on = (name) => ({ nodeSelector: { "kubernetes.io/hostname": name }, deadlineSeconds: 7200 });
+  const job = (cpu, name, spec = {}) => ({ cpu, pod: on(name), spec });
+  const running = world.submitAll([job(1, "n4"), job(1, "n5"), job(1, "small", { priorityClass: "low" })]);
+  world.submitAll([job(4, "n4"), job(5, "n5")]);
+  // Each of these gangs has room for one pod and might preempt, so it takes a search to refuse it.
+  world.submitAll(
+    Array.from({ length: 40 }, (_, index) => ({ ranks: 9, pod: { deadlineSeconds: 60 + index } })),
+  );
+  expect(world.placed()).toEqual(running);
+});
+
 test("a dry run equals the submit", () => {
   const seen = new Set();
   forSeeds((random) => {
