@@ -252,11 +252,17 @@ describe("whatever is broken, a pod is followed or known to be gone", () => {
   });
 });
 
-test("a progress bar makes way for a message, even if both streams are read at once", () => {
-  const shown = [];
-  const interleaver = new Interleaver((data) => shown.push(data));
-  interleaver.push(Buffer.from("\r10%\r   \r\r20%"), true);
-  for (const text of ["loss 0.5", "\n"]) interleaver.push(Buffer.from(text), false);
-  interleaver.flush();
-  expect(Buffer.concat(shown).toString()).toBe("\r10%\r   \rloss 0.5\n\r20%");
-});
+test.each([0, 1, 2])(
+  "a progress bar makes way for a message, if it is read after %i of its writes",
+  (position) => {
+    const shown = [];
+    const interleaver = new Interleaver((data) => shown.push(data));
+    const reads = [
+      ["loss 0.5", false],
+      ["\n", false],
+    ].toSpliced(position, 0, ["\r10%\r   \r\r10%\r20%", true]);
+    for (const [text, stderr] of reads) interleaver.push(Buffer.from(text), stderr);
+    interleaver.flush();
+    expect(Buffer.concat(shown).toString()).toBe("\r10%\r   \rloss 0.5\n\r10%\r20%");
+  },
+);
