@@ -4,7 +4,7 @@ import { GPU } from "../domain/capacity/resources.js";
 import type { Event } from "../gen/muster/v1/event_pb.js";
 import type { JobEnded, JobEvent, RunLeased } from "../gen/muster/v1/job_events_pb.js";
 import { type Job, JobSchema, type Run, RunSchema } from "../gen/muster/v1/job_service_pb.js";
-import { Cause, JobState } from "../gen/muster/v1/run_pb.js";
+import { Cause, JobState, type Step } from "../gen/muster/v1/run_pb.js";
 import { stateAfter } from "./jobs.js";
 
 function newRun({ runId, attempt, nodes, firstRank }: RunLeased, leaseTime: Event["time"]): Run {
@@ -22,9 +22,18 @@ function exitCodeOf(run: Run | undefined, { state, failure }: JobEnded): number 
   return run?.pods[failure.pod]?.exit?.exitCode;
 }
 
+/** A step's start or end may have been recorded twice. */
+function noteStep({ steps }: Run, step: Step, time: Event["time"]): void {
+  const known = steps.findLast(({ id }) => id === step.id);
+  const end = { exitCode: step.exitCode, endTime: step.exitCode === undefined ? undefined : time };
+  if (!known) steps.push({ ...step, ...end, startTime: time });
+  else if (!known.endTime) Object.assign(known, end);
+}
+
 function applyToRun(job: Job, run: Run, kind: JobEvent["kind"], time: Event["time"]): void {
   if (kind.case === "runStopRequested") run.failure ??= kind.value.failure;
   if (kind.case === "runEnded") Object.assign(run, { endTime: time, failure: kind.value.failure });
+  if (kind.case === "stepRecorded" && kind.value.step) noteStep(run, kind.value.step, time);
   const pod = kind.value && "pod" in kind.value ? run.pods[kind.value.pod] : undefined;
   if (!pod) return;
   if (kind.case === "podAccepted") pod.accepted = true;
@@ -47,6 +56,10 @@ export function applyToJob(job: Job, { area, time }: Event): void {
     Object.assign(job, { id: jobId, name: spec?.name ?? "", queue, jobSet, owner, clientId, priority, spec });
     Object.assign(job, {
       arrayIndex: spec?.array?.index,
+      array: spec?.array,
+      slurm: spec?.slurm,
+      podCount: pods.length,
+      requests: pods[0]?.requests ?? {},
       timeLimitSeconds: Math.max(0, ...pods.map(({ deadlineSeconds }) => deadlineSeconds)),
       gpus: pods.reduce((sum, { requests }) => sum + gpusIn(requests[GPU]), 0),
       submitTime: job.submitTime ?? time,

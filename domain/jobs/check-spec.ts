@@ -12,6 +12,7 @@ import { invalid, quoted } from "../refusal.js";
 import { checkLine, checkName } from "../text.js";
 import { fillOutputPath } from "./output-path.js";
 import { checkSignal } from "./signals.js";
+import { checkSlurm } from "./slurm.js";
 
 export const MAX_PODS_PER_GANG = 4_096;
 const MAX_CONTAINERS = 64;
@@ -136,6 +137,7 @@ export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
   for (const [index, { ports }] of spec.exposures.entries())
     checkPorts(ports, `${path}.exposures[${index}].ports`);
   checkGrouping(spec, path);
+  checkSlurm(spec, `${path}.slurm`);
   if (spec.jaxTimeouts && !spec.jax) throw invalid(`${path}.jaxTimeouts`, "only a JAX job has these");
   if (spec.jax && (pulled || (spec.gang?.size ?? 1) > 1)) {
     throw invalid(`${path}.jax`, "a JAX gang is one job of several pods, run by Muster's agents");

@@ -130,12 +130,19 @@ function fail(jobs: Jobs, job: Job, run: Run, failure: Failure | undefined): voi
   if (gang) breakGang(jobs, gang, job, run.failure);
 }
 
+/** Whether the job is an allocation whose first pod has ended, so that the others have nothing left to hold. */
+export function isReleased({ shape, run }: Job): boolean {
+  return shape.isAllocation && run?.pods[0]?.phase === "exited";
+}
+
 function exitPod(jobs: Jobs, job: Job, run: Run, { pod: index, exit }: PodExited, nowMs: number): void {
   const pod = podOf(run, index);
   pod.phase = "exited";
   run.livePods--;
   release(pod.node, pod);
   chargePod(job, pod, subtract, nowMs);
+  // The first pod alone gives an allocation its result.
+  if (index > 0 && isReleased(job)) return;
   if (exit?.warned) run.cutShort ??= create(FailureSchema, { cause: Cause.DEADLINE, message: WARNED });
   // The other ranks go on after a clean exit, also a warned one: they may still be saving their state.
   if (!exit || exit.cause === Cause.UNSPECIFIED) {

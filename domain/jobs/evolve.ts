@@ -29,7 +29,7 @@ export function evolveJobs(
   actor: string,
   nowMs: number,
 ): void {
-  if (kind.case === "sessionOpened") return;
+  if (kind.case === "sessionOpened" || kind.case === "stepRecorded") return;
   if (kind.case === "jobSubmitted") {
     admit(jobs, jobId, kind.value, nowMs);
     return;

@@ -22,6 +22,8 @@ export interface Shape extends Submitter {
   /** Its time limit is no longer that of its spec. */
   readonly extended: boolean;
   readonly pulled: boolean;
+  /** Its pods after the first only hold their nodes, until the first has ended. */
+  readonly isAllocation: boolean;
   /** Set for a job whose runs have coordinators. */
   readonly jax: Readonly<Record<"heartbeatMs" | "registerMs" | "shutdownMs", number>> | undefined;
   users: number;
@@ -82,7 +84,7 @@ export function shapeOf(
   const jax = spec.jax ? { heartbeatMs, registerMs, shutdownMs } : undefined;
   const rules = [owner, byAdmin, pulled, cluster, reservation, priorityClass, spread, retries, requeue, jax];
   const traits = spec.pods.map(podTraits);
-  const key = keyOf([[...rules, resumes, warning, needsFiles(spec)], traits]);
+  const key = keyOf([[...rules, resumes, warning, needsFiles(spec), !!spec.slurm], traits]);
   const existing = known.get(key);
   if (existing) return existing;
 
@@ -110,6 +112,7 @@ export function shapeOf(
     warning,
     extended: false,
     pulled,
+    isAllocation: !!spec.slurm,
     jax,
     users: 0,
   };

@@ -1,12 +1,14 @@
 import type { Rendezvous } from "../../gen/muster/v1/run_pb.js";
 import { formatResources } from "../capacity/resources.js";
 import type { Node } from "../capacity/state.js";
+import { isReleased } from "../jobs/evolve-runs.js";
 import { gangOf, type Job, membersOf, type RunPod } from "../jobs/state.js";
 import type { State } from "./state.js";
 
 /** Where a pod stands among the pods of its gang. */
 interface Place {
   readonly hosts: string[];
+  readonly nodes: string[];
   readonly localRank: number;
   readonly localSize: number;
 }
@@ -54,6 +56,7 @@ function placesOf(members: readonly Job[]): Place[] {
     for (const pod of run?.pods ?? []) nodes[(run?.firstRank ?? 0) + pod.pod] = pod.node;
   // A member that has already ended leaves a hole.
   const hosts = Array.from(nodes, (node) => node?.spec.host ?? "");
+  const names = Array.from(nodes, (node) => node?.name ?? "");
   const sizes = new Map<Node, number>();
   const localRanks = nodes.map((node) => {
     const localRank = sizes.get(node) ?? 0;
@@ -62,6 +65,7 @@ function placesOf(members: readonly Job[]): Place[] {
   });
   return nodes.map((node, rank) => ({
     hosts,
+    nodes: names,
     localRank: localRanks[rank] ?? 0,
     localSize: sizes.get(node) ?? 0,
   }));
@@ -86,6 +90,8 @@ function orderFor(
   const [agentId, ref] = [node.agent.id, { jobId: job.id, runId: run.id, pod }];
   if (run.stopping)
     return [{ agentId, ref, kind: "stop", reason: run.failure?.message ?? "", mayRunAgain: !job.fate }];
+  if (isReleased(job))
+    return [{ agentId, ref, kind: "stop", reason: "its first pod has ended", mayRunAgain: false }];
   const rank = run.firstRank + pod;
   const { leaderStart } = gangOf(job) ?? run;
   // The other ranks need to be told where rank 0 is.

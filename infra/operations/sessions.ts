@@ -11,12 +11,14 @@ import {
   DEFAULT_SESSION_LINGER_SECONDS,
   requireEntry,
 } from "../../domain/jobs/sessions.js";
+import { checkStep } from "../../domain/jobs/slurm.js";
 import { invalid, Refusal } from "../../domain/refusal.js";
 import type { SessionAnswer, SessionRequestSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import type { RunPod } from "../../gen/muster/v1/job_service_pb.js";
 import type {
   OpenSessionRequest,
   ReadSessionRequest,
+  RecordStepRequest,
   SessionOutputSchema,
   WriteSessionRequest,
   WriteSessionResponseSchema,
@@ -119,6 +121,18 @@ export class SessionRouter {
 
   async close(caller: Caller, session: string, signal: AbortSignal): Promise<void> {
     await this.#ask(placeOf(session, caller), { case: "close", value: {} }, signal);
+  }
+
+  async recordStep(caller: Caller, { jobId, runId, step }: RecordStepRequest): Promise<void> {
+    const { views, engine } = this.cell;
+    const row = await this.cell.query(() => requireJob(views, jobId));
+    requireEntry(caller, row.id, { ...row, ...submitterOf(views, row) });
+    await engine.execute(caller, ({ jobs }) => {
+      const run = jobs.byId.get(row.id)?.run;
+      if (run?.id !== runId) return record([]);
+      checkStep(step, run.pods.length);
+      return record([jobEvent(row.id, { case: "stepRecorded", value: { runId, step } })]);
+    });
   }
 
   /** The ranks of a gang start one after another, so one that has been placed is waited for. */

@@ -3,6 +3,7 @@ import type { Selection } from "../../domain/jobs/steer.js";
 import { livePodsOf, signal } from "../../domain/jobs/steer-runs.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { SignalJobsRequest } from "../../gen/muster/v1/job_service_pb.js";
+import { SignalScope } from "../../gen/muster/v1/spec_pb.js";
 import type { Cell } from "../effects/cell.js";
 import { steerJobs } from "./steer.js";
 
@@ -20,6 +21,7 @@ export async function signalJobs(
       .flatMap((job) =>
         livePodsOf(job)
           .filter(({ phase }) => phase === "started")
+          .filter(({ pod }) => pod === 0 || scope !== SignalScope.MAIN || !job.shape.isAllocation)
           .map(({ node, pod }) => ({
             agentId: node.agent.id,
             node: node.name,

@@ -27,6 +27,8 @@ export interface JobFilter {
   readonly states?: readonly JobState[];
   readonly externalUri?: string;
   readonly visibleTo?: Visibility | undefined;
+  /** Without those that are over, and were by this position. */
+  readonly endedAfter?: number | undefined;
   /** As they were at this position. */
   readonly at?: number;
 }
@@ -46,7 +48,7 @@ const columns = (state: string): string =>
   `SELECT job, id, queue, owner, ${state} AS state,
    (SELECT name FROM job_sets WHERE job_sets.job_set = jobs.job_set) AS jobSet`;
 
-function conditions({ queue, queues, jobSet, owner, externalUri, visibleTo }: Search): string {
+function conditions({ queue, queues, jobSet, owner, externalUri, endedAfter, visibleTo }: Search): string {
   const parts = [
     queue && "queue = :queue",
     queues && "queue IN (SELECT value FROM json_each(:queues))",
@@ -54,6 +56,7 @@ function conditions({ queue, queues, jobSet, owner, externalUri, visibleTo }: Se
       `job_set IN (SELECT job_set FROM job_sets WHERE name = :jobSet${queue ? " AND queue = :queue" : ""})`,
     owner && "owner = :owner",
     externalUri && "external_uri = :externalUri",
+    endedAfter && `(+jobs.since > :endedAfter OR +jobs.state < ${JobState.SUCCEEDED})`,
     visibleTo && "(+owner = :viewer OR +queue IN (SELECT value FROM json_each(:visibleQueues)))",
   ];
   return ["job < :before", ...parts.filter(Boolean)].join(" AND ");

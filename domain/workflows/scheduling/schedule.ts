@@ -3,6 +3,7 @@ import { formatResources } from "../../capacity/resources.js";
 import type { Context, Draft } from "../../decision.js";
 import { classRule } from "../../jobs/classes.js";
 import { jobEvent } from "../../jobs/events.js";
+import { compareHosts } from "../../jobs/host-list.js";
 import { type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { stopRun } from "../../jobs/steer.js";
 import type { State } from "../state.js";
@@ -18,10 +19,21 @@ const REVIEW_MS = 60_000;
 
 const nameOf = ({ node: { cluster, name } }: Berth) => ({ cluster, name });
 
-function lease(jobs: Jobs, context: Context, { job, unit }: Contender, placed: readonly Berth[]): Draft[] {
+/** Slurm's users expect ranks to follow the order of the nodes' names. Only pods that are alike can swap. */
+function inNameOrder({ demands }: Job["shape"], placed: readonly Berth[]): Berth[] {
+  let kind = 0;
+  return placed
+    .map((berth, pod) => ({ berth, kind: demands[pod] === demands[pod - 1] ? kind : ++kind }))
+    .sort((a, b) => a.kind - b.kind || compareHosts(a.berth.node.name, b.berth.node.name))
+    .map(({ berth }) => berth);
+}
+
+function lease(jobs: Jobs, context: Context, { job, unit }: Contender, found: readonly Berth[]): Draft[] {
+  const leased = jobs.byId.get(job.id) as Job;
+  const placed = leased.shape.isAllocation ? inNameOrder(leased.shape, found) : found;
   const holdings = holdingsOf(unit, placed);
   let rank = 0;
-  return membersOf(jobs.byId.get(job.id) as Job).map(({ id, attempts, shape: { demands } }) => {
+  return membersOf(leased).map(({ id, attempts, shape: { demands } }) => {
     const firstRank = rank;
     rank += demands.length;
     const own = holdings.slice(firstRank, rank);

@@ -1,3 +1,4 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Caller } from "../../../domain/access/caller.js";
 import { jobFor } from "../../../domain/access/secrecy.js";
 import { writtenOut } from "../../../domain/jobs/like-previous.js";
@@ -13,7 +14,7 @@ import {
 } from "../../../gen/muster/v1/job_service_pb.js";
 import { listJobs } from "../../../projections/queries/job-list.js";
 import { readJob } from "../../../projections/queries/jobs.js";
-import { positionOf } from "../../../projections/queries/moments.js";
+import { positionAtTime, positionOf } from "../../../projections/queries/moments.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
@@ -45,7 +46,8 @@ function listPage(
   const owner = request.owner || (request.allOwners ? "" : caller.user);
   requireKnownQueue(views, queue);
   const at = positionOf(views, request.at);
-  const filter = { queue, jobSet, owner, states, at, visibleTo: visibleTo(views, caller) };
+  const endedAfter = request.endedAfter && positionAtTime(views, timestampMs(request.endedAfter));
+  const filter = { queue, jobSet, owner, states, at, endedAfter, visibleTo: visibleTo(views, caller) };
   const rows = listJobs(views, filter, size + 1, pageToken ? Number(pageToken) : undefined);
   const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row, at)));
   return { jobs, nextPageToken: rows.length > size ? String(rows[size - 1]?.job) : "" };

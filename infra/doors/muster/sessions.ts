@@ -7,13 +7,23 @@ export function sessionService(cell: Cell): Service {
   const router = new SessionRouter(cell);
   return service(
     SessionService,
-    { openSession: "user", readSession: "user", writeSession: "user", closeSession: "user" },
+    {
+      openSession: "user",
+      readSession: "user",
+      writeSession: "user",
+      closeSession: "user",
+      recordStep: "user",
+    },
     {
       openSession: async (request, context) => ({
         session: await router.open(callerOf(context), request, context.signal),
       }),
       readSession: (request, context) => router.read(callerOf(context), request, context.signal),
       writeSession: (request, context) => router.write(callerOf(context), request, context.signal),
+      async recordStep(request, context) {
+        await router.recordStep(callerOf(context), request);
+        return {};
+      },
       async closeSession({ session }, context) {
         await router.close(callerOf(context), session, context.signal);
         return {};

@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { StartOrder } from "../../../domain/workflows/orders.js";
 import type { AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NumberedSubmission } from "../../../projections/queries/jobs.js";
+import { slurmParts } from "./slurm.js";
 
 function variables(
   { ref, rank, worldSize, attempt, node }: StartOrder,
@@ -34,6 +35,7 @@ export function assignmentFor(
   const { ref, node, attempt, rank, worldSize, rendezvous, place, byAdmin } = order;
   const { queue, jobSet, owner, spec, attached } = submitted;
   const pod = spec?.pods[ref.pod];
+  const parts = slurmParts(order, submitted);
   return {
     ref,
     node,
@@ -48,9 +50,16 @@ export function assignmentFor(
     queue,
     jobSet,
     owner,
-    pod: pod && { ...pod, deadlineSeconds: order.deadlineSeconds ?? pod.deadlineSeconds },
+    pod: pod && {
+      ...pod,
+      deadlineSeconds: order.deadlineSeconds ?? pod.deadlineSeconds,
+      outputPath: parts?.outputPath || pod.outputPath,
+    },
     coordinator: spec?.jax ? ref.runId : "",
-    spec: spec && { ...spec, pods: [], origin: undefined },
-    env: Object.entries(variables(order, submitted)).map(([name, value]) => ({ name, value: String(value) })),
+    spec: spec && { ...spec, pods: [], origin: undefined, slurm: parts?.slurm },
+    env: Object.entries({ ...variables(order, submitted), ...parts?.variables }).map(([name, value]) => ({
+      name,
+      value: String(value),
+    })),
   };
 }

@@ -42,8 +42,8 @@ export class OrderSender {
       if (kindOf(event) === "cellResumed") for (const id of this.sessions.keys()) this.#agents.add(id);
       if (event.area.case !== "jobs") continue;
       const { jobId, kind } = event.area.value;
-      const leaderStarted = kind.case === "podStarted" && kind.value.pod === 0;
-      if (leaderStarted || ["runLeased", "runStopRequested", "jobTimeLimitSet"].includes(kindOf(event)))
+      const isOfLeader = (kind.case === "podStarted" || kind.case === "podExited") && kind.value.pod === 0;
+      if (isOfLeader || ["runLeased", "runStopRequested", "jobTimeLimitSet"].includes(kindOf(event)))
         this.#jobs.add(jobId);
     }
     void this.#run();

@@ -28,6 +28,10 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return `is sent ${kind.value.signal}`;
     case "sessionOpened":
       return `pod ${kind.value.pod} has a session: ${sessionText(kind.value)}`;
+    case "stepRecorded": {
+      const { id, name, exitCode } = kind.value.step ?? {};
+      return `step ${id} (${name}) ${exitCode === undefined ? "started" : `ended with code ${exitCode}`}`;
+    }
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
     case "jobSetAside":
