@@ -127,7 +127,7 @@ function requeueOf({ requeue }: RunOptions): Requeue {
 /** The jobs that a `muster run` command line stands for. */
 export function jobsOf(command: readonly string[], options: RunOptions, caller: Caller): NewJob[] {
   const { queue, jobSet, priority, array } = options;
-  const name = options.name ?? defaultName(command);
+  const name = options.name ?? defaultName(command.length > 0 ? command : [options.image ?? ""]);
   const jaxTimeouts = timeoutsOf(options);
   if (jaxTimeouts && !options.jax)
     throw new Error("the heartbeat, register and shutdown timeouts need --jax");

@@ -4,6 +4,7 @@ import type { Connection } from "../../infra/client/connection.js";
 import { submitJobs } from "../../infra/client/jobs.js";
 import { shellWord } from "../../infra/support/words.js";
 import { heartbeatTimeout, registerTimeout, shutdownTimeout } from "../coordinators/timeouts.js";
+import { Misuse } from "../support/failure.js";
 import { untilSignal } from "../support/lifecycle.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -101,7 +102,7 @@ export const command = clientCommand("run")
       "running. The job gets this directory, PATH and virtual environment, unless it has an image.",
   )
   .usage("[options] -- <command...>")
-  .argument("<command...>", "the program and its arguments")
+  .argument("[command...]", "the program and its arguments (default with --image: its entry point)")
   .passThroughOptions()
   .option("-d, --detach", "print the job's id and return at once")
   .option("--quiet", "print only the job's output")
@@ -174,6 +175,7 @@ export const command = clientCommand("run")
   )
   .action((words, options) =>
     withConnection(options, async (connection) => {
+      if (words.length === 0 && !options.image) throw new Misuse("missing required argument 'command'");
       const dependencies = await resolveAfter(connection, options);
       const payloads = await payloadsFor(options);
       const jobs = jobsOf(

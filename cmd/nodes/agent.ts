@@ -22,6 +22,7 @@ import {
   refuse,
 } from "../support/options/parsers.js";
 import { doubtsAboutNames, warn } from "../support/warnings.js";
+import { imageOptions, mountOption, runtimeOption } from "./image-options.js";
 
 function parseOutputLimit(text: string): number {
   const quantity = parseQuantity(parseMemory(text));
@@ -71,6 +72,8 @@ const agentCommand = clientCommand("agent")
   .option("--resource <name=quantity>", "offer another resource, such as nvidia.com/gpu=4", collectQuantities)
   .option("--accelerator <type>", "the accelerator type of this node's slice", parseName)
   .option("--slice <name>", "the slice that this node is part of", parseName)
+  .addOption(runtimeOption())
+  .addOption(mountOption())
   .option("--ignore-images", "take jobs that name an image, and run their commands on the host")
   .option(
     "--run-as <submitter|self|user>",
@@ -127,6 +130,7 @@ function checkFlags(flags: AgentFlags): void {
 async function start(flags: AgentFlags, connection: Connection, logger: Logger): Promise<Agent> {
   const settings = {
     ...flags,
+    ...imageOptions(flags),
     logger,
     resources: flags.resource,
     labels: flags.label,

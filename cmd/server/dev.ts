@@ -6,6 +6,7 @@ import { plural } from "../../domain/text.js";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { type Agent, startAgent } from "../../infra/agent/agent.js";
+import { findRuntime } from "../../infra/agent/images/runtime.js";
 import { SELF } from "../../infra/agent/process/run-as.js";
 import { type Connection, connect } from "../../infra/client/connection.js";
 import { consoleLink } from "../../infra/console/door.js";
@@ -15,6 +16,7 @@ import { createLogger, type Logger } from "../../infra/support/logger.js";
 import { adminTokenPath } from "../../infra/support/paths.js";
 import { jobTitle, statusText } from "../jobs/describe.js";
 import { conclude, followJobs } from "../jobs/follow.js";
+import { imageOptions, mountOption, runtimeOption } from "../nodes/image-options.js";
 import { Misuse } from "../support/failure.js";
 import { untilSignal } from "../support/lifecycle.js";
 import { examples } from "../support/options/help.js";
@@ -42,6 +44,8 @@ const devCommand = serveCommand("dev")
   .option("--exit", "run the files' jobs alone, then stop, and exit 0 only if all succeeded")
   .option("--replace", "let a queue file overwrite the settings of a queue that exists")
   .optionsGroup("The agent:")
+  .addOption(runtimeOption())
+  .addOption(mountOption())
   .option("--ignore-images", "take jobs that name an image, and run their commands on this machine")
   .option("--cpu <n>", "CPUs to offer (default: detected)", parseQuantityText)
   .option("--memory <quantity>", "memory to offer, such as 64Gi (default: detected)", parseMemory)
@@ -64,7 +68,7 @@ function untilStopped(): Promise<unknown> {
 }
 
 async function startLocalAgent(server: Server, connection: Connection, flags: DevFlags, logger: Logger) {
-  const { cpu, memory, resource: resources, label: labels, ignoreImages } = flags;
+  const { cpu, memory, resource: resources, label: labels } = flags;
   const dir = join(server.dir, "agent");
   return startAgent({
     connection,
@@ -74,19 +78,20 @@ async function startLocalAgent(server: Server, connection: Connection, flags: De
     memory,
     resources,
     labels,
-    ignoreImages,
+    ...imageOptions(flags),
     runAs: SELF,
   });
 }
 
 /** A command that was written for a container can do harm outside one, and its job would wait for ever. */
-function refuseImages({ jobs, locate }: Work): void {
+async function refuseImages({ jobs, locate }: Work, flags: DevFlags): Promise<void> {
   for (const [index, { spec }] of jobs.entries()) {
     const containers = spec?.pods.flatMap((pod) => [...pod.initContainers, ...pod.containers]);
     const image = containers?.find((container) => container.image)?.image;
     if (!image) continue;
+    if (await findRuntime(imageOptions(flags).runtime)) return;
     throw new Error(
-      `${locate(`jobs[${index}]`)}: the image ${quoted(image)} cannot be run here. To run its command on this machine itself, add --ignore-images`,
+      `${locate(`jobs[${index}]`)}: the image ${quoted(image)} cannot be run here, with no Podman, Docker or Apptainer in use. To run its command on this machine itself, add --ignore-images`,
     );
   }
 }
@@ -165,7 +170,7 @@ export const command = devCommand.action(async (files, flags) => {
   const reader = files.length > 0 ? await import("../../infra/formats/work-file.js") : undefined;
   const work = await reader?.readWorkFile(...files);
   warn(doubtsAboutNames(flags.resource));
-  if (work && !flags.ignoreImages) refuseImages(work);
+  if (work && !flags.ignoreImages) await refuseImages(work, flags);
   if (work) warnAboutWork(work);
   const logger = createLogger({ level: flags.logLevel ?? "warn" });
   const server = await startServing(flags, logger);

@@ -20,6 +20,8 @@ export function podmanIn(box) {
   box.write("podman/containers.conf", `${ENGINE}tmp_dir = "${box.path("podman/tmp")}"\n`);
   box.write("podman/storage.conf", storage);
   return {
+    // A name with no host is looked for nowhere.
+    CONTAINERS_REGISTRIES_CONF: box.write("podman/registries.conf", ""),
     CONTAINERS_CONF: box.path("podman/containers.conf"),
     CONTAINERS_STORAGE_CONF: box.path("podman/storage.conf"),
   };
@@ -42,7 +44,8 @@ export function busyboxRoot(root) {
     if (name !== "busybox") symlinkSync("busybox", join(root, "bin", name));
 }
 
-export function importImage(env, root, name) {
-  const script = 'tar -C "$0" -c . | podman import --quiet --change "ENV PATH=/bin" - "$1"';
-  execFileSync("sh", ["-c", script, root, name], { env: { ...process.env, ...env }, stdio: "pipe" });
+export function importImage(env, root, name, ...changes) {
+  const script = 'tar -C "$0" -c . | podman import --quiet --change "ENV PATH=/bin" "$@"';
+  const args = [...changes.map((change) => `--change=${change}`), "-", name];
+  execFileSync("sh", ["-c", script, root, ...args], { env: { ...process.env, ...env }, stdio: "pipe" });
 }

@@ -36,6 +36,8 @@ export class Sandbox {
   readonly env: NodeJS.ProcessEnv = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(MUSTER_|NODE_ENV$)/.test(name))),
     PATH: `${this.path("bin")}:${process.env.PATH}`,
+    // No agent may find this machine's Podman or Docker, and ask a registry for an image.
+    MUSTER_RUNTIME: "none",
     XDG_STATE_HOME: this.path("state"),
     XDG_CONFIG_HOME: this.path("config"),
   };

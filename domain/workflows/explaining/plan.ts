@@ -10,6 +10,7 @@ import {
 import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../../gen/muster/v1/spec_pb.js";
+import { obstacleTo } from "../../capacity/obstacles.js";
 import { nodeKey } from "../../capacity/state.js";
 import type { Context } from "../../decision.js";
 import { type Account, newAccount } from "../../jobs/accounts.js";
@@ -156,9 +157,22 @@ class DryRun {
     const { unit, job } = step.contender;
     const standings = standingsOf(this.#paper, unit, this.nowMs);
     const nodes = step.placed.map(({ node: { cluster, name } }) => create(NodeNameSchema, { cluster, name }));
-    for (const { id, shape } of this.#entries.get(job.id) ?? []) {
+    const entry = this.#entries.get(job.id) ?? [];
+    // A gang fails with any of its pods.
+    const [obstacle] = entry
+      .flatMap(({ spec }) => spec.pods)
+      .flatMap((pod, index) => {
+        const spec = step.placed[index]?.node.spec;
+        return (spec?.executor === "process" && obstacleTo(pod, spec)) || [];
+      });
+    for (const { id, shape } of entry) {
       const own = nodes.splice(0, shape.demands.length);
       const where = [...new Set(own.map(nodeKey))].join(", ");
+      if (obstacle) {
+        const summary = `It would be placed on ${where}, and could not start: ${obstacle}.`;
+        this.explanations.set(id, { ...standings, summary });
+        continue;
+      }
       if (step.kind === "start") {
         this.explanations.set(id, {
           ...standings,

@@ -33,7 +33,7 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
     case "image":
       return node.spec.images
         ? "running only containers that name an image"
-        : "unable to run an image: start the agent with --ignore-images, or name no image";
+        : "unable to run an image: install Podman, Docker or Apptainer there, or start the agent with --ignore-images";
     case "files":
       return "unable to take its directory or script: that needs the process executor, newer than 0.1.0";
     case "silent":

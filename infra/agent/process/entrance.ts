@@ -1,21 +1,31 @@
 // How a further process gets into a container of a running pod.
+import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { quoted } from "../../../domain/refusal.js";
 import { plural } from "../../../domain/text.js";
 import type { ExecTarget } from "../../../gen/muster/v1/session_service_pb.js";
 import type { Environment } from "../executor.js";
+import { gpusInside, isEngine, type PodStep } from "../images/box.js";
+import { commandOf } from "../images/command.js";
 import type { Exec } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
 import { explainRefusal } from "./exit.js";
 import { become } from "./run-as.js";
-import { type Step, stepScript } from "./script.js";
 
-const REFUSALS = ["no-directory", "closed-directory", "not-executable", "no-program"];
+const MARK_VARIABLE = "MUSTER_EXEC_TAG";
+const REFUSALS = [
+  "no-directory",
+  "closed-directory",
+  "not-executable",
+  "no-program",
+  "not-running",
+  "open-groups",
+];
 /** These say which pod a process is in and which devices are its own. */
 const PODS_OWN = /^MUSTER_|_VISIBLE_DEVICES$|^CUDA_DEVICE_ORDER$/;
 
 /** It holds the container's secrets, so only the pod's supervisor keeps it, in memory. */
-export interface Entrance extends Omit<Step, "argv"> {
+export interface Entrance extends Omit<PodStep, "argv"> {
   readonly account: Account;
   readonly umask: string;
 }
@@ -36,24 +46,34 @@ function devicesFor({ gpus: choice }: ExecTarget, env: Environment, gpus: readon
 export function planExec(entrances: readonly Entrance[], target: ExecTarget, gpus: readonly string[]): Exec {
   const entrance = entrances.find(({ name }) => name === target.container || target.container === "");
   if (!entrance) throw new Error(`the pod has no container ${quoted(target.container)}`);
-  const { name, env, dir, account, umask } = entrance;
+  const { name, env, dir, account, umask, box } = entrance;
+  const mark = box && isEngine(box.runtime) ? randomUUID() : undefined;
   const added = target.env.filter((each) => !(PODS_OWN.test(each.name) && Object.hasOwn(env, each.name)));
-  const step: Step = {
+  const step: PodStep = {
     name,
     argv:
       target.command.length > 0
         ? target.command
-        : [/\/(nologin|false)$/.test(account.shell) ? "sh" : account.shell],
+        : [box || /\/(nologin|false)$/.test(account.shell) ? "sh" : account.shell],
     env: {
       ...env,
       ...Object.fromEntries(added.map((each) => [each.name, each.value])),
-      ...devicesFor(target, env, gpus),
+      ...devicesFor(target, env, gpusInside(box?.runtime, gpus)),
+      ...(mark && { [MARK_VARIABLE]: mark }),
     },
-    dir: resolve(dir, target.workingDir),
+    dir: target.workingDir ? resolve(dir || "/", target.workingDir) : dir,
+    box,
   };
-  const summary = { name, program: step.argv[0] ?? "", dir: step.dir };
+  const summary = { name, program: step.argv[0] ?? "", dir: step.dir, image: box?.image };
   return {
-    command: { script: stepScript(step, umask), become: become(account) },
+    command: commandOf(step, {
+      account,
+      umask,
+      stdin: target.stdin,
+      terminal: !!target.terminal,
+      isExec: true,
+    }),
+    mark: mark && `${MARK_VARIABLE}=${mark}`,
     uid: become(account).length > 0 ? account.uid : undefined,
     stdin: target.stdin,
     terminal: target.terminal,

@@ -20,6 +20,7 @@ import {
   type Stop,
   stoppedBeforeStart,
 } from "../executor.js";
+import { type ImageOptions, Images } from "../images/images.js";
 import { PODS_DIR } from "../supervisor/protocol.js";
 import { parseStatus, type Status } from "../supervisor/status.js";
 import { endStrays, findPods, resume, tagPrefixOf } from "./adoption.js";
@@ -43,8 +44,7 @@ import { noteFailure, removeScratch, type Scratch } from "./user-files.js";
 
 const ADOPT_AGAIN_MS = 1_000;
 
-export interface ProcessOptions extends NodeOptions {
-  readonly logger: Logger;
+export interface ProcessOptions extends NodeOptions, ImageOptions {
   /** How much of the end of each stream is kept, at least. */
   readonly outputLimitBytes?: number;
   /** How long a finished pod's output is kept. */
@@ -66,9 +66,10 @@ export async function openProcessExecutor(
   const { accountFor, soleUser } = await chooseAccounts(options.runAs, options.dir, options.logger);
   const cgroup = claimCgroup(options.logger, options.cgroup ?? inheritedCgroup());
   const { spec, gpus } = await describeNode(options, cgroup ? "cgroup" : "watchdog");
+  const images = await Images.open(options);
   const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus.ids, {
     host: spec.host,
-    ignoreImages: options.ignoreImages ?? false,
+    images,
     segmentBytes: segmentBytesFor(options.outputLimitBytes),
     tagPrefix: tagPrefixOf(options.dir),
     gpuEnv: gpus.env,
@@ -142,10 +143,14 @@ class ProcessExecutor implements Executor {
     });
     // The first pod then does not wait for one. If none can be started, that pod says so.
     this.#supervisors.own().catch(() => {});
+    const tags = (): string[] => [...this.#live.values()].flatMap(({ record }) => record?.tag ?? []);
+    void this.settings.images.announce(this.settings.tagPrefix, tags, () => this.events.nodesChanged());
   }
 
   nodes(): NodeSpec[] {
-    return [{ ...this.node, unwell: this.#health.problem }];
+    return [
+      { ...this.node, ...this.settings.images.describe(this.node.labels), unwell: this.#health.problem },
+    ];
   }
 
   start(assignment: Assignment): void {

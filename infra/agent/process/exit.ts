@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { quoted } from "../../../domain/refusal.js";
 import { Cause, type PodExit, PodExitSchema } from "../../../gen/muster/v1/run_pb.js";
 import { describeExit, KILLED, signalOf } from "../exit-codes.js";
+import { explainImageRefusal } from "../images/shell.js";
 import type { Status } from "../supervisor/status.js";
 import { lackOfRoom } from "./health.js";
 import { Output } from "./output.js";
@@ -10,7 +11,9 @@ import type { PodRecord, StepSummary } from "./record.js";
 const VANISHED =
   "its processes vanished with no exit code, as they do when the machine restarts or their supervisor is killed";
 
-export function explainRefusal(refusal: string, { program, dir }: StepSummary): string {
+export function explainRefusal(refusal: string, { program, dir, image }: StepSummary): string {
+  const ofImage = image && explainImageRefusal(refusal, image);
+  if (ofImage) return ofImage;
   if (refusal === "no-directory") return `the working directory ${quoted(dir)} does not exist on this node`;
   if (refusal === "closed-directory") return `the working directory ${quoted(dir)} cannot be entered`;
   if (refusal === "not-executable") return `the program ${quoted(program)} is not an executable file`;

@@ -3,23 +3,38 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { basename, isAbsolute, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import { containersOf, obstacleTo, runsInImages } from "../../../domain/capacity/obstacles.js";
 import { DEFAULT_POD_LINGER_SECONDS } from "../../../domain/jobs/sessions.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import { PodStartSchema, type Rendezvous, RendezvousSchema } from "../../../gen/muster/v1/run_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
 import type { Environment, PodHook } from "../executor.js";
 import { gangEnvironment, inGang } from "../gang.js";
+import {
+  type Boxing,
+  boxed,
+  containerName,
+  defaultsInside,
+  gpusInside,
+  isEngine,
+  notesOnBoxes,
+  type PodStep,
+  prepareBoxing,
+} from "../images/box.js";
+import { commandOf } from "../images/command.js";
+import { removalOf } from "../images/engine.js";
+import type { Images } from "../images/images.js";
+import { fenced } from "../images/mounts.js";
 import { TAG_VARIABLE } from "../supervisor/processes.js";
-import type { Command, Launch } from "../supervisor/protocol.js";
+import type { Launch } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
 import { createCgroup } from "./cgroups.js";
 import type { Entrance } from "./entrance.js";
 import { type JobFiles, placedIn, SCRIPT_FILE } from "./job-files.js";
-import { addressesOf, checkPod, notesOn, type Surroundings, stepOf } from "./plan.js";
+import { addressesOf, notesOn, type Surroundings, stepOf } from "./plan.js";
 import { SYSTEM_PATH } from "./programs.js";
 import type { PodRecord } from "./record.js";
 import { type Accounts, become } from "./run-as.js";
-import { type Step, stepScript } from "./script.js";
 import {
   createOutputFile,
   createScratch,
@@ -36,7 +51,7 @@ const INHERITED = ["PATH", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
 export interface LaunchSettings {
   readonly host: string;
-  readonly ignoreImages: boolean;
+  readonly images: Images;
   readonly segmentBytes: number;
   readonly tagPrefix: string;
   readonly gpuEnv: Environment;
@@ -59,6 +74,8 @@ export interface Prepared {
   readonly outputFile: OutputFile | undefined;
   /** With the files that came with the job. */
   readonly scratch: Scratch | undefined;
+  /** Set if its containers run in their images. */
+  readonly boxing: Boxing | undefined;
   /** Only on rank 0. */
   readonly rendezvous: Rendezvous | undefined;
 }
@@ -76,12 +93,18 @@ export async function prepare(
 ): Promise<Prepared> {
   if (!assignment.pod) throw new Error("its assignment holds no pod");
   const account = await settings.accountFor(assignment);
-  const scratch = await settings.files?.provide(assignment, account);
-  sofar.scratch = scratch;
+  const { images } = settings;
+  if (containersOf(assignment.pod).some(({ image }) => image)) await images.settled;
+  const runtime = runsInImages(assignment.pod, images.describe().images) ? images.runtime : undefined;
+  sofar.scratch = await settings.files?.provide(assignment, account);
+  if (runtime && become(account).length > 0) sofar.scratch = fenced(sofar.scratch ?? createScratch(account));
+  const { scratch } = sofar;
   const pod = scratch?.isKept ? placedIn(scratch.path, assignment.pod) : assignment.pod;
   const outputFile = await createOutputFile({ ...assignment, pod }, account);
   sofar.outputFile = outputFile;
-  checkPod(pod, settings.ignoreImages);
+  const obstacle = obstacleTo(pod, images.describe());
+  if (obstacle) throw new Error(obstacle);
+  const boxing = runtime && (await prepareBoxing(runtime, images.mounts, pod, account, scratch?.path));
   const filed = await readEnvFiles(pod, account);
   const leads = inGang(assignment) && assignment.rank === 0;
   const rendezvous = leads
@@ -91,7 +114,7 @@ export async function prepare(
   const hookEnv: Environment = {};
   for (const hook of settings.hooks) Object.assign(hookEnv, await hook.attach(assignment, account.uid));
   const env = {
-    ...baseEnvironment(account),
+    ...baseEnvironment(account, !boxing),
     // These include what the submitter exported, where a RANK or MASTER_ADDR is that of some other gang.
     ...Object.fromEntries(assignment.env.map(({ name, value }) => [name, value])),
     ...(leader && gangEnvironment(assignment, leader.host, leader.port)),
@@ -101,12 +124,16 @@ export async function prepare(
     }),
     ...hookEnv,
   };
-  return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, scratch };
+  return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, scratch, boxing };
 }
 
-function baseEnvironment({ name, home, shell }: Account): Environment {
-  const env: Environment = { PATH: SYSTEM_PATH, HOME: home, USER: name, LOGNAME: name, SHELL: shell };
-  for (const variable of INHERITED) {
+function baseEnvironment({ name, home, shell }: Account, isOnHost: boolean): Environment {
+  const env: Environment = {
+    USER: name,
+    LOGNAME: name,
+    ...(isOnHost && { PATH: SYSTEM_PATH, HOME: home, SHELL: shell }),
+  };
+  for (const variable of isOnHost ? INHERITED : []) {
     const value = process.env[variable];
     if (value) env[variable] = value;
   }
@@ -135,9 +162,7 @@ export function planLaunch(
   settings: LaunchSettings,
 ): Planned {
   const { pod, account } = prepared;
-  const needsDir = [...pod.initContainers, ...pod.containers].some(
-    ({ workingDir }) => !isAbsolute(workingDir),
-  );
+  const needsDir = !!prepared.boxing || containersOf(pod).some(({ workingDir }) => !isAbsolute(workingDir));
   const scratch =
     prepared.scratch ?? (needsDir && become(account).length > 0 ? createScratch(account) : undefined);
   try {
@@ -152,23 +177,32 @@ export function planLaunch(
 function planIn(
   dir: string,
   scratch: Scratch | undefined,
-  { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile }: Prepared,
+  { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, boxing }: Prepared,
   gpus: string[],
   settings: LaunchSettings,
 ): { record: PodRecord; launch: Omit<Launch, "needsWorkDir"> } {
   const { host, gpuEnv, segmentBytes } = settings;
   const tag = settings.tagPrefix + randomUUID();
-  const fixed = { ...gpuEnv, CUDA_VISIBLE_DEVICES: gpus.join(","), [TAG_VARIABLE]: tag };
-  const around: Surroundings = { defaults: env, filed, fixed, dir: scratch?.path ?? join(dir, "work") };
-  const inits = pod.initContainers.map((container) => stepOf(pod, container, around));
-  const mains = pod.containers.map((container) => stepOf(pod, container, around));
-  const commandOf = (step: Step): Command => ({
-    script: stepScript(step, umaskOf(pod)),
-    become: become(account),
+  const fixed = {
+    ...gpuEnv,
+    CUDA_VISIBLE_DEVICES: gpusInside(boxing?.runtime, gpus).join(","),
+    [TAG_VARIABLE]: tag,
+  };
+  const place = { assignment, account, gpus, tag, podDir: dir, dir: scratch?.path ?? join(dir, "work") };
+  const defaults = boxing ? defaultsInside(boxing, env, account, place.dir) : env;
+  const around: Surroundings = { defaults, filed, fixed, dir: place.dir };
+  const all = containersOf(pod).map((container, index): PodStep => {
+    const step = stepOf(pod, container, around);
+    return boxing ? boxed(step, container, index, boxing, place) : step;
+  });
+  const [firstMain, umask] = [pod.initContainers.length, umaskOf(pod)];
+  const commands = all.map((step, index) => {
+    const input = index === firstMain ? pod.interactive : undefined;
+    return commandOf(step, { account, umask, stdin: !!input, terminal: !!input?.terminal });
   });
   const launch = {
-    inits: inits.map(commandOf),
-    mains: mains.map(commandOf),
+    inits: commands.slice(0, firstMain),
+    mains: commands.slice(firstMain),
     failFast: pod.failFast,
     uid: become(account).length > 0 ? account.uid : undefined,
     outputFile: outputFile && { path: outputFile.path, writer: writerOf(outputFile) },
@@ -177,14 +211,20 @@ function planIn(
       terminal: pod.interactive.terminal,
       lingerMs: 1000 * (pod.interactive.lingerSeconds || DEFAULT_POD_LINGER_SECONDS),
     },
-    entrances: mains.map(
-      ({ name, env, dir }): Entrance => ({ name, env, dir, account, umask: umaskOf(pod) }),
-    ),
+    entrances: all
+      .slice(firstMain)
+      .map(({ name, env, dir, box }): Entrance => ({ name, env, dir, box, account, umask })),
   };
-  const steps = [...inits, ...mains].map(({ name, argv, dir }) => ({ name, program: argv[0] ?? "", dir }));
+  const steps = all.map(({ name, argv, dir, box }) => ({
+    name,
+    program: argv[0] ?? "",
+    dir: dir || place.dir,
+    image: box?.image,
+  }));
   const start = create(PodStartSchema, {
     notes: [
-      ...notesOn(pod, around),
+      ...notesOn(pod, around, !boxing),
+      ...(boxing ? notesOnBoxes(boxing) : []),
       ...(scratch?.isKept ? [`its copy of the directory is ${scratch.path}`] : []),
     ],
     addresses: addressesOf(assignment, host),
@@ -193,7 +233,10 @@ function planIn(
     user: account.name,
     outputFile: outputFile?.path,
   });
-  const cgroup = settings.cgroup && createCgroup(settings.cgroup, basename(dir), pod);
-  const held = { hookEnv, cgroup, scratch, outputFile };
+  const engine = boxing && isEngine(boxing.runtime) ? boxing.runtime : undefined;
+  const removals = engine && all.map((_, index) => removalOf(engine, containerName(tag, index)));
+  // An engine makes cgroups of its own.
+  const cgroup = engine ? undefined : settings.cgroup && createCgroup(settings.cgroup, basename(dir), pod);
+  const held = { hookEnv, cgroup, removals, scratch, outputFile };
   return { launch, record: { assignment, start, startMs: Date.now(), tag, steps, segmentBytes, ...held } };
 }

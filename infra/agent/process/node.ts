@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { hostname } from "node:os";
 import { create } from "@bufbuild/protobuf";
 import { CPU, MEMORY } from "../../../domain/capacity/resources.js";
-import { ImageSupport, type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
+import { type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { readIfThere } from "../files.js";
 import { detectCapacity, type Gpus } from "./capacity.js";
 
@@ -19,7 +19,6 @@ export interface NodeOptions {
   readonly labels?: Readonly<Record<string, string>>;
   readonly accelerator?: string;
   readonly slice?: string;
-  readonly ignoreImages?: boolean;
 }
 
 /** Kubernetes' names for what Node calls `process.arch`, where they differ. */
@@ -53,7 +52,6 @@ export async function describeNode(
     executor: "process",
     takesFiles: true,
     enforcement,
-    images: options.ignoreImages ? ImageSupport.IGNORED : ImageSupport.UNSPECIFIED,
     accelerator,
     slice,
   });

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { containersOf } from "../../../domain/capacity/obstacles.js";
 import { quoted } from "../../../domain/refusal.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { Container, Pod } from "../../../gen/muster/v1/spec_pb.js";
@@ -17,38 +18,13 @@ export interface Surroundings {
   readonly dir: string;
 }
 
-function containersOf(pod: Pod): Container[] {
-  return [...pod.initContainers, ...pod.containers];
-}
-
-/** Throws the reason why host processes cannot stand in for this pod, if there is one. */
-export function checkPod(pod: Pod, ignoreImages: boolean): void {
-  if (pod.needsKubernetes.length > 0) {
-    throw new Error(
-      `it needs ${pod.needsKubernetes.join(", ")}, which only the Kubernetes executor provides`,
-    );
-  }
-  if (pod.containers.length === 0) throw new Error("it has no container");
-  for (const { name, image, command } of containersOf(pod)) {
-    const container = `container ${quoted(name)}`;
-    if (image && !ignoreImages) {
-      throw new Error(
-        `${container} names an image, and this node's agent was started without --ignore-images`,
-      );
-    }
-    if (command[0]) continue;
-    const why = image ? `, and this node runs host processes, not the entry point of ${quoted(image)}` : "";
-    throw new Error(`${container} has no command${why}`);
-  }
-}
-
-export function notesOn(pod: Pod, { filed, fixed }: Surroundings): string[] {
+export function notesOn(pod: Pod, { filed, fixed }: Surroundings, isOnHost: boolean): string[] {
   const own = new Set(containersOf(pod).flatMap(({ env }) => env.map(({ name }) => name)));
   const overridden = Object.keys(filed)
     .filter((name) => own.has(name) || Object.hasOwn(fixed, name))
     .map((name) => `the env file's ${name} was not used: the ${own.has(name) ? "job" : "agent"} sets it`);
   const notes = containersOf(pod).flatMap(({ image, env }) => [
-    ...(image ? [`the image ${quoted(image)} was not used: the command ran on the host`] : []),
+    ...(image && isOnHost ? [`the image ${quoted(image)} was not used: the command ran on the host`] : []),
     ...env
       .filter(({ name, value }) => Object.hasOwn(fixed, name) && fixed[name] !== value)
       .map(({ name }) => `the job's ${name} was not used: the agent sets it`),

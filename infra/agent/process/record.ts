@@ -17,6 +17,8 @@ export interface StepSummary {
   readonly name: string;
   readonly program: string;
   readonly dir: string;
+  /** Set if it runs in one. */
+  readonly image?: string | undefined;
 }
 
 /** All that a later agent needs to adopt a pod. The supervisor writes it before it runs anything. */
@@ -32,6 +34,7 @@ export interface PodRecord {
   readonly segmentBytes: number;
   readonly hookEnv: Environment;
   readonly cgroup?: string;
+  readonly removals?: Terms["removals"];
   readonly scratch?: Scratch;
   readonly outputFile?: OutputFile;
 }
@@ -94,7 +97,7 @@ export function signalOf(name: string, scope: SignalScope): Signal {
 }
 
 export function termsOf(key: string, record: PodRecord): Terms {
-  const { tag, cgroup, segmentBytes } = record;
+  const { tag, cgroup, segmentBytes, removals } = record;
   const { pod } = record.assignment;
   const { warning, deadlineSeconds = 0, graceSeconds = DEFAULT_GRACE_SECONDS } = pod ?? {};
   return {
@@ -107,5 +110,6 @@ export function termsOf(key: string, record: PodRecord): Terms {
     memoryBytes: memoryLimitOf(pod),
     cgroup,
     segmentBytes,
+    removals,
   };
 }

@@ -1,5 +1,6 @@
 // The files that a job names. They are touched only by tools that run in its account.
 import { chownSync, mkdtempSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fillOutputPath } from "../../../domain/jobs/output-path.js";
@@ -113,6 +114,8 @@ export interface Scratch {
   readonly owner: Account;
   /** A job's copy of its directory holds its results, so it stays for as long as the pod's output. */
   readonly isKept?: boolean;
+  /** A folder of root's that holds it alone. */
+  readonly fence?: string;
 }
 
 export function createScratch(owner: Account): Scratch {
@@ -129,6 +132,8 @@ export function createScratch(owner: Account): Scratch {
 }
 
 /** As its owner: root could be led out of the directory by a link. */
-export async function removeScratch({ path, owner }: Scratch): Promise<void> {
-  await runProgram([...become(owner), "sh", "-c", 'chmod -R u+rwX "$1"; rm -rf "$1"', "sh", path]);
+export async function removeScratch({ path, owner, fence }: Scratch): Promise<void> {
+  const script = `chmod -R u+rwX "$1"; ${fence ? 'find "$1" -mindepth 1 -delete' : 'rm -rf "$1"'}`;
+  await runProgram([...become(owner), "sh", "-c", script, "sh", path]);
+  for (const dir of fence ? [path, fence] : []) await rmdir(dir);
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Census } from "./census.js";
+import { containedWith } from "./contained.js";
 import { type Inlet, openInlet } from "./inlet.js";
 import type { Pipe, Pipes } from "./pipes.js";
 import { sendSignal } from "./processes.js";
@@ -60,6 +61,9 @@ export async function exec(
     await forked;
     await census.refreshed();
     if (hasExited) return;
+    const inside = wanted.mark ? containedWith(wanted.mark) : [];
+    for (const pid of inside) sendSignal(pid, name);
+    if (inside.length > 0 && name !== "SIGKILL") return;
     for (const { pid, session } of census.members(terms.tag)) if (session === leader) sendSignal(pid, name);
   }
 

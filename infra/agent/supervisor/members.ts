@@ -14,9 +14,13 @@ export class Members {
   constructor(
     private readonly census: Census,
     { tag, cgroup, memoryBytes }: Terms,
+    /** Whether a process's memory is the job's. */
+    counts: (pid: number) => boolean = () => true,
   ) {
     this.#tag = tag;
-    this.meter = cgroup ? new CgroupMeter(cgroup, memoryBytes) : new Watchdog(census, tag, memoryBytes);
+    this.meter = cgroup
+      ? new CgroupMeter(cgroup, memoryBytes)
+      : new Watchdog(census, tag, memoryBytes, counts);
   }
 
   enrol(leader: Leader): void {
@@ -55,14 +59,19 @@ export class Members {
 
   /** A shell around a trainer would die of a signal that only the trainer handles. */
   deliver({ name, mainOnly }: Signal): void {
-    const members = this.list();
+    const { members, parents } = this.audience();
     const chosen = members.filter(({ pid, parent }) =>
-      mainOnly ? this.#leaders.some((leader) => leader.pid === parent) : this.census.table.handles(pid, name),
+      mainOnly ? parents.includes(parent) : this.census.table.handles(pid, name),
     );
     for (const { pid } of chosen.length > 0 || mainOnly ? chosen : members) sendSignal(pid, name);
   }
 
-  close(): void {
+  /** Those that a job's signal may go to, and the parents of its containers' first processes. */
+  protected audience(): { members: ProcessInfo[]; parents: number[] } {
+    return { members: this.list(), parents: this.#leaders.map(({ pid }) => pid) };
+  }
+
+  async close(): Promise<void> {
     for (const { pid } of this.#leaders.splice(0)) this.census.dismiss(pid, this.#tag);
     this.meter.close();
   }

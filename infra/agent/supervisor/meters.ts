@@ -22,7 +22,7 @@ export function mebibytesText(bytes: number): string {
   return `${Math.ceil(bytes / 2 ** 20)}Mi`;
 }
 
-function describeUse(limitBytes: number, peakBytes: number): string {
+export function describeUse(limitBytes: number, peakBytes: number): string {
   const power = UNITS.findLastIndex((_, index) => limitBytes % 1024 ** index === 0);
   const asked = limitBytes > 0 ? `${limitBytes / 1024 ** power}${UNITS[power]}` : "no set amount";
   return `it asked for ${asked}${peakBytes > 0 ? `, and its peak was ${mebibytesText(peakBytes)}` : ""}`;
@@ -41,6 +41,7 @@ export class Watchdog implements Meter {
     private readonly census: Census,
     private readonly tag: string,
     private readonly limitBytes: number,
+    private readonly counts: (pid: number) => boolean,
   ) {}
 
   check(): string | undefined {
@@ -63,7 +64,10 @@ export class Watchdog implements Meter {
   /** Forks share pages, so the truth lies between the largest process and the sum of them all. */
   #measure(): number {
     const { table } = this.census;
-    const pids = this.census.members(this.tag).map(({ pid }) => pid);
+    const pids = this.census
+      .members(this.tag)
+      .map(({ pid }) => pid)
+      .filter(this.counts);
     const sizes = pids.map((pid) => table.residentBytes(pid));
     const [atLeast, atMost] = [Math.max(0, ...sizes), sizes.reduce((sum, size) => sum + size, 0)];
     const rest = this.#isOver(atMost) ? REST.overLimit : REST.underLimit;

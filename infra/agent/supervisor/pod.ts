@@ -5,15 +5,18 @@ import type { Stop } from "../executor.js";
 import { makeFolders, mendFile, reasonOf } from "../files.js";
 import { Output } from "../process/output.js";
 import { Capture } from "./capture.js";
+import { ContainedMembers } from "./contained.js";
 import { Entry } from "./entry.js";
 import type { Tools } from "./exec.js";
 import { Members } from "./members.js";
+import { describeUse } from "./meters.js";
 import {
   type Adoption,
   type Command,
   type FromSupervisor,
   type Launch,
   type Leader,
+  OUT_OF_MEMORY_REFUSAL,
   PODS_DIR,
   RECORD_FILE,
   type Signal,
@@ -76,7 +79,7 @@ export class Pod {
     this.#status = new StatusFile(this.#dir, "status");
     this.#output = new Output(this.#dir, terms.segmentBytes);
     this.#limit = new TimeLimit(terms);
-    this.members = new Members(host.census, terms);
+    this.members = new (terms.removals ? ContainedMembers : Members)(host.census, terms);
     this.capture = new Capture(this.#output, { grew: () => this.#grew(), lost: (stop) => this.#spoil(stop) });
   }
 
@@ -207,7 +210,10 @@ export class Pod {
           this.#starting--;
           if (index === 0) this.host.tell({ kind: "started", key: this.terms.key });
         },
-        refused: (reason) => this.#status.note("refused", index, reason),
+        refused: (reason) =>
+          reason === OUT_OF_MEMORY_REFUSAL
+            ? this.stop(outOfMemory(`ran out of memory: ${describeUse(this.terms.memoryBytes, 0)}`))
+            : this.#status.note("refused", index, reason),
       });
       if (!hasForked && !this.#reason)
         throw new Error("its process could not be made, or moved into its cgroup");
@@ -276,7 +282,7 @@ export class Pod {
     // The kernel's kill may be seen only now.
     const overrun = this.terms.cgroup && this.members.meter.check();
     if (overrun) this.#blame(outOfMemory(overrun));
-    this.members.close();
+    await this.members.close();
     for (const spawner of this.#spawners) {
       if (this.members.wereSignalled || spawner.hasTerminal) spawner.close();
       else this.host.spawners.giveBack(spawner);

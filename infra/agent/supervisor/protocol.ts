@@ -36,7 +36,12 @@ export interface Terms {
   readonly memoryBytes: number;
   readonly cgroup: string | undefined;
   readonly segmentBytes: number;
+  /** Set if Podman or Docker runs the pod: for each container, the words that remove it. */
+  readonly removals?: readonly (readonly string[])[] | undefined;
 }
+
+/** With this a command says that the kernel killed its container. */
+export const OUT_OF_MEMORY_REFUSAL = "out-of-memory";
 
 /** One container: a shell script that ends by becoming the container's program. */
 export interface Command {
@@ -72,6 +77,8 @@ export interface Exec {
   readonly uid: number | undefined;
   readonly stdin: boolean;
   readonly terminal: Size | undefined;
+  /** Set if an engine starts the process outside the command's session: NAME=VALUE, in its environment alone. */
+  readonly mark?: string | undefined;
   /** What to say for each reason that the command may refuse with. */
   readonly refusals: Readonly<Record<string, string>>;
 }

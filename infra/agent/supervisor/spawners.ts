@@ -10,7 +10,7 @@ export const OUTLIVED_SIGNALS = "HUP INT QUIT TERM USR1 USR2";
 const SIGNAL_BASE = 128;
 /** Node has no name for a real-time signal, and gives its victim the exit code 0. */
 const FIRST_REALTIME_SIGNAL = 34;
-const IDLE_MS = 10_000;
+const IDLE_MS = 300_000;
 /** When the machine runs out of memory, the kernel is to take a job that asked for none, then any other job. */
 const OOM_SCORES = { unlimited: 1000, limited: 500 };
 
@@ -101,10 +101,10 @@ export class Spawner {
   #hear(text: string): void {
     const lines = (this.#partial + text).split("\n");
     this.#partial = lines.pop() ?? "";
-    for (const [word, detail = ""] of lines.map((line) => line.split(" "))) {
+    for (const [word, ...detail] of lines.map((line) => line.split(" "))) {
       if (word === "forked") this.#running?.forked();
-      else if (word === "refused") this.#running?.refused(detail);
-      else if (word === "exited") this.#running?.exited(Number(detail));
+      else if (word === "refused") this.#running?.refused(detail.join(" "));
+      else if (word === "exited") this.#running?.exited(Number(detail[0]));
     }
   }
 }

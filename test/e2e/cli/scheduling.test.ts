@@ -39,6 +39,14 @@ test("run, wait, jobs and explain say why a job waits", async () => {
   expect((await wait.exited).stderr.match(/waits/g)).toHaveLength(1);
 });
 
+test("a dry run says when a job could not start where it would be placed", async () => {
+  const file = muster.write("entry.yaml", jobFile(1, "1Gi").replace("command:", "args:"));
+  expect(await muster.cli(["submit", "--dry-run", file])).toMatchObject({
+    stdout: expect.stringMatching(/placed on local\/node-1, and could not start: .*"a" has no command/),
+    stderr: expect.stringContaining("0 of 1 job would start now"),
+  });
+});
+
 test("a dry run says where each job would go, warns of likely mistakes, and stores nothing", async () => {
   const files = [muster.write("small.yaml", jobFile(1, 64)), muster.write("large.yaml", jobFile(9, "1Gi"))];
   const { code, stdout, stderr } = await muster.cli(["submit", "--dry-run", ...files]);
