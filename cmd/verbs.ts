@@ -26,6 +26,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["reprioritize", "Move jobs within their queue", () => import("./jobs/reprioritize.js")],
   ],
   "Work inside a job": [
+    ["shell", "Get a shell on a node, or return to one", () => import("./jobs/shell.js")],
     ["exec", "Run a command inside a running job", () => import("./jobs/exec.js")],
     ["forward", "Reach a job's port from here", () => import("./jobs/forward.js")],
     ["cp", "Copy files from a job", () => import("./jobs/cp.js")],

@@ -49,6 +49,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # For `muster exec`, `cp` and `forward`.
+  - apiGroups: [""]
+    resources: [pods/exec, pods/portforward]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [services]
     verbs: [create, get, list, delete]

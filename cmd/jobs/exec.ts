@@ -43,10 +43,16 @@ export async function execute(
     target: { kind: { case: "exec", value } },
   });
   const input = pty || rest.stdin ? feed(session, !!pty) : undefined;
-  // The command gets the first Ctrl-C. The second hangs up on it.
-  const interrupted = untilSignal(["SIGINT"]).then(() => {
-    session.signal("SIGINT").catch(() => {});
-    return untilSignal(["SIGINT"]);
+  // The command gets the first Ctrl-C. The second hangs up on it, as does one that cannot be passed on.
+  const interrupted = untilSignal(["SIGINT"]).then((name) => {
+    const again = untilSignal(["SIGINT"]);
+    return Promise.race([
+      again,
+      session.signal(name).then(
+        () => again,
+        () => name,
+      ),
+    ]);
   });
   const stops = [interrupted, untilSignal(["SIGTERM", "SIGHUP"]), ...(input ? [input.left] : [])];
   const end = await Promise.race([session.read(copyOutput), ...stops]).finally(() => {

@@ -1,3 +1,4 @@
+import { Option } from "@commander-js/extra-typings";
 import { plural } from "../../domain/text.js";
 import { type Job, SubmitJobsResponseSchema } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
@@ -29,6 +30,7 @@ import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
 import { dryRun, warnIfStuck } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
+import { attachTo, makeInteractive } from "./interactive.js";
 import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
 import { allOption, ownerOption } from "./selector.js";
@@ -37,6 +39,8 @@ import { parseWarning } from "./warning.js";
 
 const INTERRUPTED = 130;
 const MAX_RANKS = 4096;
+/** Input cannot be played again. */
+const REPEATING = ["array", "retries", "resume"];
 
 function collectEnv(text: string, earlier?: Record<string, string>): Record<string, string> {
   if (text.includes("=")) return collectPairs(text, earlier);
@@ -96,7 +100,7 @@ async function attach(
   return INTERRUPTED;
 }
 
-export const command = clientCommand("run")
+const described = clientCommand("run")
   .description(
     "Run a command as a job, show its output, and exit with its exit code. Ctrl-C detaches and leaves it " +
       "running. The job gets this directory, PATH and virtual environment, unless it has an image.",
@@ -133,6 +137,24 @@ export const command = clientCommand("run")
   .option("--retries <count>", "run it again this many times if it fails", parseCount)
   .option("--requeue", "also start it again when its node is silent, although it may still run there")
   .option("--no-requeue", "never queue it again after preemption or the loss of its node")
+  .optionsGroup("Input:")
+  .addOption(
+    new Option("--stdin", "send it standard input; Ctrl-C then cancels it").conflicts([
+      ...REPEATING,
+      "detach",
+    ]),
+  )
+  .addOption(
+    new Option("--pty", 'give it a terminal; "~." at the start of a line detaches').conflicts([
+      ...REPEATING,
+      "gang",
+    ]),
+  )
+  .option(
+    "--linger <duration>",
+    "stop it when nobody has been attached for this long (default: 30m)",
+    parseDuration,
+  )
   .optionsGroup("Gangs, sweeps and pipelines:")
   .option("--gang <ranks>", "this many ranks, started together or not at all", wholeNumber(1, MAX_RANKS))
   .option("--spread", "at most one rank on each node")
@@ -172,33 +194,41 @@ export const command = clientCommand("run")
       "muster run --sync --export -- python train.py",
       "muster run --after sweep -- python summarise.py",
     ]),
-  )
-  .action((words, options) =>
-    withConnection(options, async (connection) => {
-      if (words.length === 0 && !options.image) throw new Misuse("missing required argument 'command'");
-      const dependencies = await resolveAfter(connection, options);
-      const payloads = await payloadsFor(options);
-      const jobs = jobsOf(
-        words,
-        { ...options, dependencies, payloads: payloads.map(({ ref }) => ref) },
-        { cwd: process.cwd(), umask: process.umask(), env: process.env },
-      );
-      warnAboutWork({ jobs });
-      const title = (index: number): string =>
-        options.array ? `Index ${options.array.indexes[index]}` : "The job";
-      if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
-      await sendPayloads(connection, payloads, options);
-      const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
-      const jobIds = idsOf(response);
-      const jobSet = options.array && jobs[0]?.jobSet;
-      if (jobSet && !options.quiet)
-        note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
-      else if (!options.quiet && process.stderr.isTTY) note(`Submitted job ${response.jobs[0]?.number}.`);
-      // A set of its own is cheaper to watch than thousands of ids.
-      const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
-      if (options.detach) {
-        show(options, SubmitJobsResponseSchema, response, () => jobIds);
-        await warnIfStuck(connection, jobIds[0] ?? "");
-      } else process.exitCode = await attach(connection, selector, options);
-    }),
   );
+
+export type RunFlags = ReturnType<typeof described.opts>;
+
+export function run(words: string[], options: RunFlags): Promise<void> {
+  return withConnection(options, async (connection) => {
+    if (words.length === 0 && !options.image) throw new Misuse("missing required argument 'command'");
+    const dependencies = await resolveAfter(connection, options);
+    const payloads = await payloadsFor(options);
+    const jobs = jobsOf(
+      words,
+      { ...options, dependencies, payloads: payloads.map(({ ref }) => ref) },
+      { cwd: process.cwd(), umask: process.umask(), env: process.env },
+    );
+    makeInteractive(jobs[0], options);
+    warnAboutWork({ jobs });
+    const title = (index: number): string =>
+      options.array ? `Index ${options.array.indexes[index]}` : "The job";
+    if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
+    await sendPayloads(connection, payloads, options);
+    const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
+    const jobIds = idsOf(response);
+    const jobSet = options.array && jobs[0]?.jobSet;
+    if (jobSet && !options.quiet)
+      note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
+    else if (!options.quiet && process.stderr.isTTY) note(`Submitted job ${response.jobs[0]?.number}.`);
+    // A set of its own is cheaper to watch than thousands of ids.
+    const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
+    if (options.detach) {
+      show(options, SubmitJobsResponseSchema, response, () => jobIds);
+      await warnIfStuck(connection, jobIds[0] ?? "");
+    } else if (options.pty || options.stdin)
+      process.exitCode = await attachTo(connection, jobIds[0] ?? "", options);
+    else process.exitCode = await attach(connection, selector, options);
+  });
+}
+
+export const command = described.action(run);

@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import type { SessionOutput } from "../../gen/muster/v1/session_service_pb.js";
 import type { JobSession } from "../../infra/client/session.js";
-import { drained } from "../support/output/print.js";
+import { drained, notes } from "../support/output/print.js";
 
 const DEFAULT_SIZE = { columns: 80, rows: 24 };
 /** Ctrl-D twice, since the first may only finish a line. */
@@ -69,6 +69,7 @@ export function feed(session: JobSession, toTerminal: boolean): Feed {
   });
   if (escapes) {
     stdin.setRawMode(true);
+    notes.lineEnd = "\r\n";
     // Node's raw mode still turns each newline into two characters, which a remote terminal has done if it wants to.
     spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
   }
@@ -77,6 +78,7 @@ export function feed(session: JobSession, toTerminal: boolean): Feed {
     left,
     stop() {
       process.off("SIGWINCH", resize);
+      notes.lineEnd = "\n";
       if (escapes) stdin.setRawMode(false);
       stdin.destroy();
     },

@@ -83,7 +83,7 @@ describe.skipIf(!kafkaAvailable)("three servers on one topic", () => {
     for (const { server } of replicas.servers) expect(server.stderr).not.toContain("made a new admin token");
   });
 
-  test("a job, its agent and a waiting CLI run through kill -9 of the writer, which comes back as a follower", async () => {
+  test("a job, its agent, an exec and a waiting CLI run through kill -9 of the writer, which comes back as a follower", async () => {
     const [writer, [follower, other]] = [await replicas.writer(), await replicas.followers()];
     await follower.startAgent({ args: ["--address", replicas.addresses] });
     const [runs, gate] = [follower.path("runs"), follower.path("gate")];
@@ -92,10 +92,19 @@ describe.skipIf(!kafkaAvailable)("three servers on one topic", () => {
     const flags = ["--address", address, "--token", replicas.token];
     const cli = follower.spawn(["run", ...flags, "--", "sh", "-c", script]);
     await cli.printed("before");
+    const [running] = (await other.jobs.listJobs({ states: [JobState.RUNNING] })).jobs;
+    const viaFollower = ["--address", other.address, "--token", replicas.token];
+    const exec = other.spawn(["exec", ...viaFollower, running.id, "--stdin", "--", "cat"], {
+      keepInput: true,
+    });
+    exec.child.stdin.write("one\n");
+    await exec.printed("one");
 
     await writer.server.kill();
+    exec.child.stdin.end("two\n");
     // The follower holds a call until there is a writer again, so a client with one address needs no retry.
     const jobId = await eventually(() => other.submit("echo hello"));
+    expect(await exec.exited).toMatchObject({ code: 0, stdout: "one\ntwo\n" });
     follower.write("gate", "");
     expect(await cli.exited).toMatchObject({ code: 0, stdout: "before\nafter\n" });
     expect(readFileSync(runs, "utf8")).toBe("run\n");

@@ -6,9 +6,12 @@ export function print(line: string): void {
   process.stdout.write(`${oneLine(line)}\n`);
 }
 
+/** While a job has this terminal, a newline alone does not go back to the margin. */
+export const notes = { lineEnd: "\n" };
+
 /** A line of progress or advice, on standard error. */
 export function note(line: string): void {
-  process.stderr.write(`${oneLine(line)}\n`);
+  process.stderr.write(oneLine(line) + notes.lineEnd);
 }
 
 export function printJson<Desc extends DescMessage>(schema: Desc, message: MessageShape<Desc>): void {

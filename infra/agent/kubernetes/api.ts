@@ -3,6 +3,7 @@ import { type IncomingMessage, request as plainRequest } from "node:http";
 import { type RequestOptions, request as tlsRequest } from "node:https";
 import { json, text } from "node:stream/consumers";
 import { KubeConfig, Watch } from "@kubernetes/client-node";
+import WebSocket from "ws";
 import { quoted } from "../../../domain/refusal.js";
 import { messageOf } from "../executor.js";
 
@@ -127,6 +128,25 @@ export class Api {
     const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
     if ((response.statusCode ?? 0) >= 300) throw await errorOf(response);
     return response;
+  }
+
+  /** Opens a WebSocket, and gives it paused. */
+  async upgrade(path: string, protocols: string[]): Promise<WebSocket> {
+    const options: RequestOptions = {};
+    await this.#config.applyToHTTPSOptions(options);
+    const settings = { ...options, handshakeTimeout: SILENCE_MS, perMessageDeflate: false };
+    const socket = new WebSocket(this.server + path, protocols, settings as WebSocket.ClientOptions);
+    return new Promise((resolve, reject) => {
+      socket.on("error", reject).once("open", () => {
+        socket.pause();
+        resolve(socket);
+      });
+      socket.once("unexpected-response", (_, response) => {
+        void errorOf(response)
+          .then(reject, reject)
+          .finally(() => socket.terminate());
+      });
+    });
   }
 
   async call<T>(method: string, path: string, body?: object): Promise<T> {

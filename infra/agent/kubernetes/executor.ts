@@ -29,6 +29,7 @@ import { Inventory } from "./nodes.js";
 import { type RunRecord, readRun, writeRun } from "./record.js";
 import { keyOf, type Mirror, Reflector } from "./reflector.js";
 import { PodRun, type RunSettings } from "./run.js";
+import { KubernetesSessions } from "./sessions.js";
 
 const DEFAULT_START_TIMEOUT_MS = 15 * 60_000;
 /** Every change of a node's offer is an event in the log, so those that come together are sent together. */
@@ -65,6 +66,7 @@ export async function openKubernetesExecutor(
 }
 
 class KubernetesExecutor implements Executor {
+  readonly sessions: KubernetesSessions;
   readonly #closing = new AbortController();
   /** The pods that have not exited, by `podKey` and by their name in Kubernetes. */
   readonly #runs = new Map<string, PodRun>();
@@ -92,6 +94,7 @@ class KubernetesExecutor implements Executor {
     const api = new Api(options, this.#closing.signal);
     const hostOf = (node: string): string => this.#offered.find(({ name }) => name === node)?.host ?? node;
     this.#settings = { ...options, api, agentId, startTimeoutMs, hostOf };
+    this.sessions = new KubernetesSessions(api, (key) => this.#runs.get(key)?.record.assignment);
     this.#inventory = new Inventory(options.labels);
     this.#runsDir = join(dir, "kubernetes-pods");
     mkdirSync(this.#runsDir, { recursive: true, mode: 0o700 });

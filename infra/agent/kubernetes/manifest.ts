@@ -38,6 +38,7 @@ export function checkAssignment(assignment: Assignment, allowed: readonly Right[
     ...(pod?.outputPath ? ["an output file"] : []),
     ...(pod?.envFiles.length ? ["an env file"] : []),
     ...(pod?.warning ? ["a warning signal"] : []),
+    ...(pod?.interactive ? ["a terminal or standard input"] : []),
     ...(spec?.jax ? ["a relay to its JAX coordinator"] : []),
   ];
   if (needs.length > 0)
