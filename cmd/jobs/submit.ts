@@ -8,6 +8,7 @@ import { idsOf, locatedBy, submitWork } from "../support/submit-work.js";
 import { warnAboutWork } from "../support/warnings.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
+import { warnIfStuck } from "./stuck.js";
 
 export const command = clientCommand("submit")
   .description(
@@ -39,7 +40,7 @@ export const command = clientCommand("submit")
       }
       const response = await submitWork(connection, work, options.replace);
       show(options, SubmitJobsResponseSchema, response, idsOf);
-      if (!options.wait || response.jobs.length === 0) return;
+      if (!options.wait || response.jobs.length === 0) return warnIfStuck(connection, idsOf(response));
       process.exitCode = conclude(
         await followJobs(connection, { jobIds: idsOf(response) }, { progress: true }),
       );

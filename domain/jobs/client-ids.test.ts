@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { record } from "../decision.js";
 import { newJob, World } from "../workflows/testing/world.js";
 import { jobEvent } from "./events.js";
+import { submitJobs } from "./submit.js";
 
 const [ada, bo] = ["ada", "bo"].map((user) => ({ user, groups: [], role: "user" }) as const);
 
@@ -31,6 +32,22 @@ test("specs are compared within a request, with {JobId} filled in and labels in 
   expect(() => world.submitAll([{ clientId: "d" }, { clientId: "d", cpu: 2 }])).toThrow(
     /jobs\[1\].clientId: .*an earlier job of this request/,
   );
+});
+
+test.each([
+  [{ jobSet: "second" }, 'the job set "first"'],
+  [{ priority: 5 }, "the priority 0"],
+])("a client id with %o changed is refused, unless the door ignores changes", (change, earlier) => {
+  const world = new World();
+  const job = { clientId: "c", jobSet: "first" };
+  const id = world.submit(job);
+  const changed = { ...job, ...change };
+  expect(() => world.submit(changed)).toThrow(`your job ${id}, which has another spec (${earlier})`);
+  expect(() => new World().submitAll([job, changed])).toThrow("an earlier job of this request");
+  const submission = { jobs: [newJob(changed)], ignoresChanges: true };
+  expect(world.run(({ jobs }, context) => submitJobs(jobs, context, submission))).toMatchObject([
+    { jobId: id, duplicate: true },
+  ]);
 });
 
 test("a change of the queue's default time limit is no change of the spec", () => {

@@ -1,18 +1,21 @@
 import { equals } from "@bufbuild/protobuf";
 import { type JobSpec, JobSpecSchema } from "../../gen/muster/v1/spec_pb.js";
 import type { Context } from "../decision.js";
+import { quoted } from "../refusal.js";
 import { isSame } from "./keys.js";
 
 export interface EarlierJob {
   readonly jobId: string;
+  readonly jobSet: string;
+  readonly priority: number;
   readonly spec: JobSpec | undefined;
 }
 
 function submittedWith(context: Context, retryKey: string) {
   const area = context.earlier(retryKey)?.area;
   if (area?.case !== "jobs" || area.value.kind.case !== "jobSubmitted") return undefined;
-  const { owner, spec } = area.value.kind.value;
-  return { jobId: area.value.jobId, owner, spec };
+  const { owner, jobSet, priority, spec } = area.value.kind.value;
+  return { jobId: area.value.jobId, owner, jobSet, priority, spec };
 }
 
 /**
@@ -44,7 +47,7 @@ function essenceOf(spec: JobSpec): JobSpec {
 }
 
 /** A pod that asks for no time limit may have been given its queue's, which can change. */
-export function asksTheSame(stored: JobSpec, asked: JobSpec): boolean {
+function asksTheSame(stored: JobSpec, asked: JobSpec): boolean {
   if (isSame(stored, asked)) return true;
   const pods = asked.pods.map((pod, index) => ({
     ...pod,
@@ -52,4 +55,14 @@ export function asksTheSame(stored: JobSpec, asked: JobSpec): boolean {
   }));
   const [before, now] = [essenceOf(stored), essenceOf({ ...asked, pods })];
   return isSame(before, now) || equals(JobSpecSchema, before, now);
+}
+
+/** What the earlier job has that the one asked for has not, if they differ. */
+export function differenceFrom(
+  earlier: EarlierJob,
+  { jobSet, priority, spec }: Omit<EarlierJob, "jobId"> & { readonly spec: JobSpec },
+): string | undefined {
+  if (!earlier.spec || !asksTheSame(earlier.spec, spec)) return "another spec";
+  if (earlier.jobSet !== jobSet) return `another spec (the job set ${quoted(earlier.jobSet)})`;
+  return earlier.priority === priority ? undefined : `another spec (the priority ${earlier.priority})`;
 }

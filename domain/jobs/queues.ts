@@ -1,4 +1,4 @@
-import { create, equals } from "@bufbuild/protobuf";
+import { create, equals, toJson } from "@bufbuild/protobuf";
 import { type PriorityClass, type Queue, QueueSchema } from "../../gen/muster/v1/queue_pb.js";
 import { type Caller, EVERYONE } from "../access/caller.js";
 import { CLASS_PREFIX, RESERVE, requireAdmin, VERBS } from "../access/permissions.js";
@@ -76,18 +76,28 @@ export function putQueue(jobs: Jobs, caller: Caller, queue: Queue, path: string)
   return [queueEvent({ case: "queueCreated", value: { ...queue, userOwners } })];
 }
 
-/** The settings that would change. A queue that names no owner was given one when it was created. */
-function differences(existing: Queue, queue: Queue): string[] {
-  const given =
-    queue.userOwners.length === 0 && existing.userOwners.length === 1
-      ? { ...queue, userOwners: existing.userOwners }
-      : queue;
+/** The settings that would change. */
+function differences(existing: Queue, given: Queue): string[] {
   return QueueSchema.fields
     .filter(
       ({ localName }) =>
         !equals(QueueSchema, existing, { ...existing, [localName]: Reflect.get(given, localName) }),
     )
     .map(({ localName }) => localName);
+}
+
+/** For a dry run that `submitQueues` has let pass: what it would do to the queue, as lines. */
+export function queueChanges(jobs: Jobs, queue: Queue, replace: boolean): string[] {
+  const [existing, title] = [jobs.queues.get(queue.name)?.config, `Queue ${quoted(queue.name)} would`];
+  if (!existing) return [`${title} be created.`];
+  const changed = replace ? differences(existing, queue) : [];
+  if (changed.length === 0) return [`${title} stay as it is.`];
+  const setting = (from: Queue, name: string): string =>
+    JSON.stringify(Reflect.get(Object(toJson(QueueSchema, from)), name)) ?? "unset";
+  return [
+    `${title} change:`,
+    ...changed.map((name) => `  ${name}: ${setting(existing, name)} -> ${setting(queue, name)}`),
+  ];
 }
 
 /** The queues that come with a submission. One that exists stays as it is, unless `replace`. */
@@ -105,7 +115,9 @@ export function submitQueues(
     const events = putQueue(jobs, caller, queue, path);
     const existing = jobs.queues.get(queue.name)?.config;
     if (!existing || replace) return events;
-    const changed = differences(existing, queue);
+    // A queue that names no owner was given one when it was created.
+    const keepsOwner = queue.userOwners.length === 0 && existing.userOwners.length === 1;
+    const changed = differences(existing, keepsOwner ? { ...queue, userOwners: existing.userOwners } : queue);
     if (changed.length === 0) return [];
     const problem = `queue ${name} exists, and differs in ${changed.join(", ")}. To overwrite all of its settings, add --replace`;
     throw new Refusal("already-exists", problem, `${path}.name`);

@@ -8,7 +8,7 @@ import { checkLine } from "../text.js";
 import { Admission, type FailedDependencies } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import { requireClassGrant } from "./class-grants.js";
-import { asksTheSame, claimClientId, type EarlierJob } from "./client-ids.js";
+import { claimClientId, differenceFrom, type EarlierJob } from "./client-ids.js";
 import { LimitCheck, withDefaultTime } from "./limits.js";
 import { DEFAULT_QUEUE, noSuchQueue, submitQueues } from "./queues.js";
 import type { Jobs } from "./state.js";
@@ -92,18 +92,20 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     if (!config) throw noSuchQueue(queue, `${path}.queue`);
     requireVerb(context.caller, config, "submit");
     const spec = withDefaultTime(config, asked);
+    const { clientId, priority } = job;
+    const jobSet = job.jobSet || DEFAULT_JOB_SET;
 
     const { retryKey = "", earlier: stored } = job.clientId
       ? claimClientId(context, queue, job.clientId)
       : {};
     const earlier = stored ?? byRetryKey.get(retryKey);
     if (earlier) {
-      if (
+      const difference =
         !submission.ignoresChanges &&
-        !(earlier.spec && asksTheSame(earlier.spec, withJobId(asked, earlier.jobId)))
-      ) {
+        differenceFrom(earlier, { jobSet, priority, spec: withJobId(asked, earlier.jobId) });
+      if (difference) {
         const holder = stored ? `your job ${stored.jobId}` : "an earlier job of this request";
-        const problem = `${quoted(job.clientId)} is the client id of ${holder}, which has another spec; give this job an id of its own`;
+        const problem = `${quoted(job.clientId)} is the client id of ${holder}, which has ${difference}; give this job an id of its own`;
         throw new Refusal("already-exists", problem, `${path}.clientId`);
       }
       return { jobId: earlier.jobId, duplicate: true, number: 0 };
@@ -112,8 +114,6 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     requireClassGrant(jobs, context.caller, config, spec);
     limits.admit(config, spec, `${path}.spec`);
     const jobId = context.newId();
-    const { clientId, priority } = job;
-    const jobSet = job.jobSet || DEFAULT_JOB_SET;
     const owner = context.caller.user;
     const entrant = {
       queue,
@@ -126,7 +126,7 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       pulled,
       spec: withJobId(spec, jobId),
     };
-    if (retryKey) byRetryKey.set(retryKey, { jobId, spec: entrant.spec });
+    if (retryKey) byRetryKey.set(retryKey, { jobId, jobSet, priority, spec: entrant.spec });
     admission.admit(jobId, entrant, `${path}.spec`, retryKey);
     return { jobId, duplicate: false, number: ++number };
   });

@@ -45,6 +45,17 @@ export function mayRunTwice({ requeue, retries }: Pick<JobSpec, "requeue" | "ret
   return requeue === Requeue.ALWAYS || (retries > 0 && requeue !== Requeue.NEVER);
 }
 
+/** What decides whether a job whose run is out of contact starts again by itself. */
+export type Prospect = "not-allowed" | "no-run-left" | "most-are-silent" | "after-lease";
+
+export function prospectOf({ jobs, capacity }: State, jobId: string): Prospect {
+  const job = jobs.byId.get(jobId);
+  if (!job || !mayRunTwice(job.shape)) return "not-allowed";
+  if (!getsAnotherRun(job, Cause.LOST)) return "no-run-left";
+  const silent = [...capacity.agents.values()].filter(({ heard }) => !heard).length;
+  return 2 * silent > capacity.agents.size ? "most-are-silent" : "after-lease";
+}
+
 /**
  * Gives up the runs of an agent that has been silent for a lease, where no second copy can come of it that the
  * job's owner has not allowed. A node with no other run is lost; the rest stay, and so do their runs.

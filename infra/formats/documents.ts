@@ -1,4 +1,5 @@
 import {
+  isCollection,
   isMap,
   isNode,
   isScalar,
@@ -13,7 +14,7 @@ import { invalid } from "../../domain/refusal.js";
 import { withoutCommentLines } from "./json-comments.js";
 import { foldKey } from "./kubernetes/json-layout.js";
 import { MAX_DEPTH, type Tree } from "./kubernetes/tree.js";
-import { type Damage, damageIn, oddSpaceIn } from "./pasted.js";
+import { type Damage, damageIn, damageInScalar, oddSpaceIn } from "./pasted.js";
 import { readText } from "./text.js";
 import { type Fail, TreeBuilder } from "./yaml-tree.js";
 
@@ -46,18 +47,25 @@ function offsetOf(node: unknown, field: string, offset: number): number {
 /** Damage from pasting, outside quotes and block scalars, which may hold anything. */
 function firstDamage(text: string, documents: readonly YamlDocument[]): Damage | undefined {
   const all = [...damageIn(text)].sort((a, b) => a.offset - b.offset);
-  if (all.length === 0 || documents.some(({ errors }) => errors.some(isTooDeep))) return undefined;
+  if (all.length === 0 && !oddSpaceIn(text)) return undefined;
+  if (documents.some(({ errors }) => errors.some(isTooDeep))) return undefined;
   let next = 0;
+  let swallowed: Damage | undefined;
   for (const document of documents) {
     // Scalars come in the order of the text.
     visit(document, {
-      Scalar(_, { type, range }) {
+      Scalar(key, { type, range }, path) {
+        if (type === "PLAIN" && range && !swallowed) {
+          const mayBePair = key === "key" || path.some((node) => isCollection(node) && node.flow);
+          const damage = damageInScalar(text.slice(range[0], range[1]), mayBePair);
+          swallowed = damage && { ...damage, offset: range[0] + damage.offset };
+        }
         if (type === "PLAIN" || !range || (all[next]?.offset ?? -1) < range[0]) return;
         while ((all[next]?.offset ?? range[1]) < range[1]) next++;
       },
     });
   }
-  return all[next];
+  return all[next] ?? swallowed;
 }
 
 function isTooDeep({ code }: YAMLError): boolean {

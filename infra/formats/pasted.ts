@@ -9,6 +9,10 @@ const ODD_SPACE = "[\\u00a0\\u2000-\\u200b\\u202f\\u205f\\u3000]";
 /** In a line's indentation, after its dashes, after its first key, or between the parts of JSON. */
 const IN_STRUCTURE = new RegExp(`(?:^[ \\t-]*(?:[\\w./"'-]+:)?|[,:{[](?=.["{[]))(${ODD_SPACE})`, "gm");
 const ANYWHERE = new RegExp(`(${ODD_SPACE})`, "g");
+/** At either end of an unquoted value, or before its comment. */
+const AT_EDGE = `^${ODD_SPACE}|${ODD_SPACE}(?=$|#)`;
+const IN_VALUE = new RegExp(`(${AT_EDGE})`, "g");
+const IN_PAIR = new RegExp(`(${AT_EDGE}|(?<=:)${ODD_SPACE})`, "g");
 const FENCE = /^ *(```|~~~)/gm;
 
 function describeSpace(space: string): string {
@@ -30,6 +34,11 @@ export function* damageIn(text: string): Generator<Damage> {
     (mark) => `the ${mark} is a Markdown fence; keep only what is between the fences`,
   );
   yield* found(text, IN_STRUCTURE, describeSpace);
+}
+
+/** An odd space that YAML has made part of an unquoted scalar. `mayBePair`: a plain space after a colon would split it. */
+export function damageInScalar(source: string, mayBePair: boolean): Damage | undefined {
+  return found(source, mayBePair ? IN_PAIR : IN_VALUE, describeSpace).next().value;
 }
 
 /** The likely cause, if there is one, of an error on this line. */

@@ -155,6 +155,19 @@ test.each([
   [JOB.replace("queue: ", "queue:\u00a0"), "job.yaml:1: there is a no-break space (U+00A0)"],
   [JOB.replace("  - podSpec", "\u00a0\u00a0- podSpec"), "job.yaml:4: there is a no-break space"],
   [JOB.replace("- podSpec", "-\u2003podSpec"), "job.yaml:4: there is a special space (U+2003)"],
+  ...[
+    "[echo,_hi]",
+    "{a:_b}",
+    "{a: b,_c: d}",
+    "[_a]",
+    "[a_]",
+    "[a:_b]",
+    "{a_: b}",
+    '[a,_"b"]',
+    "_b",
+    "b_",
+    "b_# c",
+  ].map((value) => [`a: 1\nb: ${value.replace("_", "\u00a0")}\n`, "job.yaml:2: there is a no-break space"]),
   ['{"queue": "a",\u00a0"jobs": []}', /no-break space/],
   [`\`\`\`yaml\n${JOB}\`\`\`\n`, "job.yaml:1: the ``` is a Markdown fence"],
   [`Here is the file\n\n~~~\n${JOB}~~~\n`, "job.yaml:3: the ~~~ is a Markdown fence"],
@@ -165,6 +178,11 @@ test.each([
 test("a script or a value may hold what would be damage elsewhere", () => {
   const [{ tree }] = parseDocuments("a: |\n  ```\n  b:\u00a0c\nd: e\u00a0f # g:\u00a0h\n", "job.yaml");
   expect(tree).toEqual({ a: "```\nb:\u00a0c\n", d: "e\u00a0f" });
+});
+
+test("quotes keep a no-break space, and so does prose", () => {
+  const [{ tree }] = parseDocuments('a: [b, "\u00a0c", 1\u00a0kg]\nd: note:\u00a0e\n', "job.yaml");
+  expect(tree).toEqual({ a: ["b", "\u00a0c", "1\u00a0kg"], d: "note:\u00a0e" });
 });
 
 test("a path that is no file says so", async () => {

@@ -7,6 +7,7 @@ import { explainWait, waitOf } from "../../domain/workflows/explaining/explain.j
 import { planJobs } from "../../domain/workflows/explaining/plan.js";
 import { intoReservations } from "../../domain/workflows/reserving/admit.js";
 import { HELD } from "../../domain/workflows/restore.js";
+import { prospectOf } from "../../domain/workflows/silent-nodes.js";
 import type { State } from "../../domain/workflows/state.js";
 import { type Explanation, ExplanationSchema, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import {
@@ -28,12 +29,7 @@ const MAX_WAITS = 1_000;
 const WAITS_SLICE_MS = 10;
 
 /** Each gives lines for `Explanation.details`. */
-const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [
-  silenceOf,
-  failedRuns,
-  coordinatorFindings,
-  routeOf,
-];
+const DETAILS: readonly ((job: Job, views: Views) => string[])[] = [failedRuns, coordinatorFindings, routeOf];
 
 function withRestore({ restore }: Pick<State, "restore">, explanation: Explanation): Explanation {
   if (!restore.heldAt) return explanation;
@@ -47,14 +43,14 @@ export async function explain(
   jobId: string,
 ): Promise<{ job: Job; explanation: Explanation }> {
   const row = await core.query((views) => watchableJob(views, caller, jobId));
-  const waiting = await core.engine.read((state, nowMs) => {
+  const { waiting, prospect } = await core.engine.read((state, nowMs) => {
     const found = explainWait(state, row.id, nowMs);
-    return found && withRestore(state, found);
+    return { waiting: found && withRestore(state, found), prospect: prospectOf(state, row.id) };
   });
   return core.query((views) => {
     const job = { ...readJob(views, row), spec: undefined };
     const explanation = waiting ?? create(ExplanationSchema, { summary: standingOf(job) });
-    explanation.details.push(...DETAILS.flatMap((detail) => detail(job, views)));
+    explanation.details.push(...silenceOf(job, prospect), ...DETAILS.flatMap((detail) => detail(job, views)));
     return { job, explanation };
   });
 }

@@ -61,7 +61,8 @@ class PastEngine extends Engine {
 /** The tokens in the log are of no use: one that was valid then may have been revoked since. */
 function adminOnly(adminToken: string): Authenticator {
   return (authorization) => {
-    if (hashSecret(readCredentials(authorization).token) === hashSecret(adminToken)) return { caller: ADMIN };
+    if (authorization && hashSecret(readCredentials(authorization).token) === hashSecret(adminToken))
+      return { caller: ADMIN };
     throw new Refusal("unauthenticated", "a server of a past state takes only the admin token");
   };
 }

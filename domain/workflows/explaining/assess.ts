@@ -6,7 +6,7 @@ import {
   HoldKind,
   type NodeRejection,
 } from "../../../gen/muster/v1/explanation_pb.js";
-import { formatAmount } from "../../capacity/resources.js";
+import { formatAmount, MEMORY } from "../../capacity/resources.js";
 import { limitText } from "../../jobs/limits.js";
 import { quoted } from "../../refusal.js";
 import { percentText, plural } from "../../text.js";
@@ -28,13 +28,21 @@ const MAX_NAMED = 3;
 
 const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
 
-function barHold(bar: Bar, { queue, array }: Unit): Hold {
+/** Whoever named no memory would not know where the amount comes from. */
+function shareNote(resource: string, { kinds }: Unit): string {
+  return resource === MEMORY && kinds.some(({ sharesMemory, exclusive }) => sharesMemory && !exclusive)
+    ? " (its default share of a node's memory, which --memory changes)"
+    : "";
+}
+
+function barHold(bar: Bar, unit: Unit): Hold {
+  const { queue, array } = unit;
   const { name } = queue.config;
   if (bar.kind === "limit") {
     const { limit, held, asked } = bar.excess;
     const amount = (millis: bigint): string => formatAmount(limit.resource, millis);
     const holder = limit.scope === "owner" ? "its owner" : "it";
-    const message = `${limitText(name, bar.excess)}; ${holder} holds ${amount(held)}, and the job asks for ${amount(asked)}`;
+    const message = `${limitText(name, bar.excess)}; ${holder} holds ${amount(held)}, and the job asks for ${amount(asked)}${shareNote(limit.resource, unit)}`;
     return { kind: HoldKind.QUEUE_LIMIT, message };
   }
   return bar.kind === "cordon"
@@ -120,7 +128,7 @@ function roomHold(
     return noRoom(`there is no room for all its ${unit.demands.length} pods at once${kept}`);
   const full = rejections.find(({ filter }) => filter === "room");
   const lack = full
-    ? `: it asks for ${full.asked} ${full.resource}, and the most that is free is ${full.largest}`
+    ? `: it asks for ${full.asked} ${full.resource}${shareNote(full.resource, unit)}, and the most that is free is ${full.largest}`
     : "";
   return noRoom(`no node has room for it now${lack}${kept}`);
 }

@@ -1,4 +1,5 @@
 import { plural, withCause } from "../../../domain/text.js";
+import type { Prospect } from "../../../domain/workflows/silent-nodes.js";
 import type { Job } from "../../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { someNodes } from "./capacity.js";
@@ -36,13 +37,21 @@ export function standingOf({ state, failure, runs }: Job): string {
   }
 }
 
+const PROSPECTS: Record<Prospect, string> = {
+  "not-allowed": "Only a job with --requeue or --retries starts again meanwhile, after the lease.",
+  "no-run-left": "It does not start again meanwhile, since it is to have no further run.",
+  "most-are-silent":
+    "It does not start again while most agents are silent, since the fault is then more likely the server's or the network's.",
+  "after-lease": "It starts again after the lease, or a further lease after most agents were silent.",
+};
+
 /** What will become of a run that is out of contact. */
-export function silenceOf({ runs, number }: Job): string[] {
+export function silenceOf({ runs, number }: Job, prospect: Prospect): string[] {
   const nodes = runs.at(-1)?.pods.flatMap(({ node, outOfContact }) => (outOfContact && node) || []) ?? [];
   if (nodes.length === 0) return [];
   return [
     `The agent of ${someNodes(nodes)} is not heard, so the run is out of contact and may still be alive. If the agent returns, the run goes on or its true result is recorded.`,
-    `Only a job with --requeue or --retries starts again meanwhile, after the lease. If the machine is dead: "muster requeue ${number}", or "muster node remove ${nodes[0]?.name}".`,
+    `${PROSPECTS[prospect]} If the machine is dead: "muster requeue ${number}", or "muster node remove ${nodes[0]?.name}".`,
   ];
 }
 
