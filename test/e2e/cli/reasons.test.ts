@@ -1,7 +1,7 @@
 // What the command line says when a job cannot start, or its agent is away.
 import { expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
-import { eventually, useMuster } from "../../support/muster.js";
+import { eventually, type Process, useMuster } from "../../support/muster.js";
 
 const muster = useMuster();
 
@@ -20,7 +20,7 @@ tasks: [{command: ["true"], slot: task, count: {per_slot: 1}}]
 attributes: {system: {duration: 0}}
 `;
 
-let agent;
+let agent: Process;
 
 test("submit names the jobs that no present node could take", async () => {
   agent = await muster.startAgent();
