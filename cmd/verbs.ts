@@ -14,6 +14,7 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["run", "Run a command as a job", () => import("./jobs/run.js")],
     ["submit", "Submit job and queue files", () => import("./jobs/submit.js")],
     ["jobs", "List jobs, or show one", () => import("./jobs/jobs.js")],
+    ["top", "Show what running jobs hold and use", () => import("./jobs/top.js")],
     ["logs", "Print jobs' output", () => import("./jobs/logs.js")],
     ["watch", "Print jobs' states as they change", () => import("./jobs/watch.js")],
     ["wait", "Wait until jobs have ended", () => import("./jobs/wait.js")],

@@ -11,7 +11,7 @@ export const allocationsProjection: Projection = {
     CREATE TABLE allocations (
       job INTEGER NOT NULL, pod INTEGER NOT NULL, cluster TEXT NOT NULL, node TEXT NOT NULL, requests TEXT NOT NULL,
       from_position INTEGER NOT NULL, from_ms INTEGER NOT NULL, to_position INTEGER, to_ms INTEGER,
-      reserved INTEGER NOT NULL,
+      reserved INTEGER NOT NULL, cpus_used REAL, gpu_load REAL,
       PRIMARY KEY (job, pod, from_position)
     ) WITHOUT ROWID;
     CREATE INDEX allocations_by_start ON allocations (from_position);
@@ -21,9 +21,13 @@ export const allocationsProjection: Projection = {
 
   prepare(db) {
     const submission = db.prepare<[number], Uint8Array>("SELECT data FROM events WHERE position = ?").pluck();
-    const open = db.prepare("INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)");
+    const open = db.prepare(
+      "INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?, NULL, NULL)",
+    );
     const OPEN_POD = "job = ? AND pod = ? AND to_position IS NULL";
-    const close = db.prepare(`UPDATE allocations SET to_position = ?, to_ms = ? WHERE ${OPEN_POD}`);
+    const close = db.prepare(
+      `UPDATE allocations SET to_position = ?, to_ms = ?, cpus_used = ?, gpu_load = ? WHERE ${OPEN_POD}`,
+    );
     const charged = db
       .prepare<[number, number], string>(
         `SELECT requests FROM allocations WHERE ${OPEN_POD} AND NOT reserved`,
@@ -50,7 +54,8 @@ export const allocationsProjection: Projection = {
       if (kind.case === "podExited") {
         const requests = charged.get(job, kind.value.pod);
         if (requests && countDown.run(queue, requests).changes === 0) dropLast.run(queue, requests);
-        close.run(position, timeOf(event), job, kind.value.pod);
+        const { cpus = null, gpuLoad = null } = kind.value.exit?.use ?? {};
+        close.run(position, timeOf(event), cpus, gpuLoad, job, kind.value.pod);
       }
       if (kind.case !== "runLeased") return;
       const spec = specOf(job);

@@ -7,8 +7,8 @@ import { type Job, JobSchema, type Run, RunSchema } from "../gen/muster/v1/job_s
 import { Cause, JobState, type Step } from "../gen/muster/v1/run_pb.js";
 import { stateAfter } from "./jobs.js";
 
-function newRun({ runId, attempt, nodes, firstRank }: RunLeased, leaseTime: Event["time"]): Run {
-  const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod }));
+function newRun({ runId, attempt, nodes, firstRank, devices }: RunLeased, leaseTime: Event["time"]): Run {
+  const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod, devices: devices[pod]?.ids }));
   return create(RunSchema, { id: runId, attempt, leaseTime, pods });
 }
 
@@ -32,6 +32,7 @@ function noteStep({ steps }: Run, step: Step, time: Event["time"]): void {
 
 function applyToRun(job: Job, run: Run, kind: JobEvent["kind"], time: Event["time"]): void {
   if (kind.case === "runStopRequested") run.failure ??= kind.value.failure;
+  if (kind.case === "runIdleWarned") run.idleWarning = kind.value.message;
   if (kind.case === "runEnded") Object.assign(run, { endTime: time, failure: kind.value.failure });
   if (kind.case === "stepRecorded" && kind.value.step) noteStep(run, kind.value.step, time);
   const pod = kind.value && "pod" in kind.value ? run.pods[kind.value.pod] : undefined;

@@ -57,6 +57,12 @@ export const nodesProjection: Projection = {
         const { node, draining, reason } = kind.value;
         const row = find.get(node.cluster, node.name);
         if (row) update(row, { draining, reason });
+      } else if (kind.case === "outageSet" && kind.value.node) {
+        const { node, device, outage } = kind.value;
+        const row = find.get(node.cluster, node.name);
+        if (!row) return;
+        const { [device]: _, ...others } = decode(NodeSchema, row.node).outages;
+        update(row, { outages: outage ? { ...others, [device]: outage } : others });
       } else if (kind.case === "agentsHeard") {
         for (const { agentId, heard } of kind.value.changes) {
           for (const row of ofAgent.all(agentId))

@@ -5,6 +5,7 @@ import { type Dependency, Outcome, type Pod } from "../../gen/muster/v1/spec_pb.
 import { durationText, msOf, spanText, timeText } from "../../infra/support/time.js";
 import { bytesText, enumText, pairsText, shellWord } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
+import { efficiencyOf } from "./efficiency.js";
 
 const MAX_NODES_NAMED = 3;
 
@@ -69,7 +70,7 @@ export function runNotes(run: Run | undefined): string[] {
     ...(start?.notes ?? []),
     ...Object.entries(start?.addresses ?? {}).map(([port, address]) => `port ${port} is at ${address}`),
   ]);
-  return [...new Set(notes)];
+  return [...new Set(notes), ...(run?.idleWarning ? [run.idleWarning] : [])];
 }
 
 export type Waits = Pick<ExplainWaitsResponse, "holds" | "startTimes">;
@@ -159,6 +160,8 @@ export function jobDetails(job: Job, waits: readonly string[], nowMs: number): s
     "Output file": [...new Set(run?.pods.map(({ start }) => start?.outputFile ?? ""))],
     Labels: pairsText(job.spec?.labels ?? {}),
     Runs: job.runs.map((each) => runText(each, nowMs)),
+    GPUs: run?.pods.length === 1 ? (run.pods[0]?.devices ?? []) : "",
+    ...efficiencyOf(job),
     Notes: runNotes(run),
     "Last output": tail.split("\n"),
   });

@@ -7,6 +7,7 @@ import { STORED } from "../../domain/jobs/payloads.js";
 import { type NewJob, NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
 import {
   type Dependency,
+  type Notify,
   type PayloadRef,
   type Pod,
   PodSchema,
@@ -53,6 +54,7 @@ export interface RunOptions extends TimeoutFlags {
   readonly dependencies?: Dependency[];
   readonly output?: string;
   readonly envFile?: string[];
+  readonly notify?: Notify;
   readonly payloads?: PayloadRef[];
 }
 
@@ -146,6 +148,7 @@ export function jobsOf(command: readonly string[], options: RunOptions, caller: 
     requeue: requeueOf(options),
     after: options.dependencies,
     payloads: options.payloads,
+    notify: options.notify,
   };
   const attached = !options.detach;
   if (!array) return [create(NewJobSchema, { queue, jobSet, priority, attached, spec })];

@@ -31,6 +31,7 @@ import { parseArray } from "./array.js";
 import { dryRun, warnIfStuck } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
 import { attachTo, makeInteractive } from "./interactive.js";
+import { parseNotify } from "./notify.js";
 import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
 import { allOption, ownerOption } from "./selector.js";
@@ -125,6 +126,7 @@ const described = clientCommand("run")
   .option("--export", "send your whole environment, less Muster's own variables")
   .option("--env-file <path>", "NAME=VALUE lines, read on the node", collect)
   .option("-o, --output <path>", "also append its output to this file; %j is its id, %a its index", parseName)
+  .option("--notify <when>", "send word on any of start,end,fail; once for a whole array", parseNotify)
   .optionsGroup("Time limits, checkpoints and further runs:")
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
   .option(

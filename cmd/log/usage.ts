@@ -39,6 +39,8 @@ function columnsOf(rows: readonly Usage[], by: string | undefined, digits: numbe
     ...(by !== "queue" && { owner: (row: Usage) => row.owner }),
     runs: (row) => row.runs,
     ...Object.fromEntries(resources.map((resource) => resourceColumn(resource, digits))),
+    "cpu-hours-used": (row) => row.cpuHoursUsed.toFixed(digits),
+    "gpu-hours-used": (row) => row.gpuHoursUsed.toFixed(digits),
   };
 }
 
@@ -48,7 +50,7 @@ function usageTable(rows: readonly Usage[], by: string | undefined): string[] {
 }
 
 export const command = selectingCommand("usage", { queue: "only this queue", owner: "only this user's jobs" })
-  .description("Sum the resource hours that jobs have held, by queue and owner.")
+  .description("Sum the resource hours that jobs have held and used, by queue and owner.")
   .option(
     "--since <time>",
     'from this time (default: "30d ago", unless jobs or --until are given)',

@@ -13,6 +13,7 @@ import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import {
   checked,
+  collectList,
   collectPairs,
   collectQuantities,
   parseDuration,
@@ -29,6 +30,11 @@ function parseOutputLimit(text: string): number {
   const bytes = quantity ? Number(toMillis(quantity) / 1000n) : 0;
   if (bytes < 2 ** 16 || bytes > 2 ** 31) refuse("write a size from 64Ki to 2Gi");
   return bytes;
+}
+
+function parseInterval(text: string): number {
+  const ms = parseDuration(text);
+  return ms >= 1000 && ms <= 3_600_000 ? ms : refuse("write a time from 1s to 1h");
 }
 
 const PROCESS_FLAGS = "For the process executor:";
@@ -70,6 +76,22 @@ const agentCommand = clientCommand("agent")
   .option("--cpu <n>", "CPUs to offer (default: detected)", parseQuantityText)
   .option("--memory <quantity>", "memory to offer, such as 64Gi (default: detected)", parseMemory)
   .option("--resource <name=quantity>", "offer another resource, such as nvidia.com/gpu=4", collectQuantities)
+  .option(
+    "--ignore-gpu <index|uuid>",
+    "leave out a card, such as the display's; repeat for more",
+    collectList,
+  )
+  .option(
+    "--health-check <command>",
+    "a shell command that fails when the node or a GPU is unwell",
+    parseName,
+  )
+  .option(
+    "--probe-interval <duration>",
+    "how often to probe the GPUs and sample the jobs (default: 10s)",
+    parseInterval,
+  )
+  .addOption(new Option("--no-isolation", "as root, do not keep jobs to their GPUs and CPUs"))
   .option("--accelerator <type>", "the accelerator type of this node's slice", parseName)
   .option("--slice <name>", "the slice that this node is part of", parseName)
   .addOption(runtimeOption())
@@ -116,7 +138,9 @@ type AgentFlags = ReturnType<typeof agentCommand.opts>;
 function checkFlags(flags: AgentFlags): void {
   const otherGroup = flags.executor === "process" ? KUBERNETES_FLAGS : PROCESS_FLAGS;
   const misplaced = agentCommand.options.find(
-    (option) => option.helpGroupHeading === otherGroup && option.attributeName() in flags,
+    (option) =>
+      option.helpGroupHeading === otherGroup &&
+      agentCommand.getOptionValueSource(option.attributeName()) === "cli",
   );
   if (misplaced) throw new Error(`${misplaced.long} does not apply to --executor ${flags.executor}`);
   if (Boolean(flags.accelerator) !== Boolean(flags.slice)) {
@@ -138,6 +162,7 @@ async function start(flags: AgentFlags, connection: Connection, logger: Logger):
     keepOutputMs: flags.keepOutput,
     lifetimeMs: flags.lifetime,
     idleExitMs: flags.idleExit,
+    probeIntervalMs: flags.probeInterval,
     startTimeoutMs: flags.startTimeout,
   };
   // Kubernetes' client is slow to load.

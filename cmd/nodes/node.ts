@@ -90,13 +90,27 @@ const showNode = nodeCommand("show")
 const drain = nodeCommand("drain")
   .description("Give a node no new jobs, and wait until those on it have ended")
   .option("--reason <text>", "why, for listings and the audit")
+  .option("--gpu <index|uuid>", "only this GPU, while the others work on; this does not wait", parseName)
   .option("--evict", "stop its jobs now; they are queued again as after a lost node")
   .option("--no-wait", "return at once")
   .option("--timeout <duration>", `stop waiting after this long, and exit ${TIMED_OUT}`, parseDuration)
   .action((name, options) =>
     withConnection(options, async (connection) => {
-      const request = { node: named(name, options), reason: options.reason, evict: options.evict };
+      const request = {
+        node: named(name, options),
+        reason: options.reason,
+        evict: options.evict,
+        gpu: options.gpu,
+      };
       let node = await retrying(connection, () => connection.client(NodeService).drainNode(request));
+      if (options.gpu) {
+        if (options.json) printJson(NodeSchema, node);
+        else
+          note(
+            `GPU ${options.gpu} of node ${name} takes no new jobs. "muster top" shows whether one still holds it.`,
+          );
+        return;
+      }
       if (options.wait) node = await untilEmpty(connection, node, options.timeout);
       const left = node.jobIds.length;
       if (options.json) printJson(NodeSchema, node);
@@ -111,13 +125,19 @@ const drain = nodeCommand("drain")
   );
 
 const undrain = nodeCommand("undrain")
-  .description("Let a node take jobs again")
+  .description("Let a node take jobs again, also one that was set aside")
+  .option("--gpu <index|uuid>", "only this GPU", parseName)
   .action((name, options) =>
     withConnection(options, async (connection) => {
-      const request = { node: named(name, options) };
+      const request = { node: named(name, options), gpu: options.gpu };
       const node = await retrying(connection, () => connection.client(NodeService).undrainNode(request));
       if (options.json) printJson(NodeSchema, node);
-      else note(`Node ${name} takes jobs again.`);
+      else
+        note(
+          options.gpu
+            ? `GPU ${options.gpu} of node ${name} takes jobs again, unless it is faulty.`
+            : `Node ${name} takes jobs again.`,
+        );
     }),
   );
 

@@ -72,6 +72,7 @@ export function queueDetails(status: QueueStatus): string[] {
     Limits: [ownLimitsText(queue), ...classLimits],
     "User limits": limitsText(queue.userLimits),
     "Default time": queue.defaultTimeSeconds ? secondsText(queue.defaultTimeSeconds) : "",
+    "Idle GPU time": queue.idleGpuSeconds ? secondsText(queue.idleGpuSeconds) : "",
     "Max time": queue.maxTimeSeconds ? secondsText(queue.maxTimeSeconds) : "",
     Owners: queue.userOwners.join(", "),
     "Group owners": queue.groupOwners.join(", "),

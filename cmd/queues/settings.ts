@@ -27,6 +27,7 @@ export const CLEARABLE = [
   "user-limits",
   "default-time",
   "max-time",
+  "idle-gpu-time",
   "grants",
   "labels",
 ] as const;
@@ -40,6 +41,7 @@ export interface QueueSettings {
   /** Seconds. */
   readonly defaultTime?: number;
   readonly maxTime?: number;
+  readonly idleGpuTime?: number;
   readonly grant?: QueuePermission[];
   readonly label?: Record<string, string>;
   readonly clear?: readonly (typeof CLEARABLE)[number][];
@@ -105,6 +107,11 @@ export function settingsCommand(name: string) {
     )
     .option("--max-time <duration>", "refuse jobs with a longer time limit", parseSeconds)
     .option(
+      "--idle-gpu-time <duration>",
+      "warn, and then stop, a job whose GPUs are idle for this long",
+      parseSeconds,
+    )
+    .option(
       "--grant <who=verbs>",
       "user:NAME or group:NAME = submit,cancel,preempt,reprioritize,watch,reserve,class:NAME",
       collectGrants,
@@ -130,6 +137,7 @@ export function withSettings(queue: Queue, settings: QueueSettings): Queue {
     userLimits: settings.userLimit ? withBounds(userLimits, settings.userLimit) : userLimits,
     defaultTimeSeconds: settings.defaultTime ?? kept("default-time")?.defaultTimeSeconds ?? 0,
     maxTimeSeconds: settings.maxTime ?? kept("max-time")?.maxTimeSeconds ?? 0,
+    idleGpuSeconds: settings.idleGpuTime ?? kept("idle-gpu-time")?.idleGpuSeconds ?? 0,
     classLimits: kept("limits")?.classLimits ?? {},
     permissions: [...(kept("grants")?.permissions ?? []), ...(settings.grant ?? [])],
     labels: { ...kept("labels")?.labels, ...settings.label },

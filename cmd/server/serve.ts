@@ -105,6 +105,11 @@ export function serveCommand(name: string) {
       "keep an ended job's environment and directory this long, for a retry (default: 7d)",
       parseKeep,
     )
+    .option(
+      "--notify-command <command>",
+      'a shell command that gets each notice of "run --notify" as JSON',
+      parseName,
+    )
     .addOption(new Option("--log-level <level>", "how much to log on standard error").choices(LOG_LEVELS));
 }
 
@@ -130,6 +135,7 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
     limits: { callsPerSecond: flags.rateLimit },
     leaseTimeoutMs: flags.leaseTimeout,
     keepPayloadsMs: flags.keepPayloads,
+    notifyCommand: flags.notifyCommand,
     tfData: tfDataOptions(flags),
   };
 }

@@ -4,6 +4,7 @@ import type { CapacityEventSchema, NodeSpec } from "../../gen/muster/v1/capacity
 import type { Draft } from "../decision.js";
 import { invalid, quoted } from "../refusal.js";
 import { checkName } from "../text.js";
+import { MAX_DEVICES } from "./devices.js";
 import { parseResources } from "./resources.js";
 import type { Capacity } from "./state.js";
 
@@ -20,6 +21,11 @@ export function checkNodes(nodes: readonly NodeSpec[]): void {
     if (names.has(node.name)) throw invalid(`nodes[${index}].name`, `${quoted(node.name)} appears twice`);
     names.add(node.name);
     parseResources(node.resources, `nodes[${index}].resources`);
+    if (node.devices.length > MAX_DEVICES)
+      throw invalid(`nodes[${index}].devices`, `there are too many; the limit is ${MAX_DEVICES}`);
+    for (const { id } of node.devices) checkName(id, `nodes[${index}].devices.id`);
+    if (new Set(node.devices.map(({ id }) => id)).size < node.devices.length)
+      throw invalid(`nodes[${index}].devices`, "an id appears twice");
   }
 }
 

@@ -1,5 +1,6 @@
 import type { CapacityEvent, NodeReported } from "../../gen/muster/v1/capacity_pb.js";
-import { add, parseResources, subtract } from "./resources.js";
+import { refit, setOutage } from "./devices.js";
+import { subtract } from "./resources.js";
 import { type Agent, type Capacity, markChanged, type Node, nodeKey } from "./state.js";
 
 export function evolveCapacity(capacity: Capacity, { kind }: CapacityEvent): void {
@@ -14,6 +15,9 @@ export function evolveCapacity(capacity: Capacity, { kind }: CapacityEvent): voi
     }
     case "nodeDrainSet":
       if (kind.value.node) setDraining(capacity, nodeKey(kind.value.node), kind.value.draining);
+      break;
+    case "outageSet":
+      setOutage(capacity, kind.value);
       break;
     case "agentsHeard":
       for (const { agentId, heard } of kind.value.changes) {
@@ -69,17 +73,13 @@ function putNode(capacity: Capacity, { cluster, node: spec, agentId, incarnation
     reservation: "",
     version: 0,
     openedAt: 0,
+    outages: capacity.outages.get(key),
+    records: undefined,
   };
-  const total = parseResources(spec.resources, "resources");
-  for (const tally of [node.free, capacity.total]) {
-    add(tally, total);
-    subtract(tally, node.total);
-  }
   node.spec = spec;
-  node.total = total;
   agent.nodes.add(node);
   capacity.nodes.set(key, node);
-  markChanged(capacity, node);
+  refit(capacity, node);
 }
 
 function removeNode(capacity: Capacity, node: Node): void {

@@ -1,6 +1,7 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { ImageSupport, type NodeSpec, type Taint } from "../../gen/muster/v1/capacity_pb.js";
 import type { NodeRequirement, NodeTerm, Toleration } from "../../gen/muster/v1/spec_pb.js";
+import { ailmentOf } from "./devices.js";
 import { isExtended, type Resources } from "./resources.js";
 import type { Node } from "./state.js";
 
@@ -105,7 +106,7 @@ export function rejectingFilter(node: Node, demand: Demand, nowMs: number): Filt
   if (demand.needsFiles && !spec.takesFiles) return "files";
   if (!takesJobsOf(spec, demand)) return "owner";
   if (!node.agent.heard) return "silent";
-  if (spec.unwell !== "") return "unwell";
+  if (ailmentOf(node) !== "") return "unwell";
   if (node.draining || spec.unschedulable) return "draining";
   if (spec.leaveTime && nowMs + demand.deadlineSeconds * 1000 >= timestampMs(spec.leaveTime))
     return "leaving";

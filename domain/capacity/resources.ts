@@ -5,6 +5,7 @@ export const CPU = "cpu";
 export const MEMORY = "memory";
 export const STORAGE = "ephemeral-storage";
 export const GPU = "nvidia.com/gpu";
+export const AMD_GPU = "amd.com/gpu";
 
 export function isInBytes(name: string): boolean {
   return name === MEMORY || name === STORAGE || name.startsWith("hugepages-");

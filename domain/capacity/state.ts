@@ -14,6 +14,23 @@ export interface Allocation {
   readonly pod: number;
   /** Its requests, or more. */
   readonly requests: Resources;
+  /** Their ids, or their indexes for a run that 0.1.0 placed. Never empty. */
+  devices?: readonly string[] | undefined;
+}
+
+/** A device or node that is drained or set aside. */
+export interface Outage {
+  readonly node: Pick<NodeName, "cluster" | "name">;
+  readonly reason: string;
+  /** Infinity for a drain. */
+  readonly untilMs: number;
+}
+
+export interface SiteRecord {
+  /** Quick failures since the last success. */
+  failures: number;
+  /** Counts the times that `failures` went back to 0. */
+  era: number;
 }
 
 export interface Node {
@@ -32,6 +49,9 @@ export interface Node {
   version: number;
   /** `version` when the node last changed so that more might fit. */
   openedAt: number;
+  /** These two are by device, or under WHOLE_NODE. */
+  outages?: ReadonlyMap<string, Outage> | undefined;
+  records?: Map<string, SiteRecord> | undefined;
 }
 
 export interface Capacity {
@@ -39,6 +59,8 @@ export interface Capacity {
   readonly agents: Map<string, Agent>;
   /** The keys of drained nodes. A drain outlasts the node's absence. */
   readonly drained: Set<string>;
+  /** By the node's key, since these outlast its absence too. */
+  readonly outages: Map<string, Map<string, Outage>>;
   readonly total: Tally;
   /** Counts the changes to the list of nodes, and to which pods they take. */
   roster: number;
@@ -49,6 +71,7 @@ export function createCapacity(): Capacity {
     nodes: new Map(),
     agents: new Map(),
     drained: new Set(),
+    outages: new Map(),
     total: new Map(),
     roster: 0,
   };

@@ -126,6 +126,9 @@ export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
   checkLine(spec.name, `${path}.name`, 253);
   if (spec.pods.length === 0 && !pulled) throw invalid(`${path}.pods`, "a job needs at least one pod");
   checkCount(spec.pods.length, MAX_PODS_PER_GANG, `${path}.pods`);
+  const recipient = spec.notify?.recipient ?? "";
+  checkLine(recipient, `${path}.notify.recipient`, 253);
+  if (recipient.startsWith("-")) throw invalid(`${path}.notify.recipient`, "may not start with a dash");
   checkCount(spec.retries, MAX_RETRIES, `${path}.retries`);
   checkCount(spec.after.length, MAX_DEPENDENCIES, `${path}.after`);
   if (spec.after.some(({ outcome }) => !(outcome in Outcome)))

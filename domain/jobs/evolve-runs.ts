@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { JobEvent, PodExited, RunEnded, RunLeased } from "../../gen/muster/v1/job_events_pb.js";
 import { Cause, type Failure, FailureSchema } from "../../gen/muster/v1/run_pb.js";
+import { isOut, refit } from "../capacity/devices.js";
 import { add, parseResources, subtract } from "../capacity/resources.js";
 import { allocate, type Capacity, markOpened, nodeKey, release, touch } from "../capacity/state.js";
 import { type Change, charge, expectedRunMs, rememberRun } from "./accounts.js";
@@ -9,6 +10,7 @@ import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { allowanceFor } from "./settle.js";
 import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod } from "./state.js";
+import { familyOf, noteExit, noteHeld } from "./suspicion.js";
 
 const WARNED = "it ended after the warning of its time limit, so its work may be unfinished";
 
@@ -38,11 +40,19 @@ export function evolveRun(
       pod.phase = "started";
       pod.startMs = nowMs;
       touch(pod.node);
+      // For a run that 0.1.0 placed, the agent chose.
+      if (!pod.devices && kind.value.start?.gpus.length) {
+        pod.devices = kind.value.start.gpus;
+        noteHeld(run.family, pod, 1);
+      }
       if (run.firstRank + kind.value.pod === 0) (gangOf(job) ?? run).leaderStart = kind.value.start;
       break;
     }
     case "podExited":
-      exitPod(jobs, job, run, kind.value, nowMs);
+      exitPod(jobs, capacity, job, run, kind.value, nowMs);
+      break;
+    case "runIdleWarned":
+      run.idleWarnedMs = nowMs;
       break;
     case "runStopRequested":
       if (kind.value.failure?.cause === Cause.REQUEUED) run.requeue = true;
@@ -87,7 +97,7 @@ function chargePod(
 function lease(
   capacity: Capacity,
   job: Job,
-  { runId, attempt, nodes, firstRank, worldSize, holdings }: RunLeased,
+  { runId, attempt, nodes, firstRank, worldSize, holdings, devices }: RunLeased,
   nowMs: number,
 ): void {
   leaveHeap(job);
@@ -98,9 +108,12 @@ function lease(
     if (!node || job.run) throw new Error(`pod ${pod} of job ${job.id} cannot be leased`);
     const holding = holdings[pod];
     const held = holding ? parseResources(holding.resources, "holdings") : requests;
-    return { jobId: job.id, pod, requests: held, node, startMs: nowMs, phase: "leased" };
+    const ids = devices[pod]?.ids.length ? devices[pod].ids : undefined;
+    return { jobId: job.id, pod, requests: held, devices: ids, node, startMs: nowMs, phase: "leased" };
   });
+  const family = familyOf(job);
   for (const pod of pods) {
+    noteHeld(family, pod, 1);
     allocate(pod.node, pod);
     chargePod(job, pod, add, nowMs);
   }
@@ -110,6 +123,7 @@ function lease(
     firstRank,
     worldSize,
     pods,
+    family,
     expectedMs: expectedRunMs(job.account),
     livePods: pods.length,
     failedPods: 0,
@@ -135,11 +149,21 @@ export function isReleased({ shape, run }: Job): boolean {
   return shape.isAllocation && run?.pods[0]?.phase === "exited";
 }
 
-function exitPod(jobs: Jobs, job: Job, run: Run, { pod: index, exit }: PodExited, nowMs: number): void {
+function exitPod(
+  jobs: Jobs,
+  capacity: Capacity,
+  job: Job,
+  run: Run,
+  { pod: index, exit }: PodExited,
+  nowMs: number,
+): void {
   const pod = podOf(run, index);
   pod.phase = "exited";
   run.livePods--;
   release(pod.node, pod);
+  if (pod.devices && pod.node.spec.devices.some((device) => isOut(pod.node, device)))
+    refit(capacity, pod.node);
+  noteExit(jobs, job, pod, exit, nowMs);
   chargePod(job, pod, subtract, nowMs);
   // The first pod alone gives an allocation its result.
   if (index > 0 && isReleased(job)) return;

@@ -21,6 +21,7 @@ import {
   type Jobs,
   ownedKey,
 } from "./state.js";
+import { defer, leaveFamily } from "./suspicion.js";
 
 export function evolveJobs(
   jobs: Jobs,
@@ -29,7 +30,7 @@ export function evolveJobs(
   actor: string,
   nowMs: number,
 ): void {
-  if (kind.case === "sessionOpened" || kind.case === "stepRecorded") return;
+  if (kind.case === "sessionOpened" || kind.case === "noticeClosed" || kind.case === "stepRecorded") return;
   if (kind.case === "jobSubmitted") {
     admit(jobs, jobId, kind.value, nowMs);
     return;
@@ -53,6 +54,7 @@ export function evolveJobs(
       break;
     case "jobTimeLimitSet": {
       const { shape } = job;
+      leaveFamily(jobs, job);
       leaveHeap(job);
       job.shape = share(jobs, withTimeLimit(jobs.shapes, shape, kind.value.seconds));
       unshare(jobs, shape);
@@ -71,6 +73,9 @@ export function evolveJobs(
     }
     case "jobSetAside":
       putAside(jobs, job);
+      break;
+    case "runDeferred":
+      defer(jobs, job);
       break;
     case "jobEnded":
       remove(jobs, job, kind.value);
@@ -161,6 +166,7 @@ function remove(jobs: Jobs, job: Job, ended: JobEnded): void {
   const { set, shape } = job;
   // What it waited for may still point to it, and must not put it back in a heap.
   job.waitingFor = -1;
+  leaveFamily(jobs, job);
   leaveHeap(job);
   jobs.byId.delete(job.id);
   jobs.doomed.delete(job);

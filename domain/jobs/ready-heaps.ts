@@ -57,7 +57,9 @@ export function leaveHeap(job: Job): void {
 }
 
 function isReady(job: Job): boolean {
-  return job.waitingFor === 0 && !job.fate && !job.run && !job.isAside && !job.shape.pulled;
+  return (
+    job.waitingFor === 0 && !job.fate && !job.run && !job.isAside && !job.isDeferred && !job.shape.pulled
+  );
 }
 
 /** Puts the job, or its gang, in a heap if nothing but room and shares can hold it back. */

@@ -26,7 +26,7 @@ export function getsAnotherRun(job: Job, cause: Cause): boolean {
   const { requeue, retries } = job.shape;
   if (job.fate || gangOf(job)) return false;
   if (job.run?.requeue) return true;
-  if (cause === Cause.CANNOT_START || cause === Cause.CANCELLED) return false;
+  if (cause === Cause.CANNOT_START || cause === Cause.CANCELLED || cause === Cause.IDLE) return false;
   switch (allowanceFor(job, cause)) {
     case "losses":
       return requeue !== Requeue.NEVER && job.losses < MAX_REQUEUES_AFTER_LOSS;

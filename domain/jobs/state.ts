@@ -22,6 +22,8 @@ export interface Jobs {
   lastNumber: number;
   /** Counts the jobs for which room has been kept. */
   keeps: number;
+  /** The families that have deferred jobs. */
+  readonly deferring: Set<Family>;
 }
 
 /** Its ledger has what counts against its share and limits. */
@@ -53,6 +55,41 @@ export interface JobSet {
   readonly arrays: Map<string, JobArray>;
   /** By owner, or under "" for everyone. Made when a job first waits for that part of the set. */
   readonly awaited: Map<string, AwaitedJobs>;
+  /** By `Shape.key`. */
+  families?: Map<string, Family>;
+}
+
+/** The jobs of one shape in one job set, and how their runs have fared. */
+export interface Family {
+  readonly sites: Map<string, Site>;
+  /** The sites in which its latest runs failed quickly. */
+  readonly failing: Set<Site>;
+  readonly deferred: Set<Job>;
+  /** Of jobs that had not failed before. */
+  successes: number;
+  /** Quick failures in sites where it has also succeeded. */
+  ownFailures: number;
+  heldDevices: number;
+}
+
+/** A device, or a node for pods with no device, as one family has found it. */
+export interface Site {
+  node: Node;
+  readonly device: string;
+  held: number;
+  successes: number;
+  allFailures: number;
+  /** The rest is about its present streak of failures, which lasts while this is its `SiteRecord`'s era. */
+  era: number;
+  failures: number;
+  longestMs: number;
+  /** The ids of the jobs that failed here and get another run. */
+  retried?: Set<string> | undefined;
+  /** The sequence numbers of the jobs whose only run failed here. */
+  lastChances?: number[] | undefined;
+  /** Failures after which the same job succeeded elsewhere, and those after which a later sibling did. */
+  selfWitnesses: number;
+  siblingWitnesses: number;
 }
 
 /** The part of a job set that one owner, or everyone, has in it, with what waits for that part. */
@@ -137,6 +174,8 @@ export interface Job {
   fate: Fate | undefined;
   run: Run | undefined;
   isAside?: boolean;
+  /** It keeps away from a GPU on which it has just failed. */
+  isDeferred?: boolean;
 }
 
 export interface Run {
@@ -144,6 +183,8 @@ export interface Run {
   readonly firstRank: number;
   readonly worldSize: number;
   readonly pods: readonly RunPod[];
+  readonly family: Family;
+  idleWarnedMs?: number;
   /** How long its owner's earlier runs say that it will last; 0 if they do not. */
   readonly expectedMs: number;
   livePods: number;
@@ -176,6 +217,7 @@ export function createJobs(): Jobs {
     submissions: 0,
     lastNumber: 0,
     keeps: 0,
+    deferring: new Set(),
   };
 }
 

@@ -10,6 +10,7 @@ import type { RunPod } from "../jobs/state.js";
 import { writeOff } from "../jobs/steer-runs.js";
 import { quoted, Refusal } from "../refusal.js";
 import { checkClusterName, checkName } from "../text.js";
+import { withBlame } from "./outages.js";
 import { podsOn, takeAway } from "./silent-nodes.js";
 import type { State } from "./state.js";
 
@@ -52,7 +53,10 @@ export function reportPod(
   if (start && live.phase !== "started") {
     events.push(jobEvent(jobId, { case: "podStarted", value: { runId, pod, start } }));
   }
-  if (exit) events.push(jobEvent(jobId, { case: "podExited", value: { runId, pod, exit: bounded(exit) } }));
+  if (exit)
+    events.push(
+      jobEvent(jobId, { case: "podExited", value: { runId, pod, exit: bounded(withBlame(live, exit)) } }),
+    );
   return { events, result: exit ? "forget" : "keep" };
 }
 

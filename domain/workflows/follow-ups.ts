@@ -3,6 +3,7 @@ import type { Context, Draft } from "../decision.js";
 import { settle } from "../jobs/settle.js";
 import { rerouteRetried } from "./federation/routing.js";
 import { coordinate } from "./jax-gangs.js";
+import { setSuspectsAside } from "./outages.js";
 import { endReservations } from "./reserving/endings.js";
 import { provision } from "./reserving/provision.js";
 import { schedule } from "./scheduling/schedule.js";
@@ -34,7 +35,13 @@ const settleDoomed: Chore = function* ({ jobs }) {
 };
 
 /** A coordinator comes first, since it must hear of a rank's exit before the end of its run ends it. */
-export const REACTIONS: readonly Reaction[] = [coordinate, settleJob, endReservations, rerouteRetried];
+export const REACTIONS: readonly Reaction[] = [
+  coordinate,
+  setSuspectsAside,
+  settleJob,
+  endReservations,
+  rerouteRetried,
+];
 
 const unlessHeld =
   (chore: Chore): Chore =>

@@ -24,6 +24,7 @@ export interface StartOrder extends OrderBase {
   readonly byAdmin: boolean;
   /** What the pod holds there, if that is more than its requests. */
   readonly holds: Record<string, string> | undefined;
+  readonly devices: readonly string[] | undefined;
   readonly attempt: number;
   /** Set if it is no longer that of the job's spec. */
   readonly deadlineSeconds: number | undefined;
@@ -82,7 +83,7 @@ function placeOf(known: Places, job: Job, rank: number): Place | undefined {
 function orderFor(
   { restore }: State,
   job: Job,
-  { pod, node, phase, requests }: RunPod,
+  { pod, node, phase, requests, devices }: RunPod,
   places: Places,
 ): Order[] {
   const { run } = job;
@@ -106,6 +107,7 @@ function orderFor(
   const terms = {
     node: node.name,
     holds: requests === job.shape.demands[pod]?.requests ? undefined : formatResources(requests),
+    devices,
     byAdmin: job.shape.byAdmin,
     attempt: job.attempts,
     deadlineSeconds,

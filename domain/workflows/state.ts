@@ -12,8 +12,10 @@ import { createFederation, evolveFederation, type Federation, forgetEndedJob } f
 import { accrue } from "../jobs/accounts.js";
 import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
+import { createNotices, evolveNotices, type Notices } from "../jobs/notices.js";
 import { bringBack } from "../jobs/set-aside.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
+import { excuse } from "../jobs/suspicion.js";
 import { evolveReservations } from "../reservations/evolve.js";
 import { createReservations, type Reservations } from "../reservations/state.js";
 import { evolveTfData, noteNewWriter } from "../tf-data/evolve.js";
@@ -30,6 +32,7 @@ export interface State {
   readonly capacity: Capacity;
   readonly coordinators: Coordinators;
   readonly jobs: Jobs;
+  readonly notices: Notices;
   readonly reservations: Reservations;
   readonly tfData: TfData;
   readonly federation: Federation;
@@ -42,6 +45,7 @@ export function createState(): State {
     capacity: createCapacity(),
     coordinators: new Map(),
     jobs: createJobs(),
+    notices: createNotices(),
     reservations: createReservations(),
     tfData: createTfData(),
     federation: createFederation(),
@@ -73,6 +77,7 @@ export function evolve(state: State, { area, actor, time, tokenId, retryKey }: E
       break;
     case "capacity":
       evolveCapacity(state.capacity, area.value);
+      if (area.value.kind.case === "outageSet") excuse(state.jobs, area.value.kind.value.excusedJobIds);
       break;
     case "coordination":
       evolveCoordination(state.coordinators, area.value, nowMs);
@@ -95,6 +100,7 @@ export function evolve(state: State, { area, actor, time, tokenId, retryKey }: E
         actor,
         nowMs,
       );
+      evolveNotices(state.notices, area.value, nowMs);
       forgetEndedJob(state.federation, area.value);
       break;
     case "federation":

@@ -1,6 +1,11 @@
 import querystring from "node:querystring";
 import { create } from "@bufbuild/protobuf";
-import { type Assignment, type PodRef, PodRefSchema } from "../../gen/muster/v1/agent_service_pb.js";
+import {
+  type Assignment,
+  type PodRef,
+  PodRefSchema,
+  type PodUse,
+} from "../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit, PodExitSchema, type PodStart } from "../../gen/muster/v1/run_pb.js";
 import type { SignalScope } from "../../gen/muster/v1/spec_pb.js";
@@ -44,6 +49,8 @@ export interface ExecutorEvents {
 /** Runs pods. The agent starts each at most once, stops it only before its exit and forgets it only after. */
 export interface Executor {
   readonly sessions?: SessionHost;
+  /** Set by the agent. An executor that samples its pods calls it. */
+  onSamples?: ((pods: PodUse[]) => void) | undefined;
   nodes(): NodeSpec[];
   /** Never throws: a pod that cannot start exits with the reason. */
   start(assignment: Assignment): void;

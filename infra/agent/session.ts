@@ -47,6 +47,7 @@ export class Session {
 
   constructor(private readonly options: SessionOptions) {
     options.ledger.on("report", (value: PodReport) => this.#send({ case: "report", value }));
+    options.executor.onSamples = (pods) => this.#send({ case: "samples", value: { pods } });
     options.ledger.on("nodes", () => this.#send({ case: "nodes", value: { nodes: this.#nodes() } }));
   }
 

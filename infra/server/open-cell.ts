@@ -1,9 +1,9 @@
 import { coordinatorTarget } from "../doors/coordination/target.js";
 import { AgentHub } from "../effects/agents/hub.js";
+import { keepAlarms } from "../effects/alarms.js";
 import type { Cell } from "../effects/cell.js";
 import { CoordinatorHub } from "../effects/coordination/hub.js";
 import { DEFAULT_KEEP_PAYLOADS_MS, PayloadKeeper } from "../effects/payload-keeper.js";
-import { keepReservationTime } from "../effects/reservation-clock.js";
 import { createDispatchers } from "../effects/tf-data/dispatcher.js";
 import { DEFAULT_TF_DATA_SETTINGS, type TfDataSettings } from "../effects/tf-data/settings.js";
 import { afterRealTime } from "../engine/alarm.js";
@@ -77,7 +77,7 @@ async function openOn(options: CellOptions): Promise<Cell> {
     },
     (hub) => coordinatorTarget(core, hub),
   );
-  keepReservationTime(engine);
+  keepAlarms(engine);
   const tfData = createDispatchers(core, options.tfData ?? DEFAULT_TF_DATA_SETTINGS, options.dir);
 
   async function close(): Promise<void> {

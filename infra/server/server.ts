@@ -23,6 +23,7 @@ import { Closers } from "./closers.js";
 import { withDiskAdvice } from "./disk.js";
 import { createDoors, type DoorOptions } from "./doors.js";
 import { Metrics } from "./metrics/metrics.js";
+import { deliverNotices } from "./notifier.js";
 import { openCell } from "./open-cell.js";
 import { keepRenewed, loadCertificate, makeCertificate, type TlsFiles, trustInPeers } from "./tls.js";
 
@@ -45,6 +46,8 @@ export interface ServerOptions extends Omit<DoorOptions, "authority"> {
   readonly limits?: Partial<Limits>;
   readonly leaseTimeoutMs: number;
   readonly keepPayloadsMs?: number;
+  /** A shell command, which reads each notice as JSON. */
+  readonly notifyCommand?: string;
   readonly tfData?: TfDataSettings & TfDataListeners;
 }
 
@@ -134,6 +137,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     listenHost: options.listen.host,
   });
   closers.add(() => cell.close());
+  closers.add(deliverNotices(cell, options.notifyCommand));
   tokens?.readFrom(cell);
   const writer = cell.engine.writerAddress;
   if (makesToken && kafka && writer) {

@@ -22,12 +22,15 @@ export interface Allocation {
   readonly toMs: number | null;
   /** 1 if it is inside a reservation. */
   readonly reserved: number;
+  /** Means over its run, once it has ended and if they were measured. */
+  readonly cpusUsed?: number | null;
+  readonly gpuLoad?: number | null;
 }
 
 const PAGE_POSITIONS = 10_000;
 const PAGE_JOBS = 1_000;
 
-const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests, reserved,
+const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests, reserved, cpus_used AS cpusUsed, gpu_load AS gpuLoad,
   held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
 const OPEN_THEN =
   "held.from_position <= :at AND coalesce(held.to_position > :at, true) AND :node IN (node, '')";

@@ -58,6 +58,14 @@ export function isOutOfContact(views: Views, { cluster, name }: NodeName, at = N
   return state === NodeState.SILENT || state === NodeState.LOST;
 }
 
+/** The cluster of each node that is lost, and has neither returned nor been removed. */
+export function lostNodeClusters(views: Views): string[] {
+  const gone = views.all<NodeRow>("SELECT * FROM nodes WHERE agent = ''");
+  return gone
+    .filter(({ node }) => decode(NodeSchema, node).state === NodeState.LOST)
+    .map(({ cluster }) => cluster);
+}
+
 /** The position of the latest change to any node. */
 export function lastNodeChange(views: Views): number {
   return views.get<{ last: number | null }>("SELECT max(position) AS last FROM node_versions")?.last ?? 0;

@@ -1,7 +1,7 @@
 // Sums over a period. Each is a generator that yields between pages, so that its caller can let other calls in.
 
 import { create } from "@bufbuild/protobuf";
-import type { Resources } from "../../domain/capacity/resources.js";
+import { AMD_GPU, amountOf, GPU, type Resources } from "../../domain/capacity/resources.js";
 import { fairShares } from "../../domain/workflows/scheduling/shares.js";
 import {
   type ShareSeries,
@@ -57,7 +57,17 @@ const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
 export function* sumUsage(views: Views, period: Period, filter: UsageFilter): Generator<void, Usage[]> {
   const read = requestsReader();
-  const groups = new Map<string, { queue: string; owner: string; runs: number; sums: Map<string, number> }>();
+  const groups = new Map<
+    string,
+    {
+      queue: string;
+      owner: string;
+      runs: number;
+      cpuHoursUsed: number;
+      gpuHoursUsed: number;
+      sums: Map<string, number>;
+    }
+  >();
   for (const page of pagesOf(views, period, filter.jobs)) {
     const runs = new Set<number>();
     for (const held of page) {
@@ -65,11 +75,22 @@ export function* sumUsage(views: Views, period: Period, filter: UsageFilter): Ge
       const queue = filter.grouping === UsageGrouping.OWNER ? "" : held.queue;
       const owner = filter.grouping === UsageGrouping.QUEUE ? "" : held.owner;
       const key = `${queue}\0${owner}`;
-      const group = groups.get(key) ?? { queue, owner, runs: 0, sums: new Map() };
+      const group = groups.get(key) ?? {
+        queue,
+        owner,
+        runs: 0,
+        cpuHoursUsed: 0,
+        gpuHoursUsed: 0,
+        sums: new Map(),
+      };
       groups.set(key, group);
       if (!runs.has(held.fromPosition)) group.runs++;
       runs.add(held.fromPosition);
-      addScaled(group.sums, read(held.requests), overlapMs(held, period));
+      const [resources, heldMs] = [read(held.requests), overlapMs(held, period)];
+      addScaled(group.sums, resources, heldMs);
+      const gpus = held.gpuLoad ? Number(amountOf(resources, GPU) + amountOf(resources, AMD_GPU)) / 1000 : 0;
+      group.cpuHoursUsed += ((held.cpusUsed ?? 0) * heldMs) / HOUR_MS;
+      group.gpuHoursUsed += (gpus * (held.gpuLoad ?? 0) * heldMs) / HOUR_MS;
     }
     yield;
   }

@@ -34,6 +34,11 @@ function ownHolds(job: Job): Hold[] {
       kind: HoldKind.SET_ASIDE,
       message: '"muster dev --exit" runs only the files that it was given',
     });
+  if (job.isDeferred)
+    holds.push({
+      kind: HoldKind.DEFERRED,
+      message: "it has just failed on the GPU that was free, and keeps its retries for another",
+    });
   const dependent = membersOf(job).find(({ waitingFor }) => waitingFor > 0);
   const message = dependent && dependencyHold(dependent);
   if (message) holds.push({ kind: HoldKind.DEPENDENCY, message });

@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type NodeRejection, NodeRejectionSchema } from "../../../gen/muster/v1/explanation_pb.js";
+import { ailmentOf } from "../../capacity/devices.js";
 import {
   type Demand,
   type Filter,
@@ -43,7 +44,7 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
       return `taking only the jobs of admins${others}: start the agent as root, or with --run-as self to share its account`;
     }
     case "unwell":
-      return `unwell: ${node.spec.unwell}`;
+      return `unwell: ${ailmentOf(node)}`;
     case "draining":
       return "draining";
     case "leaving":

@@ -1,4 +1,5 @@
 import { durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { ailmentOf } from "../../capacity/devices.js";
 import { takesJobsOf } from "../../capacity/filters.js";
 import { add, formatResources, type Resources, type Tally } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
@@ -19,7 +20,7 @@ export function flawOf(reservation: Reserved, { whole, hosts }: Slice, nowMs: nu
   const untilMs = nowMs + (spec.minDuration ? durationMs(spec.minDuration) : 0);
   if (!whole) return "incomplete";
   if (hosts.some((host) => !takesJobsOf(host.spec, submitterOf(reservation)))) return "owner";
-  if (hosts.some((host) => host.spec.unwell !== "")) return "unwell";
+  if (hosts.some((host) => ailmentOf(host) !== "")) return "unwell";
   if (hosts.some((host) => host.draining || host.spec.unschedulable)) return "draining";
   if (hosts.some(({ spec: { leaveTime } }) => leaveTime && timestampMs(leaveTime) <= untilMs))
     return "leaving";

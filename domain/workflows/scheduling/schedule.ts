@@ -1,4 +1,6 @@
+import type { Device } from "../../../gen/muster/v1/capacity_pb.js";
 import { Cause } from "../../../gen/muster/v1/run_pb.js";
+import { pickDevices } from "../../capacity/devices.js";
 import { formatResources } from "../../capacity/resources.js";
 import type { Context, Draft } from "../../decision.js";
 import { classRule } from "../../jobs/classes.js";
@@ -6,6 +8,7 @@ import { jobEvent } from "../../jobs/events.js";
 import { compareHosts } from "../../jobs/host-list.js";
 import { type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { stopRun } from "../../jobs/steer.js";
+import { shouldDefer } from "../../jobs/suspicion.js";
 import type { State } from "../state.js";
 import type { Berth } from "./berth.js";
 import { boardOf } from "./board.js";
@@ -32,6 +35,16 @@ function lease(jobs: Jobs, context: Context, { job, unit }: Contender, found: re
   const leased = jobs.byId.get(job.id) as Job;
   const placed = leased.shape.isAllocation ? inNameOrder(leased.shape, found) : found;
   const holdings = holdingsOf(unit, placed);
+  const taken = new Set<Device>();
+  const devices = holdings.map((holding, pod) => ({
+    ids: pickDevices((placed[pod] as Berth).node, holding, taken),
+  }));
+  if (
+    placed.length === 1 &&
+    taken.size > 0 &&
+    shouldDefer(leased, (placed[0] as Berth).node, devices[0]?.ids ?? [])
+  )
+    return [jobEvent(job.id, { case: "runDeferred", value: {} })];
   let rank = 0;
   return membersOf(leased).map(({ id, attempts, shape: { demands } }) => {
     const firstRank = rank;
@@ -46,6 +59,7 @@ function lease(jobs: Jobs, context: Context, { job, unit }: Contender, found: re
         nodes: placed.slice(firstRank, rank).map(nameOf),
         firstRank,
         worldSize: placed.length,
+        devices: taken.size > 0 ? devices.slice(firstRank, rank) : [],
         holdings: isAsAsked ? [] : own.map((holding) => ({ resources: formatResources(holding) })),
       },
     });

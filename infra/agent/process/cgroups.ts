@@ -34,7 +34,7 @@ export function claimCgroup(logger: Logger, given: string | undefined): string |
     if (!offered.includes("memory")) throw new Error("it has no memory controller of cgroup v2");
     writeFileSync(
       join(given, "cgroup.subtree_control"),
-      offered.includes("cpu") ? "+memory +cpu" : "+memory",
+      ["memory", "cpu", "cpuset"].flatMap((name) => (offered.includes(name) ? `+${name}` : [])).join(" "),
     );
     return given;
   } catch (error) {

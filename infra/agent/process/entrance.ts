@@ -28,6 +28,7 @@ const PODS_OWN = /^MUSTER_|_VISIBLE_DEVICES$|^CUDA_DEVICE_ORDER$/;
 export interface Entrance extends Omit<PodStep, "argv"> {
   readonly account: Account;
   readonly umask: string;
+  readonly fence?: readonly string[];
 }
 
 function devicesFor({ gpus: choice }: ExecTarget, env: Environment, gpus: readonly string[]): Environment {
@@ -68,6 +69,7 @@ export function planExec(entrances: readonly Entrance[], target: ExecTarget, gpu
   return {
     command: commandOf(step, {
       account,
+      fence: entrance.fence,
       umask,
       stdin: target.stdin,
       terminal: !!target.terminal,

@@ -2,8 +2,8 @@ import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import type { Transport } from "@connectrpc/connect";
-import { GPU } from "../../../domain/capacity/resources.js";
-import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
+import { CPU } from "../../../domain/capacity/resources.js";
+import type { Assignment, PodRef, PodUse } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
 import { Cause, type PodExit, PodExitSchema } from "../../../gen/muster/v1/run_pb.js";
 import type { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
@@ -20,6 +20,7 @@ import {
   type Stop,
   stoppedBeforeStart,
 } from "../executor.js";
+import { type GpuOptions, Gpus } from "../gpus/gpus.js";
 import { type ImageOptions, Images } from "../images/images.js";
 import { PODS_DIR } from "../supervisor/protocol.js";
 import { parseStatus, type Status } from "../supervisor/status.js";
@@ -27,6 +28,8 @@ import { endStrays, findPods, resume, tagPrefixOf } from "./adoption.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
 import { claimCgroup, inheritedCgroup } from "./cgroups.js";
 import { concluded } from "./exit.js";
+import { type FenceOptions, Fences } from "./fence.js";
+import { DeviceFault, Grants } from "./grants.js";
 import { Health, NodeFault } from "./health.js";
 import { JobFiles } from "./job-files.js";
 import { type LaunchSettings, planLaunch, prepare } from "./launcher.js";
@@ -44,7 +47,11 @@ import { noteFailure, removeScratch, type Scratch } from "./user-files.js";
 
 const ADOPT_AGAIN_MS = 1_000;
 
-export interface ProcessOptions extends NodeOptions, ImageOptions {
+export interface ProcessOptions
+  extends NodeOptions,
+    ImageOptions,
+    Omit<GpuOptions, "resources">,
+    FenceOptions {
   /** How much of the end of each stream is kept, at least. */
   readonly outputLimitBytes?: number;
   /** How long a finished pod's output is kept. */
@@ -65,14 +72,14 @@ export async function openProcessExecutor(
   if (process.platform === "win32") throw new Error("the process executor needs Linux or macOS");
   const { accountFor, soleUser } = await chooseAccounts(options.runAs, options.dir, options.logger);
   const cgroup = claimCgroup(options.logger, options.cgroup ?? inheritedCgroup());
-  const { spec, gpus } = await describeNode(options, cgroup ? "cgroup" : "watchdog");
+  const spec = describeNode(options, cgroup ? "cgroup" : "watchdog");
+  const gpus = await Gpus.open(options);
   const images = await Images.open(options);
-  const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus.ids, {
+  const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus, {
     host: spec.host,
     images,
     segmentBytes: segmentBytesFor(options.outputLimitBytes),
     tagPrefix: tagPrefixOf(options.dir),
-    gpuEnv: gpus.env,
     hooks: options.hooks ?? [],
     files: options.transport && new JobFiles(options.dir, options.transport),
     accountFor,
@@ -89,16 +96,21 @@ class ProcessExecutor implements Executor {
   readonly #supervisors: Supervisors;
   readonly #archive: Archive;
   readonly #health: Health;
+  readonly #grants: Grants;
+  onSamples: ((pods: PodUse[]) => void) | undefined;
   readonly #dir: string;
   readonly #logger: Logger;
 
   constructor(
-    { dir, logger, keepOutputMs = DEFAULT_RETENTION.ageMs }: ProcessOptions,
+    options: ProcessOptions,
     private readonly events: ExecutorEvents,
     private readonly node: NodeSpec,
-    private readonly gpus: readonly string[],
+    private readonly gpus: Gpus,
     private readonly settings: LaunchSettings,
   ) {
+    const { dir, logger, keepOutputMs = DEFAULT_RETENTION.ageMs } = options;
+    const cpus = Number(requestOf({ requests: node.resources }, CPU)) / 1000;
+    this.#grants = new Grants(gpus, new Fences(options, cpus, settings.cgroup), this.#live);
     this.#logger = logger;
     this.#dir = dir;
     mkdirSync(join(dir, PODS_DIR), { recursive: true, mode: 0o700 });
@@ -125,6 +137,10 @@ class ProcessExecutor implements Executor {
     const found = findPods(this.#dir, (key) => this.#supervisors.holderOf(key) !== undefined, this.#logger);
     await endStrays(this.#dir, found, this.#logger);
     await this.#health.watch();
+    this.gpus.watch((changed) => {
+      if (changed) this.events.nodesChanged();
+      if (this.#live.size > 0) this.onSamples?.(this.#grants.sample());
+    });
     for (const { record } of found.filter(({ isOver }) => !isOver))
       await resume(record, this.settings, this.#logger);
     for (const { key, ref, record, status, isOver } of found) {
@@ -150,7 +166,7 @@ class ProcessExecutor implements Executor {
   nodes(): NodeSpec[] {
     return [
       { ...this.node, ...this.settings.images.describe(this.node.labels), unwell: this.#health.problem },
-    ];
+    ].map((node) => this.gpus.describe(node));
   }
 
   start(assignment: Assignment): void {
@@ -158,8 +174,8 @@ class ProcessExecutor implements Executor {
     const pod = this.#admit(assignment.ref, assignment);
     const starting = this.#start(pod, assignment).finally(() => pod.record || this.#remove(pod.scratch));
     starting.catch((error: unknown) => {
-      if (!(error instanceof NodeFault)) return this.#exit(pod, cannotStart(error));
-      this.#health.blame(error);
+      if (error instanceof NodeFault) this.#health.blame(error);
+      else if (!(error instanceof DeviceFault)) return this.#exit(pod, cannotStart(error));
       return this.#exit(pod, create(PodExitSchema, { cause: Cause.NODE_FAULT, message: error.message }));
     });
   }
@@ -203,6 +219,7 @@ class ProcessExecutor implements Executor {
 
   async close(): Promise<void> {
     this.sessions.close();
+    this.gpus.close();
     this.#supervisors.close();
     for (const { ref } of this.#live.values()) this.#detach(ref);
     this.#live.clear();
@@ -221,18 +238,15 @@ class ProcessExecutor implements Executor {
 
   async #start(pod: LivePod, assignment: Assignment): Promise<void> {
     const prepared = await prepare(assignment, this.settings, pod);
-    const wanted = Math.ceil(Number(requestOf(prepared.pod, GPU)) / 1000);
     let supervisor = await this.#supervisors.own();
-    while (this.#freeGpus().length < wanted) {
-      const dying = [...this.#live.values()].find(({ isDoomed, gpus }) => isDoomed && gpus.length > 0);
-      if (!dying)
-        throw new Error(`it needs ${wanted} GPUs, and the node has ${this.#freeGpus().length} free`);
-      await dying.untilChange();
+    let claimed = this.#grants.claim(assignment);
+    for (; claimed instanceof LivePod; claimed = this.#grants.claim(assignment)) {
+      await claimed.untilChange();
       supervisor = await this.#supervisors.own();
     }
     if (!this.#isLive(pod) || pod.phase !== "preparing") return this.#detach(pod.ref);
-    const gpus = this.#freeGpus().slice(0, wanted);
-    const { record, launch } = planLaunch(pod.dir, prepared, gpus, this.settings);
+    const grant = this.#grants.grant(assignment, claimed, prepared.account.uid);
+    const { record, launch } = planLaunch(pod.dir, prepared, grant, this.settings);
     pod.entrust(supervisor, { kind: "start", terms: termsOf(pod.key, record), launch });
     Object.assign(pod, { record, phase: "launched" });
   }
@@ -256,6 +270,8 @@ class ProcessExecutor implements Executor {
 
   #hear(news: News): void {
     if (news.kind === "usage") this.#weigh(news.memory);
+    if (news.kind === "time")
+      for (const [key, cpuMs] of Object.entries(news.cpuMs)) this.#live.get(key)?.use.noteTime(cpuMs);
     const pod = "key" in news && this.#live.get(news.key);
     if (!pod) return;
     if (news.kind === "started") this.#started(pod);
@@ -276,12 +292,6 @@ class ProcessExecutor implements Executor {
     if (victim) this.stop(victim.pod.ref, victim.stop);
   }
 
-  #freeGpus(): string[] {
-    if (this.gpus.length === 0) return [];
-    const taken = new Set([...this.#live.values()].flatMap(({ gpus }) => gpus));
-    return this.gpus.filter((id) => !taken.has(id));
-  }
-
   #conclude(pod: LivePod, status: Status): void {
     const { record } = pod;
     if (!record) return;
@@ -289,7 +299,9 @@ class ProcessExecutor implements Executor {
     if (exit.cause === Cause.NODE_FAULT) this.#health.blame(exit);
     if (!record.scratch?.isKept) this.#remove(record.scratch);
     forgetPayloads(pod.dir, record);
-    void this.#exit(pod, exit);
+    exit.use = pod.use.summary(status.time);
+    if (exit.cause !== Cause.EXIT_CODE) void this.#exit(pod, exit);
+    else void this.#grants.withBlame(pod, exit).then((blamed) => this.#exit(pod, blamed));
   }
 
   #remove(scratch: Scratch | undefined): void {

@@ -30,6 +30,7 @@ import type { Launch } from "../supervisor/protocol.js";
 import type { Account } from "./accounts.js";
 import { createCgroup } from "./cgroups.js";
 import type { Entrance } from "./entrance.js";
+import type { Pinning } from "./fence.js";
 import { type JobFiles, placedIn, SCRIPT_FILE } from "./job-files.js";
 import { addressesOf, notesOn, type Surroundings, stepOf } from "./plan.js";
 import { SYSTEM_PATH } from "./programs.js";
@@ -54,7 +55,6 @@ export interface LaunchSettings {
   readonly images: Images;
   readonly segmentBytes: number;
   readonly tagPrefix: string;
-  readonly gpuEnv: Environment;
   readonly hooks: readonly PodHook[];
   readonly files: JobFiles | undefined;
   readonly accountFor: Accounts["accountFor"];
@@ -149,24 +149,30 @@ async function freePort(): Promise<number> {
   return port;
 }
 
+/** What a pod gets of the node's GPUs and CPUs. */
+export interface Grant {
+  /** As the pod's environment names them. */
+  readonly gpus: string[];
+  readonly deviceIds: string[];
+  readonly env: Environment;
+  readonly pinning: Pinning | undefined;
+  /** The words that put a command behind the pod's fence. */
+  fenceIn(cgroup: string | undefined): string[];
+}
+
 export interface Planned {
   readonly record: PodRecord;
   readonly launch: Launch;
 }
 
 /** What a supervisor needs to run the pod in `dir`. */
-export function planLaunch(
-  dir: string,
-  prepared: Prepared,
-  gpus: string[],
-  settings: LaunchSettings,
-): Planned {
+export function planLaunch(dir: string, prepared: Prepared, grant: Grant, settings: LaunchSettings): Planned {
   const { pod, account } = prepared;
   const needsDir = !!prepared.boxing || containersOf(pod).some(({ workingDir }) => !isAbsolute(workingDir));
   const scratch =
     prepared.scratch ?? (needsDir && become(account).length > 0 ? createScratch(account) : undefined);
   try {
-    const { record, launch } = planIn(dir, scratch, prepared, gpus, settings);
+    const { record, launch } = planIn(dir, scratch, prepared, grant, settings);
     return { record, launch: { ...launch, needsWorkDir: needsDir && !scratch } };
   } catch (error) {
     if (scratch) void removeScratch(scratch).catch(() => {});
@@ -178,14 +184,16 @@ function planIn(
   dir: string,
   scratch: Scratch | undefined,
   { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, boxing }: Prepared,
-  gpus: string[],
+  grant: Grant,
   settings: LaunchSettings,
 ): { record: PodRecord; launch: Omit<Launch, "needsWorkDir"> } {
-  const { host, gpuEnv, segmentBytes } = settings;
+  const { host, segmentBytes } = settings;
+  const { gpus, deviceIds, pinning } = grant;
+  const engine = boxing && isEngine(boxing.runtime) ? boxing.runtime : undefined;
   const tag = settings.tagPrefix + randomUUID();
   const fixed = {
-    ...gpuEnv,
-    CUDA_VISIBLE_DEVICES: gpusInside(boxing?.runtime, gpus).join(","),
+    ...grant.env,
+    ...(engine && { CUDA_VISIBLE_DEVICES: gpusInside(engine, gpus).join(",") }),
     [TAG_VARIABLE]: tag,
   };
   const place = { assignment, account, gpus, tag, podDir: dir, dir: scratch?.path ?? join(dir, "work") };
@@ -195,10 +203,13 @@ function planIn(
     const step = stepOf(pod, container, around);
     return boxing ? boxed(step, container, index, boxing, place) : step;
   });
+  // An engine makes cgroups and a fence of its own.
+  const cgroup = engine ? undefined : settings.cgroup && createCgroup(settings.cgroup, basename(dir), pod);
+  const fence = engine ? [] : grant.fenceIn(cgroup);
   const [firstMain, umask] = [pod.initContainers.length, umaskOf(pod)];
   const commands = all.map((step, index) => {
     const input = index === firstMain ? pod.interactive : undefined;
-    return commandOf(step, { account, umask, stdin: !!input, terminal: !!input?.terminal });
+    return commandOf(step, { account, fence, umask, stdin: !!input, terminal: !!input?.terminal });
   });
   const launch = {
     inits: commands.slice(0, firstMain),
@@ -213,7 +224,7 @@ function planIn(
     },
     entrances: all
       .slice(firstMain)
-      .map(({ name, env, dir, box }): Entrance => ({ name, env, dir, box, account, umask })),
+      .map(({ name, env, dir, box }): Entrance => ({ name, env, dir, box, account, fence, umask })),
   };
   const steps = all.map(({ name, argv, dir, box }) => ({
     name,
@@ -233,10 +244,15 @@ function planIn(
     user: account.name,
     outputFile: outputFile?.path,
   });
-  const engine = boxing && isEngine(boxing.runtime) ? boxing.runtime : undefined;
   const removals = engine && all.map((_, index) => removalOf(engine, containerName(tag, index)));
-  // An engine makes cgroups of its own.
-  const cgroup = engine ? undefined : settings.cgroup && createCgroup(settings.cgroup, basename(dir), pod);
-  const held = { hookEnv, cgroup, removals, scratch, outputFile };
+  const held = {
+    deviceIds,
+    pinning: engine ? undefined : pinning,
+    hookEnv,
+    cgroup,
+    removals,
+    scratch,
+    outputFile,
+  };
   return { launch, record: { assignment, start, startMs: Date.now(), tag, steps, segmentBytes, ...held } };
 }

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type OutputPage, podKey, type Reading } from "../executor.js";
+import { UseMeter } from "../gpus/use.js";
 import { PODS_DIR, type ToSupervisor } from "../supervisor/protocol.js";
 import type { Preparing } from "./launcher.js";
 import { readPage } from "./reading.js";
@@ -18,6 +19,7 @@ export class LivePod implements Preparing, MemoryUse {
   readonly dir: string;
   readonly requestedBytes: number;
   readonly shareBytes: number;
+  readonly use = new UseMeter();
   usedBytes = 0;
   phase: "preparing" | "launched" | "started" | "exiting" | "gone" = "preparing";
   /** Absent while the pod is being prepared. */
@@ -41,10 +43,6 @@ export class LivePod implements Preparing, MemoryUse {
     if (assignment.pod?.exclusive) Object.assign(assignment.pod.requests, assignment.holds);
     this.requestedBytes = memoryLimitOf(assignment.pod);
     this.shareBytes = memoryLimitOf({ requests: assignment.holds });
-  }
-
-  get gpus(): readonly string[] {
-    return this.record?.start.gpus ?? [];
   }
 
   /** The message waits if no supervisor has the pod yet. */

@@ -4,7 +4,7 @@ import { create } from "@bufbuild/protobuf";
 import { CPU, MEMORY } from "../../../domain/capacity/resources.js";
 import { type NodeSpec, NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { readIfThere } from "../files.js";
-import { detectCapacity, type Gpus } from "./capacity.js";
+import { detectCapacity } from "./capacity.js";
 
 export interface NodeOptions {
   readonly dir: string;
@@ -30,21 +30,17 @@ function machineId(): string {
   return id ? createHash("sha256").update(`muster/${hostname()}/${id}`).digest("hex").slice(0, 32) : "";
 }
 
-export async function describeNode(
-  options: NodeOptions,
-  enforcement: "cgroup" | "watchdog",
-): Promise<{ spec: NodeSpec; gpus: Gpus }> {
+/** Without its GPUs. */
+export function describeNode(options: NodeOptions, enforcement: "cgroup" | "watchdog"): NodeSpec {
   const { dir, cpu, memory, accelerator, slice } = options;
   const given = { ...options.resources, ...(cpu && { [CPU]: cpu }), ...(memory && { [MEMORY]: memory }) };
-  const { resources, gpus } = await detectCapacity(dir, given);
-  const spec = create(NodeSpecSchema, {
+  return create(NodeSpecSchema, {
     name: options.node ?? hostname(),
     host: options.advertise ?? hostname(),
-    resources,
+    resources: detectCapacity(dir, given),
     labels: {
       "kubernetes.io/os": process.platform,
       "kubernetes.io/arch": ARCHITECTURES[process.arch] ?? process.arch,
-      ...(gpus.product && { "nvidia.com/gpu.product": gpus.product }),
       ...options.labels,
     },
     machineId: machineId(),
@@ -55,5 +51,4 @@ export async function describeNode(
     accelerator,
     slice,
   });
-  return { spec, gpus };
 }

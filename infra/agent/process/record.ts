@@ -10,6 +10,7 @@ import { DEFAULT_GRACE_SECONDS, type Environment } from "../executor.js";
 import { mendFile, reasonOf } from "../files.js";
 import { RECORD_FILE, type Signal, type Terms } from "../supervisor/protocol.js";
 import type { Annex } from "./archive.js";
+import type { Pinning } from "./fence.js";
 import { memoryLimitOf } from "./requests.js";
 import { type OutputFile, removeScratch, type Scratch } from "./user-files.js";
 
@@ -34,6 +35,8 @@ export interface PodRecord {
   readonly segmentBytes: number;
   readonly hookEnv: Environment;
   readonly cgroup?: string;
+  readonly deviceIds?: readonly string[];
+  readonly pinning?: Pinning | undefined;
   readonly removals?: Terms["removals"];
   readonly scratch?: Scratch;
   readonly outputFile?: OutputFile;

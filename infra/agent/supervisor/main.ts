@@ -22,6 +22,7 @@ import { Spawners } from "./spawners.js";
 import { WIPED } from "./stops.js";
 
 const TICK_MS = 250;
+const TICKS_PER_TIMING = 8;
 /** The socket to the agent that started this supervisor. */
 const PARENT_FD = 3;
 
@@ -36,6 +37,7 @@ class Supervisor implements Host {
   readonly #pods = new Map<string, Pod>();
   /** The first is served. A dead agent's last messages are acted on before the next agent is welcomed. */
   readonly #agents: { channel: AgentChannel; hasGreeted: boolean }[] = [];
+  #ticks = 0;
   #isLeaving = false;
   #isInterrupted = false;
 
@@ -135,6 +137,13 @@ class Supervisor implements Host {
       memory[key] = pod.members.meter.usedBytes;
     }
     this.tell({ kind: "usage", memory });
+    if (++this.#ticks % TICKS_PER_TIMING !== 0) return;
+    const cpuMs: Record<string, number> = {};
+    for (const [key, { members }] of this.#pods) {
+      const ms = members.cpuMs();
+      if (ms !== undefined) cpuMs[key] = ms;
+    }
+    this.tell({ kind: "time", cpuMs });
   }
 
   /** No later agent could find pods that went on. Touching the socket also keeps a cleaner of /tmp off it. */

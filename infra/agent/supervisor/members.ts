@@ -10,6 +10,9 @@ export class Members {
   wereSignalled = false;
   readonly #tag: string;
   readonly #leaders: Leader[] = [];
+  /** What its leaders had counted before they were its own. */
+  #earlierCpuMs = 0;
+  #cpuMs: number | undefined;
 
   constructor(
     private readonly census: Census,
@@ -25,6 +28,7 @@ export class Members {
 
   enrol(leader: Leader): void {
     this.#leaders.push(leader);
+    this.#earlierCpuMs += this.census.table.info(leader.pid)?.cpuMs ?? 0;
     this.census.enrol(leader.pid, this.#tag);
   }
 
@@ -36,6 +40,15 @@ export class Members {
     const found = this.census.members(this.#tag);
     const more = this.meter.pids().filter((pid) => !found.some((member) => member.pid === pid));
     return [...found, ...more.flatMap((pid) => this.census.table.info(pid) ?? [])];
+  }
+
+  /** The time of a process that has exited is in its parent's, and in the end in a leader's. */
+  cpuMs(): number | undefined {
+    const leaders = this.#leaders.flatMap(({ pid }) => this.census.table.info(pid) ?? []);
+    const times = [...leaders, ...this.list()].flatMap(({ cpuMs }) => cpuMs ?? []);
+    if (times.length > 0)
+      this.#cpuMs = Math.max(this.#cpuMs ?? 0, times.reduce((sum, ms) => sum + ms) - this.#earlierCpuMs);
+    return this.#cpuMs;
   }
 
   /** Each process gets the signal once. A signal to a whole group cannot be outrun by forking. */

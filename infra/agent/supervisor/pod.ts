@@ -86,6 +86,7 @@ export class Pod {
   /** Resolves with the pod's status once it is over. */
   async start(launch: Launch): Promise<string> {
     const exitCodes: number[] = [];
+    const startMs = performance.now();
     try {
       makeFolders(launch.needsWorkDir ? join(this.#dir, "work") : this.#dir);
       writeFileSync(join(this.#dir, RECORD_FILE), this.terms.record);
@@ -103,6 +104,8 @@ export class Pod {
       this.#cannotStart(reasonOf(error));
     }
     this.entry?.seal();
+    const cpuMs = this.members.cpuMs();
+    if (cpuMs !== undefined) this.#status.note("time", cpuMs, Math.ceil(performance.now() - startMs));
     this.#status.note("ended");
     return this.#reap(exitCodes.includes(TERMINATED));
   }

@@ -14,6 +14,8 @@ export interface ProcessInfo {
   readonly session: number;
   /** With the pid, names one process for ever, across reboots too. */
   readonly birth: string;
+  /** With that of the children that it has waited for. Unknown without /proc. */
+  readonly cpuMs?: number;
 }
 
 /** The machine's processes at one moment. One that has exited is absent, even if it is not yet reaped. */
@@ -26,6 +28,9 @@ export interface ProcessTable {
   /** Counts a page that N processes share as 1/N. Exact but slow. */
   proportionalBytes(pid: number): number;
 }
+
+/** USER_HZ is 100 wherever Node runs. */
+const CLOCK_TICK_MS = 10;
 
 const bootId = readIfThere("/proc/sys/kernel/random/boot_id")?.trim();
 
@@ -47,7 +52,8 @@ const procTable: ProcessTable = {
     const [state, parent, group, session] = fields;
     if (state === "X" || (state === "Z" && Number(fields[17]) <= 1)) return undefined;
     const ids = { pid, parent: Number(parent), group: Number(group), session: Number(session) };
-    return { ...ids, birth: `${bootId}/${fields[19]}` };
+    const ticks = Number(fields[11]) + Number(fields[12]) + Number(fields[13]) + Number(fields[14]);
+    return { ...ids, birth: `${bootId}/${fields[19]}`, cpuMs: ticks * CLOCK_TICK_MS };
   },
   tag: (pid) => TAG.exec(readIfThere(`/proc/${pid}/environ`) ?? "")?.[1],
   handles(pid, signal) {

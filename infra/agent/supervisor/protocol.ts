@@ -123,6 +123,8 @@ export type FromSupervisor =
   | { kind: "output"; key: string }
   /** Each pod's memory in bytes, by key. */
   | { kind: "usage"; memory: Record<string, number> }
+  /** Each pod's processor time so far, by key. */
+  | { kind: "time"; cpuMs: Record<string, number> }
   /** No process is left. `status` is the text of the pod's status file, which a full disk may have cut short. */
   | { kind: "ended"; key: string; status: string }
   /** It takes no more pods. */

@@ -23,6 +23,8 @@ export interface Status {
   /** No process is left, and all the output is written. */
   over: boolean;
   peakBytes: number;
+  /** Its processor time, and the time in which it had that. Unknown for an adopted pod. */
+  time?: { readonly cpuMs: number; readonly wallMs: number };
 }
 
 export function parseStatus(text: string): Status {
@@ -39,6 +41,7 @@ export function parseStatus(text: string): Status {
     else if (word === "refused") status.refusals.set(Number(first), second);
     else if (word === "deadline") status.deadlineSeconds = Number(first);
     else if (word === "warned") status.warned = first === "true";
+    else if (word === "time") status.time = { cpuMs: Number(first), wallMs: Number(second) };
     else if (word === "ended") status.ended = true;
     else if (word === "over") Object.assign(status, { over: true, peakBytes: Number(first) });
     else if (word === "stop") {

@@ -60,7 +60,7 @@ export function queueHandlers({
       await engine
         .execute(callerOf(context), ({ jobs }, { caller }) => {
           // Armada's API cannot name these settings, so an update through it leaves them as they are.
-          const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds } =
+          const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds, idleGpuSeconds } =
             jobs.queues.get(queue.name)?.config ?? queue;
           return decide(jobs, caller, {
             ...queue,
@@ -68,6 +68,7 @@ export function queueHandlers({
             userLimits,
             defaultTimeSeconds,
             maxTimeSeconds,
+            idleGpuSeconds,
           });
         })
         .catch(renaming((path) => armadaQueuePath(path.replace(/^queue/, ""))));

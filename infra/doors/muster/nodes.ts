@@ -33,8 +33,8 @@ export function nodeService(cell: Cell): Service {
           ? query((views) => listNodes(views, cluster, positionOf(views, at)))
           : presentNodes(cell, cluster)),
       }),
-      drainNode: ({ node, reason, evict }, context) =>
-        drain(callerOf(context), node, { draining: true, reason, evict }),
+      drainNode: ({ node, reason, evict, gpu }, context) =>
+        drain(callerOf(context), node, { draining: true, reason, evict, gpu }),
       async removeNode({ node, reason }, context) {
         const [caller, name] = [callerOf(context), node?.name ?? ""];
         const { cluster } = await query((views) => requireNode(views, node?.cluster ?? "", name));
@@ -42,8 +42,8 @@ export function nodeService(cell: Cell): Service {
         await engine.execute(caller, (state) => removeNode(state, caller, { cluster, name }, reason));
         return query((views) => requireNode(views, cluster, name));
       },
-      undrainNode: ({ node }, context) =>
-        drain(callerOf(context), node, { draining: false, reason: "", evict: false }),
+      undrainNode: ({ node, gpu }, context) =>
+        drain(callerOf(context), node, { draining: false, reason: "", evict: false, gpu }),
     },
     { queries: ["listNodes"] },
   );

@@ -6,8 +6,9 @@ import { firstStamp } from "../../../projections/queries/moments.js";
 import { NOW } from "../../../projections/queries/now.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import { type Period, shareHistory, sumUsage } from "../../../projections/queries/usage.js";
-import type { Core } from "../../engine/core.js";
+import type { Cell } from "../../effects/cell.js";
 import { rowsOf, watchable } from "../../operations/selector.js";
+import { top } from "../../operations/top.js";
 import { visibleTo } from "../../operations/visibility.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
@@ -36,13 +37,14 @@ async function inTurns<Result>(work: Generator<void, Result>, signal: AbortSigna
   }
 }
 
-export function usageService(core: Core): Service {
+export function usageService(core: Cell): Service {
   // A server of a past state has a clock of its own.
   const now = (): Promise<number> => core.engine.read((_, nowMs) => nowMs);
   return service(
     UsageService,
-    { getUsage: "user", getShareHistory: "user" },
+    { getUsage: "user", getShareHistory: "user", top: "user" },
     {
+      top: async (request, context) => ({ pods: await top(core, callerOf(context), request) }),
       async getUsage(request, context) {
         const [caller, nowMs] = [callerOf(context), await now()];
         const selected = request.jobs && (await watchable(core, caller, request.jobs));

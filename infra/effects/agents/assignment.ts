@@ -40,6 +40,7 @@ export function assignmentFor(
     ref,
     node,
     holds: order.holds,
+    devices: order.devices && [...order.devices],
     attempt,
     rank,
     worldSize,

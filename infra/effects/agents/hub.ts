@@ -9,6 +9,7 @@ import { OrderSender } from "./order-sender.js";
 import { GATHERING_MS, Presence } from "./presence.js";
 import { AgentSession, type ToAgent } from "./session.js";
 import { Turnstile } from "./turnstile.js";
+import { Uses } from "./uses.js";
 
 /** How many of one agent's messages may wait for the log before the server stops reading. */
 const MAX_IN_FLIGHT = 1_000;
@@ -21,6 +22,7 @@ const GATHERING_POLL_MS = 100;
 
 /** The agents that are connected to this writer. */
 export class AgentHub {
+  readonly uses: Uses;
   readonly #sessions = new Map<string, AgentSession>();
   readonly #orders: OrderSender;
   readonly #presence: Presence;
@@ -34,6 +36,7 @@ export class AgentHub {
     private readonly leaseTimeoutMs: number,
     payloads: Payloads,
   ) {
+    this.uses = new Uses(core.engine);
     this.#orders = new OrderSender(core, this.#sessions, payloads);
     this.#presence = new Presence(core.engine, leaseTimeoutMs, {
       // One whose hello is still on its way to the log counts too.
@@ -115,8 +118,13 @@ export class AgentHub {
     for (let count = 1, next = await incoming.next(); !next.done; count++, next = await incoming.next()) {
       if (session.outgoing.isClosed) return;
       this.#presence.hear(session.identity.agentId);
-      const handled = session.receive(next.value).catch((error: unknown) => session.close(error));
-      if (next.value.kind.case === "report" || next.value.kind.case === "nodes") last = handled;
+      const { kind } = next.value;
+      const receiving =
+        kind.case === "samples"
+          ? this.uses.hear(session.identity.agentId, kind.value.pods)
+          : session.receive(next.value);
+      const handled = receiving.catch((error: unknown) => session.close(error));
+      if (kind.case === "report" || kind.case === "nodes") last = handled;
       if (count % MAX_IN_FLIGHT === 0) await last;
     }
     await last;
@@ -128,11 +136,13 @@ export class AgentHub {
     if (this.#sessions.get(agentId) !== session) return;
     this.#sessions.delete(agentId);
     this.#presence.disconnected(agentId);
+    this.uses.forget(agentId);
     if (session.greeted) this.core.logger.info({ agentId }, "agent disconnected");
   }
 
   #dropAll(reason: string): void {
     for (const session of this.#sessions.values()) session.close(new Refusal("unavailable", reason));
+    for (const agentId of this.#sessions.keys()) this.uses.forget(agentId);
     this.#sessions.clear();
   }
 }

@@ -36,12 +36,27 @@ function expectValue(named: ReadonlyMap<string, Tree>, key: string, expected: st
 }
 
 /** Muster's settings that Armada's queues lack. */
-const OWN_QUEUE_KEYS = ["amountLimits", "userLimits", "defaultTimeSeconds", "maxTimeSeconds"];
+const OWN_QUEUE_KEYS = [
+  "amountLimits",
+  "userLimits",
+  "defaultTimeSeconds",
+  "maxTimeSeconds",
+  "idleGpuSeconds",
+];
 
 function ownSettings(named: ReadonlyMap<string, Tree>): Partial<Queue> {
   const own = Object.fromEntries([...named].filter(([key]) => OWN_QUEUE_KEYS.includes(key)));
-  const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds } = fromGoJson(OwnQueueSchema, own);
-  return { amountLimits, ...(userLimits && { userLimits }), defaultTimeSeconds, maxTimeSeconds };
+  const { amountLimits, userLimits, defaultTimeSeconds, maxTimeSeconds, idleGpuSeconds } = fromGoJson(
+    OwnQueueSchema,
+    own,
+  );
+  return {
+    amountLimits,
+    ...(userLimits && { userLimits }),
+    defaultTimeSeconds,
+    maxTimeSeconds,
+    idleGpuSeconds,
+  };
 }
 
 export const queueFormat: Format = {

@@ -1,3 +1,4 @@
+import { deviceText } from "../../../domain/capacity/devices.js";
 import { nodeKey } from "../../../domain/capacity/state.js";
 import type { CapacityEvent, NodeName } from "../../../gen/muster/v1/capacity_pb.js";
 
@@ -16,13 +17,21 @@ export function summarizeCapacity({ kind }: CapacityEvent): string {
     case "nodeReported": {
       const { cluster, node } = kind.value;
       const resources = Object.entries(node?.resources ?? {}).map(([name, amount]) => `${name}=${amount}`);
-      return `node ${cluster}/${node?.name} offers ${resources.join(", ")}`;
+      const faults = node?.devices.flatMap((each) =>
+        each.fault ? `; ${deviceText(each)} is faulty: ${each.fault}` : [],
+      );
+      return `node ${cluster}/${node?.name} offers ${resources.join(", ")}${faults?.join("") ?? ""}`;
     }
     case "nodeRemoved":
       return `${named(kind.value.node)} ${kind.value.lost ? "was lost" : "left"}: ${kind.value.reason}`;
     case "nodeDrainSet": {
       const { node, draining, reason } = kind.value;
       return `${named(node)} ${draining ? "is draining" : "takes jobs again"}${reason && `: ${reason}`}`;
+    }
+    case "outageSet": {
+      const { node, device, outage } = kind.value;
+      const what = outage ? `is out of service: ${outage.reason}` : "is in service again";
+      return `${device && `GPU ${device} of `}${named(node)} ${what}`;
     }
     case "agentsHeard":
       return kind.value.changes

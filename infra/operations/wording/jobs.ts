@@ -36,8 +36,19 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return `is to be cancelled${because({ message: kind.value.reason })}`;
     case "jobSetAside":
       return "is set aside until the server starts again";
-    case "runLeased":
-      return `run ${kind.value.attempt} placed on ${someNodes(kind.value.nodes)}`;
+    case "runLeased": {
+      const { attempt, nodes, devices } = kind.value;
+      const ids = devices.length === 1 ? `, with GPU ${devices[0]?.ids.join(", ")}` : "";
+      return `run ${attempt} placed on ${someNodes(nodes)}${ids}`;
+    }
+    case "runDeferred":
+      return "waits for another GPU than the one on which it failed";
+    case "runIdleWarned":
+      return `is warned: ${kind.value.message}`;
+    case "noticeClosed": {
+      const { when, problem } = kind.value;
+      return `had its notice "${when}" ${problem ? `dropped: ${problem}` : "delivered"}`;
+    }
     case "roomKept":
       return `has room kept for it${kind.value.nodes.length > 0 ? ` on ${someNodes(kind.value.nodes)}` : ""}`;
     case "podAccepted":

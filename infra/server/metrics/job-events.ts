@@ -16,6 +16,8 @@ export function countJobEvents({ engine }: Core, registry: Registry): void {
   const ended = counter("muster_jobs_ended_total", "Jobs that have ended, by state.", "state");
   const granted = counter("muster_leases_granted_total", "Runs placed on nodes.");
   const released = counter("muster_leases_ended_total", "Runs that have ended, by cause.", "cause");
+  const notices = counter("muster_notices_total", "Notices that are closed, by result.", "result");
+  for (const result of ["delivered", "dropped"]) notices.inc({ result }, 0);
   const waits = new Histogram({
     name: "muster_job_wait_seconds",
     help: "From a job's submission to the placing of its first run.",
@@ -25,7 +27,7 @@ export function countJobEvents({ engine }: Core, registry: Registry): void {
   });
   // An alert on a rate sees nothing of a series that starts at its first increment.
   for (const state of ["succeeded", "failed", "cancelled", "handed_over"]) ended.inc({ state }, 0);
-  for (const cause of ["succeeded", "lost", "preempted"]) released.inc({ cause }, 0);
+  for (const cause of ["succeeded", "lost", "preempted", "node_fault", "idle"]) released.inc({ cause }, 0);
 
   /** Only the state knows a job's queue. A job's id holds the time of its submission. */
   function observeWaits(firstLeases: ReadonlyMap<string, number>): Promise<void> {
@@ -44,6 +46,8 @@ export function countJobEvents({ engine }: Core, registry: Registry): void {
       if (event.area.case !== "jobs") continue;
       const { jobId, kind } = event.area.value;
       if (kind.case === "jobSubmitted") submissions++;
+      else if (kind.case === "noticeClosed")
+        notices.inc({ result: kind.value.problem ? "dropped" : "delivered" });
       else if (kind.case === "jobEnded") ended.inc({ state: JobState[kind.value.state].toLowerCase() });
       else if (kind.case === "runEnded") {
         const { failure } = kind.value;

@@ -1,6 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { fallbacks } from "../../../domain/wire/source.js";
+import type { Cell } from "../../effects/cell.js";
 import type { Core } from "../../engine/core.js";
 import type { Log } from "../../log/log.js";
 import type { Door } from "../../rpc/door.js";
@@ -48,7 +49,7 @@ export class Metrics implements CallObserver {
     };
   }
 
-  door(core: Core): Door {
+  door(core: Cell): Door {
     const registry = this.#registry;
     collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: LOOP_SAMPLE_MS });
     countJobEvents(core, registry);

@@ -95,13 +95,14 @@ test("usage is requests times the time held, as a table, CSV or JSON", async () 
   const { leaseTime, endTime } = (await muster.json(["jobs", job])).runs[0];
   const hours = (2 * (Date.parse(endTime) - Date.parse(leaseTime))) / 3_600_000;
   const { rows } = await muster.json(["usage", job]);
-  expect(rows).toEqual([
+  const { cpuHoursUsed = 0, ...held } = rows[0];
+  expect([held, ...rows.slice(1)]).toEqual([
     { queue: "default", owner: "ada", runs: 1, resourceHours: { cpu: expect.closeTo(hours, 9) } },
   ]);
   expect((await muster.ok(["usage", "--csv"])).split("\n")).toEqual([
-    "queue,owner,runs,cpu-hours,memory-gib-hours,gpu-hours",
+    "queue,owner,runs,cpu-hours,memory-gib-hours,gpu-hours,cpu-hours-used,gpu-hours-used",
     expect.stringMatching(/^'=secret,admin,1,/),
-    `default,ada,1,${hours.toFixed(6)},0.000000,0.000000`,
+    `default,ada,1,${hours.toFixed(6)},0.000000,0.000000,${cpuHoursUsed.toFixed(6)},0.000000`,
   ]);
   expect(await muster.ok(["usage", "--by", "owner"])).toMatch(
     /^OWNER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /,
