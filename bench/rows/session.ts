@@ -17,7 +17,7 @@ async function echoMs(muster: Muster, args: string[]): Promise<number> {
     "--",
     "sh",
     "-c",
-    "stty raw -echo; echo ready; exec head -c $0",
+    "stty raw -echo; echo ready; exec dd bs=1 count=$0 status=none",
     `${KEYS}`,
   ]);
   await shows(/ready/);
