@@ -72,6 +72,7 @@ export interface Prepared {
   readonly filed: Environment;
   readonly hookEnv: Environment;
   readonly outputFile: OutputFile | undefined;
+  readonly errorFile: OutputFile | undefined;
   /** With the files that came with the job. */
   readonly scratch: Scratch | undefined;
   /** Set if its containers run in their images. */
@@ -102,6 +103,8 @@ export async function prepare(
   const pod = scratch?.isKept ? placedIn(scratch.path, assignment.pod) : assignment.pod;
   const outputFile = await createOutputFile({ ...assignment, pod }, account);
   sofar.outputFile = outputFile;
+  const { slurm } = assignment.spec ?? {};
+  const errorFile = await createOutputFile({ ...assignment, pod }, account, slurm?.error ?? "");
   const obstacle = obstacleTo(pod, images.describe());
   if (obstacle) throw new Error(obstacle);
   const boxing = runtime && (await prepareBoxing(runtime, images.mounts, pod, account, scratch?.path));
@@ -117,14 +120,26 @@ export async function prepare(
     ...baseEnvironment(account, !boxing),
     // These include what the submitter exported, where a RANK or MASTER_ADDR is that of some other gang.
     ...Object.fromEntries(assignment.env.map(({ name, value }) => [name, value])),
-    ...(leader && gangEnvironment(assignment, leader.host, leader.port)),
+    ...(leader && !slurm && gangEnvironment(assignment, leader.host, leader.port)),
     ...(scratch && assignment.script.length > 0 && { MUSTER_SCRIPT: join(scratch.path, SCRIPT_FILE) }),
     ...(pod.deadlineSeconds > 0 && {
       MUSTER_DEADLINE: `${Math.floor(Date.now() / 1000) + pod.deadlineSeconds}`,
     }),
     ...hookEnv,
   };
-  return { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, scratch, boxing };
+  return {
+    assignment,
+    pod,
+    account,
+    env,
+    filed,
+    hookEnv,
+    rendezvous,
+    outputFile,
+    errorFile,
+    scratch,
+    boxing,
+  };
 }
 
 function baseEnvironment({ name, home, shell }: Account, isOnHost: boolean): Environment {
@@ -183,7 +198,7 @@ export function planLaunch(dir: string, prepared: Prepared, grant: Grant, settin
 function planIn(
   dir: string,
   scratch: Scratch | undefined,
-  { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, boxing }: Prepared,
+  { assignment, pod, account, env, filed, hookEnv, rendezvous, outputFile, errorFile, boxing }: Prepared,
   grant: Grant,
   settings: LaunchSettings,
 ): { record: PodRecord; launch: Omit<Launch, "needsWorkDir"> } {
@@ -217,6 +232,8 @@ function planIn(
     failFast: pod.failFast,
     uid: become(account).length > 0 ? account.uid : undefined,
     outputFile: outputFile && { path: outputFile.path, writer: writerOf(outputFile) },
+    errorFile: errorFile && { path: errorFile.path, writer: writerOf(errorFile) },
+    joinsStreams: outputFile?.isBatch && !errorFile,
     attached: assignment.attached,
     interactive: pod.interactive && {
       terminal: pod.interactive.terminal,
@@ -252,7 +269,7 @@ function planIn(
     cgroup,
     removals,
     scratch,
-    outputFile,
+    outputFile: errorFile ?? outputFile,
   };
   return { launch, record: { assignment, start, startMs: Date.now(), tag, steps, segmentBytes, ...held } };
 }

@@ -54,6 +54,8 @@ export function stepOf(pod: Pod, container: Container, { defaults, filed, fixed,
     pod.kubernetesSpec.length > 0 ? expandReferences(text, env) : text;
   for (const { name, value } of container.env) if (!Object.hasOwn(fixed, name)) env.set(name, expand(value));
   const argv = [...container.command, ...container.args].map(expand);
+  // A shell in between would drop exported functions, such as `module`.
+  if (argv[0] === "$MUSTER_SCRIPT") argv[0] = env.get("MUSTER_SCRIPT") ?? argv[0];
 
   const badName = [...env.keys()].find((name) => !/^[^=\0]+$/.test(name));
   if (badName !== undefined) throw new Error(`${quoted(badName)} cannot name an environment variable`);

@@ -96,7 +96,11 @@ export function forgetPayloads(dir: string, record: PodRecord): void {
 
 export function signalOf(name: string, scope: SignalScope): Signal {
   if (!Object.hasOwn(constants.signals, name)) throw new Error(`this node has no signal ${quoted(name)}`);
-  return { name: name as NodeJS.Signals, mainOnly: scope === SignalScope.MAIN };
+  return {
+    name: name as NodeJS.Signals,
+    mainOnly: scope === SignalScope.MAIN,
+    ...(scope === SignalScope.STEPS && { stepsOnly: true }),
+  };
 }
 
 export function termsOf(key: string, record: PodRecord): Terms {

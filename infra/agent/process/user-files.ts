@@ -6,8 +6,8 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fillOutputPath } from "../../../domain/jobs/output-path.js";
 import { quoted } from "../../../domain/refusal.js";
 import type { Assignment, PodRef } from "../../../gen/muster/v1/agent_service_pb.js";
-import type { PodExit } from "../../../gen/muster/v1/run_pb.js";
-import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
+import { Cause, type PodExit } from "../../../gen/muster/v1/run_pb.js";
+import { OpenMode, type Pod } from "../../../gen/muster/v1/spec_pb.js";
 import { parseEnvFile } from "../../formats/env-file.js";
 import { oneLine } from "../../support/words.js";
 import { type Environment, messageOf } from "../executor.js";
@@ -58,6 +58,8 @@ export interface OutputFile {
   readonly path: string;
   readonly owner: Account;
   readonly umask: string;
+  /** It is a batch script's, whose readers expect nothing in it about an exit code. */
+  readonly isBatch?: boolean;
 }
 
 /** In octal. A job that came with none keeps its files to itself. */
@@ -75,7 +77,12 @@ export function writerOf(file: OutputFile): string[] {
 }
 
 /** Ends the file with a line that says why the run did not succeed, unless an earlier agent has. */
-export async function noteFailure(file: OutputFile, { jobId }: PodRef, { message }: PodExit): Promise<void> {
+export async function noteFailure(
+  file: OutputFile,
+  { jobId }: PodRef,
+  { cause, message }: PodExit,
+): Promise<void> {
+  if (file.isBatch && cause === Cause.EXIT_CODE) return;
   const line = oneLine(
     `muster: job ${jobId} did not succeed: ${message || "it ended on the warning of its deadline"}`,
   );
@@ -87,19 +94,20 @@ printf '%s\\n' "$2" >>"$1"`;
   await runProgram(shellFor(file, script, line));
 }
 
-/** Makes the pod's output file, if it names one. */
+/** Makes the pod's output file, or another that `pattern` names, if there is one. */
 export async function createOutputFile(
   assignment: Assignment,
   account: Account,
+  pattern = assignment.pod?.outputPath,
 ): Promise<OutputFile | undefined> {
-  const { pod } = assignment;
-  if (!pod?.outputPath) return undefined;
-  const named = expandOutputPath(pod.outputPath, assignment, account.name);
+  const { pod, spec } = assignment;
+  if (!pod || !pattern) return undefined;
+  const named = expandOutputPath(pattern, assignment, account.name);
   const base = isAbsolute(named) ? "/" : baseOf(pod, account);
   const path = resolve(base, named);
   // A working directory that the node lacks is a mistake to report, not a folder to make.
-  const script = 'ls -d "$2" && mkdir -p "$3" && : >>"$1"';
-  const file = { path, owner: account, umask: umaskOf(pod) };
+  const script = `ls -d "$2" && mkdir -p "$3" && : ${spec?.slurm?.openMode === OpenMode.TRUNCATE ? ">" : ">>"}"$1"`;
+  const file = { path, owner: account, umask: umaskOf(pod), isBatch: spec?.slurm && true };
   await runProgram(shellFor(file, script, base, dirname(path))).catch((error: unknown) => {
     throw new Error(
       `the output file ${quoted(path)} cannot be written by ${account.name}: ${messageOf(error)}`,

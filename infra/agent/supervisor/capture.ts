@@ -55,7 +55,8 @@ export class Capture {
   isPaused = false;
   readonly #pipes: Pipe[] = [];
   readonly #interleaver = new Interleaver((data, stderr) => this.#keep(data, stderr));
-  #file: OutputFile | undefined;
+  /** The output file and the error file. */
+  readonly #files: (OutputFile | undefined)[] = [];
   #isBroken = false;
   #readerHeardMs = 0;
   #isHurried = false;
@@ -66,7 +67,8 @@ export class Capture {
     private readonly events: CaptureEvents,
   ) {}
 
-  async open(pipes: Pipes, { uid, outputFile, attached, interactive }: Launch): Promise<Streams> {
+  async open(pipes: Pipes, launch: Launch): Promise<Streams> {
+    const { uid, outputFile, errorFile, joinsStreams, attached, interactive } = launch;
     if (attached) this.hold(0n);
     const openPipe = async (stderr: boolean): Promise<string> => {
       const pipe = await pipes.open(uid);
@@ -78,9 +80,13 @@ export class Capture {
         .on("end", () => this.#onEnd?.());
       return pipe.path;
     };
-    const streams = ["/dev/null", await openPipe(false), await openPipe(true)] as const;
-    this.#file = outputFile && openFile(outputFile, this.events);
-    this.#file?.input.on("drain", () => this.pace()).on("close", () => this.pace());
+    const stdout = await openPipe(false);
+    const streams = ["/dev/null", stdout, joinsStreams ? stdout : await openPipe(true)] as const;
+    for (const named of [outputFile, errorFile]) {
+      const file = named && openFile(named, this.events);
+      file?.input.on("drain", () => this.pace()).on("close", () => this.pace());
+      this.#files.push(file);
+    }
     return streams;
   }
 
@@ -100,7 +106,8 @@ export class Capture {
   pace(): void {
     if (performance.now() > this.#readerHeardMs + READER_PATIENCE_MS) this.output.holdFrom(undefined);
     const mustWait =
-      (this.output.isReaderBehind && !this.#isHurried) || !!this.#file?.input.writableNeedDrain;
+      (this.output.isReaderBehind && !this.#isHurried) ||
+      this.#files.some((file) => file?.input.writableNeedDrain);
     if (mustWait === this.isPaused) return;
     this.isPaused = mustWait;
     for (const { reader } of this.#pipes) reader[mustWait ? "pause" : "resume"]();
@@ -130,18 +137,21 @@ export class Capture {
   async close(): Promise<void> {
     for (const pipe of this.#pipes.splice(0)) pipe.close();
     this.#interleaver.flush();
-    this.#file?.input.end();
-    await this.#file?.closed;
+    for (const file of this.#files) file?.input.end();
+    for (const file of this.#files) await file?.closed;
   }
 
   /** Gives up on an output file that takes no more. */
   abandon(): void {
-    this.#file?.abandon();
-    this.#file?.input.destroy();
+    for (const file of this.#files) {
+      file?.abandon();
+      file?.input.destroy();
+    }
   }
 
   #keep(data: Buffer, stderr: boolean): void {
-    if (this.#file?.input.writable) this.#file.input.write(data);
+    const file = this.#files[Number(stderr)] ?? this.#files[0];
+    if (file?.input.writable) file.input.write(data);
     try {
       if (!this.#isBroken) this.output.append(data, stderr);
     } catch (error) {

@@ -37,6 +37,10 @@ export class Census {
     this.#known.delete(leader);
   }
 
+  isEnrolled(leader: number): boolean {
+    return this.#sessions.has(leader);
+  }
+
   /** An agent that one of its own jobs restarted must not be killed as that job's leftover. */
   exempt(pid: number): void {
     const birth = this.#table.info(pid)?.birth;

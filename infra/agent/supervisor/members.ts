@@ -71,8 +71,9 @@ export class Members {
   }
 
   /** A shell around a trainer would die of a signal that only the trainer handles. */
-  deliver({ name, mainOnly }: Signal): void {
-    const { members, parents } = this.audience();
+  deliver({ name, mainOnly, stepsOnly }: Signal): void {
+    const { members: all, parents } = this.audience();
+    const members = stepsOnly ? this.#ofSteps(all) : all;
     const chosen = members.filter(({ pid, parent }) =>
       mainOnly ? parents.includes(parent) : this.census.table.handles(pid, name),
     );
@@ -82,6 +83,17 @@ export class Members {
   /** Those that a job's signal may go to, and the parents of its containers' first processes. */
   protected audience(): { members: ProcessInfo[]; parents: number[] } {
     return { members: this.list(), parents: this.#leaders.map(({ pid }) => pid) };
+  }
+
+  /** With their descendants in other sessions, such as torchrun's workers. */
+  #ofSteps(members: readonly ProcessInfo[]): ProcessInfo[] {
+    const byPid = new Map(members.map((member) => [member.pid, member]));
+    const isOfStep = (member: ProcessInfo | undefined): boolean =>
+      !!member &&
+      (this.census.isEnrolled(member.session)
+        ? !this.#leaders.some(({ pid }) => pid === member.session)
+        : isOfStep(byPid.get(member.parent)));
+    return members.filter(isOfStep);
   }
 
   async close(): Promise<void> {

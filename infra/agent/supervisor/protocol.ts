@@ -21,6 +21,8 @@ export interface Signal {
   readonly name: NodeJS.Signals;
   /** Only each container's first process gets it, and not every process that handles it. */
   readonly mainOnly: boolean;
+  /** Only what sessions started can get it. */
+  readonly stepsOnly?: boolean;
 }
 
 /** What a supervisor holds a pod to. */
@@ -62,6 +64,10 @@ export interface Launch {
   readonly needsWorkDir: boolean;
   /** A program that takes both streams on its standard input, and appends them to `path`. */
   readonly outputFile: { readonly path: string; readonly writer: readonly string[] } | undefined;
+  /** Takes standard error, which `outputFile` then does not. */
+  readonly errorFile?: Launch["outputFile"];
+  /** Both streams go into one pipe, which keeps their exact order. */
+  readonly joinsStreams?: boolean | undefined;
   /** A reader is on its way, and must get every byte. */
   readonly attached: boolean;
   /** The first of `mains` takes its input from a session. */
