@@ -1,6 +1,5 @@
 // Apptainer runs in the job's account and session, so its containers are stopped and counted as host processes are.
 import { isImageFile } from "../../../domain/capacity/obstacles.js";
-import { shellWord } from "../../support/words.js";
 import { SYSTEM_PATH } from "../process/programs.js";
 import { type Step, stepScript } from "../process/script.js";
 import type { Box } from "./box.js";
@@ -24,10 +23,11 @@ export function apptainerScript(step: Step, box: Box, umask: string): string {
     ...step.argv,
   ];
   const env = { ...own, ...Object.fromEntries(passed) };
-  // A first run puts the image in the account's cache. It may fail for other reasons, such as a lack of `true`.
-  const fetch = isImageFile(image)
-    ? `[ -r ${shellWord(image)} ] || refuse no-image ${shellWord(`${account.name} cannot read it on this node`)}`
-    : `why=$(${exportsOf(own)}; ${lineOf([runtime.path, "exec", source, "true"])} 2>&1 </dev/null 5>&-)
-case $why in *"Unable to handle"*) refuse no-image "$why" ;; esac`;
-  return `${REFUSE}\n${fetch}\n${stepScript({ name: step.name, argv, env, dir: mounts[0] ?? "/" }, umask)}`;
+  // A trial fills the account's cache, and tells Apptainer's failures from the job's. An image may lack `true`.
+  const trial = `why=$(${exportsOf(own)}; ${lineOf([runtime.path, "exec", source, "true"])} 2>&1 </dev/null 5>&-)
+case $why in
+  *"Unable to handle"*) refuse no-image "$why" ;;
+  *"could not open image"* | *"container creation failed"*) refuse no-container "$why" ;;
+esac`;
+  return `${REFUSE}\n${trial}\n${stepScript({ name: step.name, argv, env, dir: mounts[0] ?? "/" }, umask)}`;
 }

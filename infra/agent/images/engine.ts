@@ -6,6 +6,7 @@ import { runProgram } from "../process/programs.js";
 import type { Step } from "../process/script.js";
 import { OUT_OF_MEMORY_REFUSAL } from "../supervisor/protocol.js";
 import { type Box, containerName } from "./box.js";
+import { deviceCheck, groupCheck, groupFileCheck } from "./checks.js";
 import { type Runtime, wordsOf } from "./runtime.js";
 import { exportsOf, lineOf, REFUSE } from "./shell.js";
 
@@ -54,38 +55,6 @@ function inputFlags({ name }: Runtime, { stdin, terminal }: Input): string[] {
 /** Docker gets none, since it too takes them for names, and has no moment at which `groupCheck` could run. */
 function otherGroupsOf({ runtime, account, groups }: Box): string[] {
   return runtime.name === "podman" ? groups.filter((gid) => gid !== `${account.gid}`) : [];
-}
-
-function needsGroupChecks({ runtime, groups }: Box): boolean {
-  return runtime.name === "podman" && groups.length > 0;
-}
-
-function findPid({ name }: Box): string {
-  return `pid=$(engine container inspect --format '{{.State.Pid}}' ${name} 2>/dev/null)`;
-}
-
-/**
- * Podman and runc look a group's number up as a name first, in the image's /etc/group, which may call root's
- * group "100". So the groups are read from the kernel before anything of the image's runs.
- */
-function groupCheck(box: Box): string {
-  if (!needsGroupChecks(box)) return "";
-  return `why=$(engine init ${box.name} 2>&1 </dev/null) || refuse no-container "$why"
-${findPid(box)}
-gids=$(sed -n 's/^Groups://p' "/proc/$pid/status") || refuse no-container "its groups are unknown"
-for gid in $gids; do
-  case $gid in ${box.groups.join("|")}) ;; *) refuse no-container "its /etc/group would put the job in group $gid" ;; esac
-done`;
-}
-
-/** The look-up is made again for each further process, so the job must have no way to change that file. */
-function groupFileCheck(box: Box): string {
-  if (!needsGroupChecks(box)) return "";
-  return `${findPid(box)}
-[ -d "/proc/$pid/root/" ] || refuse not-running
-for path in "" etc etc/group; do
-  [ -z "$(find "/proc/$pid/root/$path" -maxdepth 0 \\( -type l -o ! -uid 0 -o -perm /022 \\) 2>/dev/null)" ] || refuse open-groups
-done`;
 }
 
 /** The image does not choose its user, and no file in it raises one. */
@@ -160,6 +129,7 @@ engine image inspect ${shellWord(image)} >/dev/null 2>&1 || {
   why=$(${exportsOf(runtime.proxies)}; engine pull --quiet ${shellWord(image)} 2>&1 </dev/null) || refuse no-image "$why"
 }
 why=$(${withVariables(withOwnGpus(step, box), box, "create", words)} 2>&1) || refuse no-container "$why"
+${deviceCheck(box)}
 ${groupCheck(box)}
 engine ${lineOf(["start", "--attach", ...inputFlags(runtime, input), name])} && exit
 code=$?

@@ -39,6 +39,8 @@ describe.runIf(podmanAvailable)("a job with an image, on a plain agent", () => {
     // It asks for root in each way that an image can: as its user, by its groups, and with a setuid file.
     muster.write("image/etc/passwd", `root:x:0:0::/:/bin/sh\nme:x:${user.uid}:0::/:/bin/sh\n`);
     muster.write("image/etc/group", "root:x:0:me\ndisk:x:6:me\n");
+    mkdirSync(`${root}/dev`);
+    execFileSync("mknod", [`${root}/dev/zero`, "c", "1", "5"]);
     copyPrograms(root, "/usr/bin/id");
     chmodSync(`${root}/usr/bin/id`, 0o6755);
     const entry = ['ENTRYPOINT ["echo", "entry"]', 'CMD ["default"]'];
@@ -47,6 +49,8 @@ describe.runIf(podmanAvailable)("a job with an image, on a plain agent", () => {
     importImage(env, root, `${IMAGE}-open`);
     muster.write("image/etc/group", `${groups[0]}:x:0:\n`);
     importImage(env, root, `${IMAGE}-groups`);
+    execFileSync("mknod", [`${root}/null`, "c", "1", "3"]);
+    importImage(env, root, `${IMAGE}-device`);
     await startAgent();
   });
   afterAll(() => void podman("rm", "--all", "--force", "--time=0"));
@@ -109,6 +113,7 @@ describe.runIf(podmanAvailable)("a job with an image, on a plain agent", () => {
     const id = await start(`sh -c "${trainer}"; echo went on`, "--grace", "60s");
     await agent.stop("SIGKILL");
     await startAgent();
+    await eventually(() => muster.output(id));
     const inside = await muster.cli([
       "exec",
       id,
@@ -117,7 +122,7 @@ describe.runIf(podmanAvailable)("a job with an image, on a plain agent", () => {
       "-c",
       "echo $OF_IMAGE $(/usr/bin/id -u); exit 3",
     ]);
-    expect(inside).toMatchObject({ code: 3, stdout: `yes ${user.uid}\n` });
+    expect(inside).toEqual({ code: 3, stdout: `yes ${user.uid}\n`, stderr: "" });
     await muster.ok(["cancel", id]);
     await muster.untilState(id, JobState.CANCELLED);
     await eventually(() => podman("ps", "--all", "--quiet") === "");
@@ -137,10 +142,11 @@ describe.runIf(podmanAvailable)("a job with an image, on a plain agent", () => {
     expect(failure).toMatchObject({ cause: Cause.OUT_OF_MEMORY, message: expect.stringMatching(/32Mi/) });
   });
 
-  test("fails with the reason if its image cannot be pulled, is no registry's, or claims a group", async () => {
+  test("fails with the reason if its image cannot be pulled, is no registry's, or claims a group or device", async () => {
     const failure = async (image) => (await muster.cli(["run", `--image=${image}`, "--", "true"])).stderr;
     expect(await failure("no-such")).toMatch(/"no-such" could not be pulled: .*short-name/);
     expect(await failure(`${IMAGE}-groups`)).toMatch(/would put the job in group 0/);
+    expect(await failure(`${IMAGE}-device`)).toMatch(/device file outside .dev/);
     for (const image of ["dir:etc", "--privileged", "oci-archive:/root/x.tar"])
       expect(await failure(image)).toMatch(/not an image of a registry/);
   });
