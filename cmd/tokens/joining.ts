@@ -6,9 +6,12 @@ import { shellWord } from "../../infra/support/words.js";
 
 /** The command for a new token's holder. It leaves out the secret, which a shell's history would keep. */
 export function howToJoin(response: CreateTokenResponse, used: Target, caPath: string | undefined): string[] {
-  const { token, serverAddress, tlsPin } = response;
+  const { token, serverAddress } = response;
   const isRemote = used.addresses.every((address) => !isOnLoopback(address));
-  const address = shellWord(isRemote || !serverAddress ? used.addresses.join(",") : serverAddress);
+  // A server on loopback takes plain text too. From afar, it is a proxy that answers for it.
+  const tlsPin = isRemote && serverAddress.startsWith("http:") ? "" : response.tlsPin;
+  const own = tlsPin ? serverAddress.replace(/^http:/, "https:") : serverAddress;
+  const address = shellWord(isRemote || !own ? used.addresses.join(",") : own);
   // A proxy in front of the server shows a certificate that the system trusts, and not the server's.
   const isProxied =
     isRemote && !used.addresses.some((each) => Object.values(used.trust?.(each) ?? {}).some(Boolean));

@@ -37,7 +37,7 @@ export interface ServerOptions extends Omit<DoorOptions, "authority"> {
   readonly snapshotEvery?: number;
   /** Without it, every caller is an admin. */
   readonly auth: boolean;
-  /** Without it, a server that listens beyond loopback makes its own certificate. False means plain text. */
+  /** Without it, a server makes its own certificate, which callers on loopback need not use. False means plain text. */
   readonly tls?: TlsFiles | false;
   /** The authorities that sign the certificates of the other servers of this log. */
   readonly tlsCaPath?: string;
@@ -89,9 +89,11 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
     );
   }
   const given = options.tls ? loadCertificate(options.tls, logger) : undefined;
-  const makesOwn = options.tls === undefined && !isLoopback(listen.host);
-  const advertise = options.advertise && urlOf(options.advertise, given || makesOwn ? "https" : "http");
-  if (makesOwn && advertise?.startsWith("http:"))
+  const needsOwn = options.tls === undefined && !isLoopback(listen.host);
+  // Anyone may take a loopback port while its server is down, so other users need a pin there too.
+  const makesOwn = needsOwn || (options.tls === undefined && !options.advertise);
+  const advertise = options.advertise && urlOf(options.advertise, given || needsOwn ? "https" : "http");
+  if (needsOwn && advertise?.startsWith("http:"))
     throw new Error("to advertise an http:// address, add --no-tls");
   const lock = lockDirectory(dir);
   closers.add(() => lock.release());

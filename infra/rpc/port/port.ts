@@ -9,7 +9,7 @@ import { createLeanSide } from "../http2/lean/side.js";
 import { createNodeSide } from "../http2/node-side.js";
 import { healthDoor } from "../standard/health.js";
 import { reflectionDoor } from "../standard/reflection.js";
-import { formatHostPort, type HostPort, isEveryInterface } from "./address.js";
+import { formatHostPort, type HostPort, isEveryInterface, isLoopback } from "./address.js";
 import { type Listener, listen, type Protocols, type TlsIdentity } from "./listener.js";
 import { type Admission, screened } from "./tokenless.js";
 
@@ -74,8 +74,8 @@ export async function openPort(options: PortOptions): Promise<Port> {
     options.tls,
     guards.limits.connections,
   );
-  const url = (name: string): string =>
-    `${options.tls ? "https" : "http"}://${formatHostPort({ host: name, port: listener.port })}`;
+  const scheme = options.tls && !(options.plainOnLoopback && isLoopback(host)) ? "https" : "http";
+  const url = (name: string): string => `${scheme}://${formatHostPort({ host: name, port: listener.port })}`;
   let closing: Promise<void> | undefined;
 
   return {
