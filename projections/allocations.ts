@@ -55,7 +55,14 @@ export const allocationsProjection: Projection = {
         const requests = charged.get(job, kind.value.pod);
         if (requests && countDown.run(queue, requests).changes === 0) dropLast.run(queue, requests);
         const { cpus = null, gpuLoad = null } = kind.value.exit?.use ?? {};
-        close.run(position, timeOf(event), cpus, gpuLoad, job, kind.value.pod);
+        close.run(
+          position,
+          timeOf(event) - (kind.value.exit?.lateMs ?? 0),
+          cpus,
+          gpuLoad,
+          job,
+          kind.value.pod,
+        );
       }
       if (kind.case !== "runLeased") return;
       const spec = specOf(job);

@@ -16,6 +16,7 @@ import { createLogger, type Logger } from "../../infra/support/logger.js";
 import { adminTokenPath } from "../../infra/support/paths.js";
 import { jobTitle, statusText } from "../jobs/describe.js";
 import { conclude, followJobs } from "../jobs/follow.js";
+import { cancelStuck } from "../jobs/stuck.js";
 import { imageOptions, mountOption, runtimeOption } from "../nodes/image-options.js";
 import { Misuse } from "../support/failure.js";
 import { untilSignal } from "../support/lifecycle.js";
@@ -140,6 +141,7 @@ async function attend(
     note(`Muster is running at ${server.address}, with its state in ${server.dir}`);
     // The output of --exit is often kept by a CI system.
     if (!flags.exit) note(consoleLine(server));
+    else await cancelStuck(connection, jobIds);
     const code = await runJobs(connection, jobIds, over.signal);
     if (flags.exit || over.signal.aborted) return code;
     note('In another terminal, try "muster run -- hostname". Ctrl-C stops Muster and its jobs.');

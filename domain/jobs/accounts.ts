@@ -69,6 +69,13 @@ export function charge(
   else queue.heldByClass.set(priorityClass, ofClass);
 }
 
+/** Takes back the usage of an amount that was still charged for `lateMs` after its pod had ended. */
+export function refund(ledger: Ledger, amount: Resources, lateMs: number): void {
+  const weight = 1 - 2 ** (-lateMs / USAGE_HALF_LIFE_MS);
+  for (const [name, millis] of amount)
+    ledger.used.set(name, Math.max(0, (ledger.used.get(name) ?? 0) - Number(millis) * weight));
+}
+
 export function rememberRun({ runsMs }: Account, lengthMs: number): void {
   if (runsMs.push(lengthMs) > RUNS_REMEMBERED) runsMs.shift();
 }

@@ -4,7 +4,7 @@ import { Cause, type Failure, FailureSchema } from "../../gen/muster/v1/run_pb.j
 import { isOut, refit } from "../capacity/devices.js";
 import { add, parseResources, subtract } from "../capacity/resources.js";
 import { allocate, type Capacity, markOpened, nodeKey, release, touch } from "../capacity/state.js";
-import { type Change, charge, expectedRunMs, rememberRun } from "./accounts.js";
+import { type Change, charge, expectedRunMs, refund, rememberRun } from "./accounts.js";
 import { noteChange } from "./changes.js";
 import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
@@ -165,13 +165,17 @@ function exitPod(
     refit(capacity, pod.node);
   noteExit(jobs, job, pod, exit, nowMs);
   chargePod(job, pod, subtract, nowMs);
+  const { lateMs = 0, ranMs = 0 } = exit ?? {};
+  if (lateMs > 0 && job.shape.reservation === "")
+    for (const ledger of [job.set.queue, job.account]) refund(ledger, pod.requests, lateMs);
   // The first pod alone gives an allocation its result.
   if (index > 0 && isReleased(job)) return;
   if (exit?.warned) run.cutShort ??= create(FailureSchema, { cause: Cause.DEADLINE, message: WARNED });
   // The other ranks go on after a clean exit, also a warned one: they may still be saving their state.
   if (!exit || exit.cause === Cause.UNSPECIFIED) {
     const isUnlimited = job.shape.demands[index]?.deadlineSeconds === 0 && job.shape.reservation === "";
-    if (isUnlimited && run.livePods === 0 && !run.stopping) rememberRun(job.account, nowMs - pod.startMs);
+    if (isUnlimited && run.livePods === 0 && !run.stopping)
+      rememberRun(job.account, ranMs || Math.max(0, nowMs - lateMs - pod.startMs));
     return;
   }
   if (!run.failure && !NOT_THE_NODES_FAULT.includes(exit.cause))

@@ -22,10 +22,26 @@ export type Verdict = "keep" | "forget" | "kill";
 const MAX_TAIL_LENGTH = 2_048;
 const MAX_MESSAGE_LENGTH = 2_048;
 
-function bounded(exit: PodExit): PodExit {
+/** Less than this is the ordinary delay of a report. */
+const MIN_LATE_MS = 1_000;
+
+/**
+ * How long ago the pod ended. The report may itself have been held up, which the run's length then shows: the
+ * pod's start was recorded no earlier than it happened.
+ */
+function lateness({ lateMs, ranMs }: PodExit, pod: RunPod, nowMs: number): Pick<PodExit, "lateMs" | "ranMs"> {
+  const heldMs = nowMs - pod.startMs;
+  const overMs = pod.phase === "started" && ranMs > 0 ? heldMs - ranMs : 0;
+  const late = Math.round(Math.min(heldMs, Math.max(lateMs, overMs)));
+  if (!(late >= MIN_LATE_MS)) return { lateMs: 0, ranMs: 0 };
+  return { lateMs: late, ranMs: ranMs > 0 ? Math.round(Math.min(ranMs, heldMs - late)) : 0 };
+}
+
+function bounded(exit: PodExit, pod: RunPod, nowMs: number): PodExit {
   const { message, outputTail } = exit;
   return {
     ...exit,
+    ...lateness(exit, pod, nowMs),
     unconfirmed: false,
     message: message.slice(0, MAX_MESSAGE_LENGTH),
     outputTail: outputTail.slice(-MAX_TAIL_LENGTH),
@@ -44,6 +60,7 @@ export function reportPod(
   state: State,
   agent: AgentIdentity,
   { ref, start, exit }: PodReport,
+  nowMs = 0,
 ): Decision<Verdict> {
   const live = ref && livePod(state, agent, ref);
   if (!live) return { events: [], result: exit ? "forget" : "kill" };
@@ -55,7 +72,10 @@ export function reportPod(
   }
   if (exit)
     events.push(
-      jobEvent(jobId, { case: "podExited", value: { runId, pod, exit: bounded(withBlame(live, exit)) } }),
+      jobEvent(jobId, {
+        case: "podExited",
+        value: { runId, pod, exit: bounded(withBlame(live, exit), live, nowMs) },
+      }),
     );
   return { events, result: exit ? "forget" : "keep" };
 }

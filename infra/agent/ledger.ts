@@ -9,6 +9,7 @@ import {
 import { Cause, type PodExit, type PodStart } from "../../gen/muster/v1/run_pb.js";
 import type { Logger } from "../support/logger.js";
 import { type Executor, type ExecutorEvents, podKey, type Stop, stoppedBeforeStart } from "./executor.js";
+import { uptimeMs } from "./uptime.js";
 
 /** On a busy node a start is told this much later, so that a short pod costs one report and not two. */
 const START_DELAY_MS = 50;
@@ -19,6 +20,7 @@ export class Ledger
   implements ExecutorEvents
 {
   readonly #reports = new Map<string, PodReport>();
+  readonly #endedAtMs = new WeakMap<PodExit, number>();
   readonly #untold: PodReport[] = [];
   #refusal: Stop | undefined;
 
@@ -31,7 +33,7 @@ export class Ledger
   }
 
   reports(): PodReport[] {
-    return [...this.#reports.values()];
+    return [...this.#reports.values()].map((report) => this.#aged(report));
   }
 
   adopted(ref: PodRef): void {
@@ -48,6 +50,7 @@ export class Ledger
 
   exited(ref: PodRef, exit: PodExit): void {
     this.logger.debug({ job: ref.jobId, pod: ref.pod, failure: exit.message }, "a pod exited");
+    this.#endedAtMs.set(exit, uptimeMs() - exit.lateMs);
     this.emit("report", Object.assign(this.#reportOf(ref), { exit }));
   }
 
@@ -66,7 +69,7 @@ export class Ledger
   stop(executor: Executor, ref: PodRef, stop: Stop): void {
     const report = this.#reports.get(podKey(ref));
     if (!report) this.exited(ref, stoppedBeforeStart(stop));
-    else if (report.exit) this.emit("report", report);
+    else if (report.exit) this.emit("report", this.#aged(report));
     else executor.stop(ref, stop);
   }
 
@@ -87,6 +90,13 @@ export class Ledger
     this.#reports.delete(podKey(ref));
     executor.forget(ref);
     this.emit("forgotten");
+  }
+
+  /** An exit that is told again says how long ago it now is. */
+  #aged(report: PodReport): PodReport {
+    const { exit } = report;
+    if (exit) exit.lateMs = uptimeMs() - (this.#endedAtMs.get(exit) ?? uptimeMs());
+    return report;
   }
 
   #tellStarts(): void {

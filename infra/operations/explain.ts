@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed } from "../../domain/access/permissions.js";
+import { queueChanges } from "../../domain/jobs/queues.js";
 import type { Submission } from "../../domain/jobs/submit.js";
 import { invalid } from "../../domain/refusal.js";
 import { explainWait, waitOf } from "../../domain/workflows/explaining/explain.js";
@@ -14,6 +15,7 @@ import {
   type ExplainWaitsResponse,
   ExplainWaitsResponseSchema,
   type Job,
+  type PlanJobsResponse,
 } from "../../gen/muster/v1/job_service_pb.js";
 import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
@@ -84,16 +86,23 @@ export async function explainWaits(
 }
 
 /** A dry run of `submit`. */
-export async function plan(core: Core, caller: Caller, submission: Submission): Promise<Explanation[]> {
+export async function plan(
+  core: Core,
+  caller: Caller,
+  submission: Submission,
+): Promise<Pick<PlanJobsResponse, "jobs" | "queueChanges">> {
   await resolveDependencies(core, caller, submission);
-  const { steps, restore } = await core.engine.execute(caller, (state, context) => {
+  const { steps, restore, changes } = await core.engine.execute(caller, (state, context) => {
     const failedDependencies = failedDependenciesIn(core.views, state, context);
     const jobs = intoReservations(state, caller, submission.jobs);
     const steps = planJobs(state, context, { ...submission, jobs, failedDependencies });
-    return { events: [], result: { steps, restore: { ...state.restore } } };
+    const { queues = [], replaceQueues = false } = submission;
+    const changes = queues.flatMap((queue) => queueChanges(state.jobs, queue, replaceQueues));
+    return { events: [], result: { steps, changes, restore: { ...state.restore } } };
   });
   for (;;) {
     const step = await paced(() => steps.next());
-    if (step.done) return step.value.map((each) => withRestore({ restore }, each));
+    if (step.done)
+      return { jobs: step.value.map((each) => withRestore({ restore }, each)), queueChanges: changes };
   }
 }

@@ -124,7 +124,12 @@ export class World {
     if (!node) throw new Error(`job ${jobId} has no pod ${pod} on a node`);
     const report = create(PodReportSchema, { ref: { jobId, runId: run.id, pod }, ...fields });
     return this.run((state) =>
-      reportPod(state, { cluster: node.cluster, agentId: node.agent.id, incarnation: "1" }, report),
+      reportPod(
+        state,
+        { cluster: node.cluster, agentId: node.agent.id, incarnation: "1" },
+        report,
+        this.nowMs,
+      ),
     );
   }
 

@@ -50,6 +50,7 @@ function exitOf({ steps, pid: wrapper }: PodRecord, status: Status): PodExit {
 /** The result of the pod in `dir`, which has no process left. */
 export function concluded(dir: string, record: PodRecord, status: Status): PodExit {
   const exit = exitOf(record, status);
+  Object.assign(exit, { lateMs: status.lateMs, ranMs: status.ranMs });
   exit.peakMemoryBytes = BigInt(status.peakBytes || 0);
   if (exit.cause === Cause.UNSPECIFIED) return exit;
   // The disk under a directory that the node gave the pod is the node's affair.

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Stop } from "../executor.js";
 import { makeFolders, mendFile, reasonOf } from "../files.js";
 import { Output } from "../process/output.js";
+import { uptimeMs } from "../uptime.js";
 import { Capture } from "./capture.js";
 import { ContainedMembers } from "./contained.js";
 import { Entry } from "./entry.js";
@@ -282,6 +283,7 @@ export class Pod {
       this.#signalIfDue();
       await sleep(waitMs);
     }
+    const goneMs = uptimeMs();
     // The kernel's kill may be seen only now.
     const overrun = this.terms.cgroup && this.members.meter.check();
     if (overrun) this.#blame(outOfMemory(overrun));
@@ -295,7 +297,7 @@ export class Pod {
     const doubtMs = (): number =>
       this.host.hasAgent ? (diedOfSigterm ? DOUBT_MS.terminated : 0) : DOUBT_MS.noAgent;
     while (!this.#reason && performance.now() < endedMs + doubtMs()) await sleep(LOOK_EVERY_MS / 2);
-    this.#status.note("over", Math.round(this.members.meter.peakBytes));
+    this.#status.noteOver(this.members.meter.peakBytes, goneMs);
     return this.#status.text;
   }
 }

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { constants } from "node:os";
 import { readIfThere } from "../files.js";
+import { BOOT_ID } from "../uptime.js";
 
 /** Every process of a pod inherits this, so one that leaves the session is still found. */
 export const TAG_VARIABLE = "MUSTER_POD_TAG";
@@ -32,8 +33,6 @@ export interface ProcessTable {
 /** USER_HZ is 100 wherever Node runs. */
 const CLOCK_TICK_MS = 10;
 
-const bootId = readIfThere("/proc/sys/kernel/random/boot_id")?.trim();
-
 function bytesIn(path: string, ...fields: string[]): number | undefined {
   const found = [
     ...(readIfThere(path) ?? "").matchAll(new RegExp(`^(?:${fields.join("|")}):\\s+(\\d+)`, "gm")),
@@ -53,7 +52,7 @@ const procTable: ProcessTable = {
     if (state === "X" || (state === "Z" && Number(fields[17]) <= 1)) return undefined;
     const ids = { pid, parent: Number(parent), group: Number(group), session: Number(session) };
     const ticks = Number(fields[11]) + Number(fields[12]) + Number(fields[13]) + Number(fields[14]);
-    return { ...ids, birth: `${bootId}/${fields[19]}`, cpuMs: ticks * CLOCK_TICK_MS };
+    return { ...ids, birth: `${BOOT_ID}/${fields[19]}`, cpuMs: ticks * CLOCK_TICK_MS };
   },
   tag: (pid) => TAG.exec(readIfThere(`/proc/${pid}/environ`) ?? "")?.[1],
   handles(pid, signal) {
@@ -91,7 +90,7 @@ export function psTable(): ProcessTable {
 }
 
 export function processTable(): ProcessTable {
-  return bootId ? procTable : psTable();
+  return BOOT_ID ? procTable : psTable();
 }
 
 /** A negative pid is a process group. One that is already gone is no error. */

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import querystring from "node:querystring";
 import type { Stop } from "../executor.js";
 import { mendFile, readIfThere, readJson } from "../files.js";
+import { BOOT_ID, uptimeMs } from "../uptime.js";
 import type { Leader } from "./protocol.js";
 
 /** Containers go by their index, with the init containers first. */
@@ -25,14 +26,25 @@ export interface Status {
   peakBytes: number;
   /** Its processor time, and the time in which it had that. Unknown for an adopted pod. */
   time?: { readonly cpuMs: number; readonly wallMs: number };
+  /** Once it is over: how long ago its last process ended, and how long it had then run. 0 if unknown. */
+  lateMs: number;
+  ranMs: number;
 }
 
 export function parseStatus(text: string): Status {
   const lists = { began: [], leaders: [], exitCodes: new Map(), refusals: new Map() };
-  const status: Status = { ...lists, warned: false, ended: false, over: false, peakBytes: 0 };
+  const status: Status = {
+    ...lists,
+    warned: false,
+    ended: false,
+    over: false,
+    peakBytes: 0,
+    lateMs: 0,
+    ranMs: 0,
+  };
   // A line counts once its newline is there.
   for (const line of text.split("\n").slice(0, -1)) {
-    const [word, first = "", second = "", third = ""] = line
+    const [word, first = "", second = "", third = "", fourth = ""] = line
       .split(" ")
       .map((each) => querystring.unescape(each));
     if (word === "began") status.began.push(Number(first));
@@ -43,8 +55,10 @@ export function parseStatus(text: string): Status {
     else if (word === "warned") status.warned = first === "true";
     else if (word === "time") status.time = { cpuMs: Number(first), wallMs: Number(second) };
     else if (word === "ended") status.ended = true;
-    else if (word === "over") Object.assign(status, { over: true, peakBytes: Number(first) });
-    else if (word === "stop") {
+    else if (word === "over") {
+      const lateMs = third === BOOT_ID ? uptimeMs() - Number(fourth) : 0;
+      Object.assign(status, { over: true, peakBytes: Number(first), ranMs: Number(second), lateMs });
+    } else if (word === "stop") {
       status.stop ??= { cause: Number(first), immediately: second === "true", message: third };
     }
   }
@@ -72,6 +86,8 @@ export class StatusFile {
   text = "";
   readonly #path: string;
   #isBehind = false;
+  /** Unknown for a pod that was adopted. */
+  #startMs: number | undefined = uptimeMs();
 
   constructor(dir: string, name: string) {
     this.#path = join(dir, name);
@@ -81,6 +97,7 @@ export class StatusFile {
   resume(): this {
     this.text = wholeLines(this.#path);
     this.#isBehind = true;
+    this.#startMs = undefined;
     return this;
   }
 
@@ -101,6 +118,11 @@ export class StatusFile {
     } catch {
       // The agent is sent the text. An agent that finds the file with no "over" trusts no success.
     }
+  }
+
+  /** `endMs` is the uptime at which the pod's last process was gone. */
+  noteOver(peakBytes: number, endMs: number): void {
+    this.note("over", Math.round(peakBytes), endMs - (this.#startMs ?? endMs), BOOT_ID, endMs);
   }
 
   noteStop(stop: Stop): void {

@@ -132,9 +132,8 @@ export function jobService(cell: Cell): Service {
       explainWaits: ({ jobIds }, context) => explainWaits(cell, callerOf(context), jobIds),
       retryJobs: async (request, context) => ({ jobIds: await retry(cell, callerOf(context), request) }),
       explainJob: ({ jobId }, context) => explain(cell, callerOf(context), jobId),
-      planJobs: async ({ jobs, queues, replaceQueues }, context) => ({
-        jobs: await plan(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
-      }),
+      planJobs: ({ jobs, queues, replaceQueues }, context) =>
+        plan(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
     { queries: ["getJob", "listJobs", "watchJobs"] },

@@ -148,8 +148,8 @@ export class AgentSession {
 
   async #answerTo(report: PodReport): Promise<ToAgent["kind"] | undefined> {
     const { ref } = report;
-    const verdict = await this.engine.execute(this.caller, (state) =>
-      reportPod(state, this.identity, report),
+    const verdict = await this.engine.execute(this.caller, (state, { nowMs }) =>
+      reportPod(state, this.identity, report, nowMs),
     );
     if (verdict === "keep" || !ref) return undefined;
     if (verdict === "forget") return { case: "forget", value: ref };

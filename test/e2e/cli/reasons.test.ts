@@ -1,7 +1,7 @@
 // What the command line says when a job cannot start, or its agent is away.
 import { expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
-import { eventually, type Process, useMuster } from "../../support/muster.js";
+import { eventually, freePort, type Process, useMuster } from "../../support/muster.js";
 
 const muster = useMuster();
 
@@ -31,6 +31,15 @@ test("submit names the jobs that no present node could take", async () => {
   const second = files.stdout.split("\n")[1];
   expect(files.stderr).toMatch(new RegExp(`job ${second} and 1 more cannot start .*too little cpu`));
   expect(jobspec.stderr).toMatch(/the job cannot start on the present nodes: .*it asks for 99/);
+});
+
+test("dev --exit runs what fits its node, and fails with the reason for what never would", async () => {
+  const file = muster.write("jobs.json", jobFile("1", "99"));
+  const flags = ["--dir", muster.path("dev"), "--listen", `127.0.0.1:${await freePort()}`, "--cpu", "2"];
+  const { code, stderr } = await muster.cli(["dev", "--exit", ...flags, file]);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/could never start here: .*it asks for 99, and the largest has 2/);
+  expect(stderr).toContain("2 jobs: 1 succeeded, 1 cancelled");
 });
 
 test("a job that names no memory is told where its amount comes from", async () => {
