@@ -11,13 +11,16 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    # As root on Debian, since the tests make Unix accounts and install Debian's packages.
+    # As root on Debian, since the tests make Unix accounts, namespaces and containers, and install Debian's packages.
     container:
       image: node:20-bookworm
-      options: --init
-    timeout-minutes: 30
+      options: --init --privileged
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The upgrade test builds an earlier release.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

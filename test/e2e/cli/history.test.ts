@@ -5,6 +5,7 @@ import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { tailLog } from "../../../infra/client/tail.js";
 import { Sqlite } from "../../../projections/sqlite.js";
 import { describeBackEnds } from "../../support/back-ends.js";
+import { lessUsage } from "../../support/listings.js";
 import { shellJob, useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";
 
@@ -14,7 +15,10 @@ const LISTINGS = [
   ["queue", "list"],
   ["node", "list"],
 ];
-const listings = (...flags) => Promise.all(LISTINGS.map((verb) => muster.json([...verb, ...flags])));
+const listings = (...flags) =>
+  Promise.all(
+    LISTINGS.map(async (verb) => JSON.parse(await muster.ok([...verb, ...flags, "--json"]), lessUsage)),
+  );
 const kinds = async (...flags) =>
   (await muster.ok(["audit", "--json", ...flags]))
     .split("\n")
@@ -96,13 +100,13 @@ test("usage is requests times the time held, as a table, CSV or JSON", async () 
   const hours = (2 * (Date.parse(endTime) - Date.parse(leaseTime))) / 3_600_000;
   const { rows } = await muster.json(["usage", job]);
   const { cpuHoursUsed = 0, ...held } = rows[0];
-  expect([held, ...rows.slice(1)]).toEqual([
-    { queue: "default", owner: "ada", runs: 1, resourceHours: { cpu: expect.closeTo(hours, 9) } },
-  ]);
+  // It named no memory, so it held the node's 1Gi for each of its CPUs.
+  const resourceHours = { cpu: expect.closeTo(hours, 9), memory: expect.closeTo(hours * 2 ** 30, 2) };
+  expect([held, ...rows.slice(1)]).toEqual([{ queue: "default", owner: "ada", runs: 1, resourceHours }]);
   expect((await muster.ok(["usage", "--csv"])).split("\n")).toEqual([
     "queue,owner,runs,cpu-hours,memory-gib-hours,gpu-hours,cpu-hours-used,gpu-hours-used",
     expect.stringMatching(/^'=secret,admin,1,/),
-    `default,ada,1,${hours.toFixed(6)},0.000000,0.000000,${cpuHoursUsed.toFixed(6)},0.000000`,
+    `default,ada,1,${hours.toFixed(6)},${hours.toFixed(6)},0.000000,${cpuHoursUsed.toFixed(6)},0.000000`,
   ]);
   expect(await muster.ok(["usage", "--by", "owner"])).toMatch(
     /^OWNER +RUNS +CPU-HOURS.*\nada +1 .*\nadmin +1 /,

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { describeBackEnds } from "../../support/back-ends.js";
+import { lessUsage } from "../../support/listings.js";
 import { shellJob, useMuster } from "../../support/muster.js";
 
 const jsonLines = (text) => text.split("\n").map((line) => JSON.parse(line));
@@ -83,7 +84,7 @@ describeBackEnds("following and steering jobs", (backEnd) => {
       resourceLimits: { cpu: 0.5 },
       permissions: [{ subjects: [{ kind: "Group", name: "ops" }], verbs: ["cancel", "watch"] }],
     });
-    expect(await muster.ok(["queue", "list"])).toMatch(/^lab +open +2 +0 +0 +0% +- +cpu=50%$/m);
+    expect(await muster.ok(["queue", "list"])).toMatch(/^lab +open +2 +0 +0 +0% +- +- +cpu=50%$/m);
     await muster.ok(["queue", "delete", "lab"]);
     expect(await muster.cli(["queue", "delete", "lab"])).toMatchObject({
       code: 1,
@@ -98,7 +99,10 @@ describeBackEnds("following and steering jobs", (backEnd) => {
 
   test("replay rebuilds the read models, but not under a running server", async () => {
     const answers = () =>
-      Promise.all([muster.json(["jobs", "--limit", "0"]), muster.json(["queue", "list"])]);
+      Promise.all([
+        muster.json(["jobs", "--limit", "0"]),
+        muster.ok(["queue", "list", "--json"]).then((text) => JSON.parse(text, lessUsage)),
+      ]);
     const before = await answers();
     expect(await muster.cli(["replay", ...muster.logArgs])).toMatchObject({
       code: 1,
