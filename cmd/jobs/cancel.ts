@@ -8,6 +8,7 @@ import { selectingCommand, selectorOf, showChanged, whose } from "./selector.js"
 export const command = selectingCommand("cancel", {
   queue: "the job set's queue; alone, all your jobs in this queue",
   owner: "this user's jobs in place of your own; alone, all of them",
+  all: "everyone's jobs in the job set, or with --queue alone, in the queue",
 })
   .description("Cancel jobs. A running one gets SIGTERM, and SIGKILL after its grace period.")
   .option("--reason <text>", "why, for the job's owner and the audit")

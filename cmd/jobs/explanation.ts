@@ -60,8 +60,11 @@ export function explanationLines(explanation: Explanation): string[] {
   return [...fields, ...explanation.details].map((line) => `  ${line}`);
 }
 
+/** Names the jobs from one place in the request to another. */
+type Title = (first: number, last: number) => string;
+
 /** Jobs in a row that have one explanation share its lines. */
-function planLines(plans: readonly Explanation[], title: (index: number) => string): string[] {
+function planLines(plans: readonly Explanation[], title: Title): string[] {
   const runs: { first: number; count: number; lines: string[] }[] = [];
   for (const [index, plan] of plans.entries()) {
     const [lines, last] = [[plan.summary, ...explanationLines(plan)], runs.at(-1)];
@@ -69,7 +72,7 @@ function planLines(plans: readonly Explanation[], title: (index: number) => stri
     else runs.push({ first: index, count: 1, lines });
   }
   return runs.flatMap(({ first, count, lines: [summary, ...rest] }) => [
-    `${title(first)}${count > 1 ? ` and the next ${count - 1}` : ""}: ${summary}`,
+    `${title(first, first + count - 1)}: ${summary}`,
     ...rest,
   ]);
 }
@@ -78,7 +81,7 @@ export async function dryRun(
   connection: Connection,
   request: Partial<Pick<SubmitJobsRequest, "jobs" | "queues" | "replaceQueues">>,
   options: { readonly json?: boolean },
-  title: (index: number) => string,
+  title: Title,
 ): Promise<void> {
   const jobs = shortened(request.jobs ?? []);
   const plan = await retrying(connection, () => connection.client(JobService).planJobs({ ...request, jobs }));

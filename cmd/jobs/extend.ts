@@ -2,6 +2,7 @@ import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { parseDuration } from "../support/options/parsers.js";
+import { locatedBy } from "../support/submit-work.js";
 import { selectingCommand, selectorOf, showChanged } from "./selector.js";
 
 function parseLimit(text: string): { seconds: number; add: boolean } {
@@ -9,7 +10,10 @@ function parseLimit(text: string): { seconds: number; add: boolean } {
 }
 
 export const command = selectingCommand("extend")
-  .description("Raise the time limit of jobs that wait or run. A warning moves with it.")
+  .description(
+    "Raise the time limit of jobs that wait or run. A warning moves with it. " +
+      "Only an admin may delay a waiting job for which room is kept.",
+  )
   .requiredOption(
     "-t, --time <duration>",
     "the new limit, such as 3d, or how much more, such as +2h",
@@ -23,7 +27,10 @@ export const command = selectingCommand("extend")
     withConnection(options, async (connection) => {
       const request = { selector: selectorOf(jobIds, options), ...options.time };
       // Not repeated after an outage, which could add the time twice.
-      const changed = await connection.client(JobService).extendJobs(request);
+      const changed = await connection
+        .client(JobService)
+        .extendJobs(request)
+        .catch(locatedBy((path) => (path === "seconds" ? "--time" : path)));
       showChanged(options, changed, { done: "Extended", none: "No job was left to extend." });
       if (changed.jobIds.length === 0) process.exitCode = 1;
     }),

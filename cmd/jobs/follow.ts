@@ -177,6 +177,12 @@ export function tally(jobs: readonly Job[]): string {
   return `${plural(jobs.length, "job")}: ${counts.join(", ")}`;
 }
 
+/** For a command that has shown no progress: says why jobs did not succeed, unless a program's exit code does. */
+export function tellCauses(jobs: readonly Job[]): void {
+  for (const job of jobs)
+    if (job.failure && job.failure.cause !== Cause.EXIT_CODE) note(`Job ${jobTitle(job)} ${statusText(job)}`);
+}
+
 /** Sums up several jobs on standard error, and gives 0 only if all of them succeeded and their output had no gap. */
 export function conclude(jobs: readonly Job[]): number {
   if (jobs.length > 1) note(tally(jobs));

@@ -12,8 +12,7 @@ import { retrying } from "../../infra/client/retry.js";
 import { JobSession } from "../../infra/client/session.js";
 import { untilSignal } from "../support/lifecycle.js";
 import { note } from "../support/output/print.js";
-import { jobTitle, statusText } from "./describe.js";
-import { conclude, followJobs } from "./follow.js";
+import { conclude, followJobs, tellCauses } from "./follow.js";
 import { copyOutput, type Feed, feed, terminalSize, terminalType } from "./terminal.js";
 
 const SIGNAL_BASE = 128;
@@ -144,8 +143,7 @@ export async function attachTo(
     return session?.close();
   });
   if (outcome === undefined) {
-    if (pty && !quiet && job?.failure && job.failure.cause !== Cause.EXIT_CODE)
-      note(`Job ${jobTitle(job)} ${statusText(job)}`);
+    if (job && (pty || quiet)) tellCauses([job]);
     return (job ? conclude([job]) : 1) && (job?.exitCode || 1);
   }
   const name = job?.number ?? jobId;

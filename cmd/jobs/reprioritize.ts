@@ -6,7 +6,7 @@ import { parseNumber } from "../support/options/parsers.js";
 import { selectingCommand, selectorOf, showChanged } from "./selector.js";
 
 export const command = selectingCommand("reprioritize")
-  .description("Move jobs within their queue. The lowest priority goes first.")
+  .description("Reorder an owner's waiting jobs among themselves. The lowest priority goes first.")
   .requiredOption("-p, --priority <number>", "the new priority", parseNumber)
   .addHelpText("after", examples(["muster reprioritize --priority 10 --job-set sweep"]))
   .action((jobIds, options) =>

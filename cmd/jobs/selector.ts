@@ -33,7 +33,7 @@ export function allOption(help = "everyone's jobs in the job set") {
 /** A command that acts on jobs named by number or id, or on the caller's part of a job set. */
 export function selectingCommand(
   name: string,
-  help: { readonly queue?: string; readonly owner?: string } = {},
+  help: { readonly queue?: string; readonly owner?: string; readonly all?: string } = {},
 ) {
   return clientCommand(name)
     .argument("[job...]", "job numbers, ids, or the starts of ids", collect)
@@ -44,7 +44,7 @@ export function selectingCommand(
       parseName,
     )
     .addOption(ownerOption(help.owner))
-    .addOption(allOption());
+    .addOption(allOption(help.all));
 }
 
 /** People may share a set's name, so a set means the caller's jobs unless the options widen it. */

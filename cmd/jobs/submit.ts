@@ -34,8 +34,8 @@ export const command = clientCommand("submit")
     await withConnection(options, async (connection) => {
       if (options.dryRun) {
         const { jobs, queues, locate } = work;
-        return dryRun(connection, { jobs, queues, replaceQueues: options.replace }, options, (index) =>
-          locate(`jobs[${index}]`),
+        return dryRun(connection, { jobs, queues, replaceQueues: options.replace }, options, (first, last) =>
+          [...new Set([first, last].map((index) => locate(`jobs[${index}]`)))].join(" to "),
         ).catch(locatedBy(locate));
       }
       const response = await submitWork(connection, work, options.replace);

@@ -14,11 +14,25 @@ import { examples } from "../support/options/help.js";
 import { atOption } from "../support/options/moment.js";
 import { parseName } from "../support/options/parsers.js";
 import { note, printJson, show } from "../support/output/print.js";
+import { locatedBy } from "../support/submit-work.js";
 import { doubtsAboutNames, warn } from "../support/warnings.js";
 import { queueDetails, queueTable } from "./describe.js";
 import { CLEARABLE, settingsCommand, withSettings } from "./settings.js";
 
 const MAX_TRIES = 100;
+
+const FLAGS = new Map([
+  ["name", "the name"],
+  ["priorityFactor", "--priority-factor"],
+  ["resourceLimits", "--limit"],
+  ["amountLimits", "--limit"],
+  ["userLimits", "--user-limit"],
+  ["defaultTimeSeconds", "--default-time"],
+  ["permissions", "--grant"],
+  ["labels", "--label"],
+]);
+
+const byFlag = locatedBy((path) => FLAGS.get(path.split(/[.[]/)[1] ?? "") ?? path);
 
 function confirm(options: ClientOptions, done: string, queue: Queue): void {
   if (options.json) printJson(QueueSchema, queue);
@@ -31,7 +45,7 @@ const createQueue = settingsCommand("create")
     withConnection(options, async (connection) => {
       warn(doubtsAboutNames({ ...options.limit, ...options.userLimit }));
       const queue = withSettings(create(QueueSchema, { name, priorityFactor: 1 }), options);
-      confirm(options, "Created", await connection.client(QueueService).createQueue({ queue }));
+      confirm(options, "Created", await connection.client(QueueService).createQueue({ queue }).catch(byFlag));
     }),
   );
 
@@ -53,7 +67,7 @@ const update = settingsCommand("update")
             await retrying(connection, () => client.updateQueue({ queue, previous })),
           );
         } catch (error) {
-          if (ConnectError.from(error).code !== Code.FailedPrecondition || tries === MAX_TRIES) throw error;
+          if (ConnectError.from(error).code !== Code.FailedPrecondition || tries === MAX_TRIES) byFlag(error);
         }
       }
     }),

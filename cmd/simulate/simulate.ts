@@ -1,3 +1,4 @@
+import { fstatSync, statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
@@ -37,6 +38,17 @@ async function readQueues(paths: readonly string[] = []): Promise<Queue[]> {
   if (jobs.length > 0)
     throw new Error(`${locate("jobs[0]")}: --queues takes only queue files, and this is a job`);
   return queues;
+}
+
+/** By identity, since one file has many paths. */
+function refuseToOverwrite(output: string, inputs: readonly string[]): void {
+  const target = statSync(output, { throwIfNoEntry: false });
+  if (!target?.isFile()) return;
+  for (const input of inputs) {
+    const source = input === "-" ? fstatSync(0) : statSync(input, { throwIfNoEntry: false });
+    if (source?.dev === target.dev && source.ino === target.ino)
+      throw new Misuse(`--schedule would overwrite ${quoted(output)}, which is an input`);
+  }
 }
 
 /** A node is named as NAME or CLUSTER/NAME. */
@@ -108,6 +120,7 @@ export const command = clientCommand("simulate")
   )
   .action(async (file, options) => {
     const { nodes, cpusPerNode, since, addNodes, removeNodes } = options;
+    if (options.schedule) refuseToOverwrite(options.schedule, [file ?? [], options.queues ?? []].flat());
     const omissions = new Omissions();
     const queues = await readQueues(options.queues);
     let workload: Workload;

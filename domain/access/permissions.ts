@@ -47,8 +47,17 @@ export function requirePrivilege(caller: Caller, queue: Queue, privilege: Privil
   );
 }
 
-export function requireVerb(caller: Caller, queue: Queue | undefined, verb: Verb, jobOwner?: string): void {
+export function requireVerb(
+  caller: Caller,
+  queue: Queue | undefined,
+  verb: Verb,
+  jobOwner?: string,
+  command?: string,
+): void {
   if (isAllowed(caller, queue, verb, jobOwner)) return;
   const where = queue ? `queue ${quoted(queue.name)}` : "this queue";
-  throw new Refusal("denied", `${quoted(caller.user)} may not ${verb} in ${where}`);
+  const action = command
+    ? `${command} another's job in ${where}, which takes the right to ${verb}`
+    : `${verb} in ${where}`;
+  throw new Refusal("denied", `${quoted(caller.user)} may not ${action}`);
 }

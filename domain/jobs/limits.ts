@@ -98,6 +98,21 @@ export function checkTimeLimit({ name, maxTimeSeconds }: Queue, seconds: number,
   throw invalid(path, seconds > 0 ? `${longest}, not ${secondsText(seconds)}` : longest);
 }
 
+const MAX_GRACE_SECONDS = 3_600;
+/** Kubernetes' default, which many pod specs spell out, passes in every queue. */
+const USUAL_GRACE_SECONDS = 30;
+
+/** A pod that ignores SIGTERM keeps its room for its whole grace period, past its time limit or a preemption. */
+function checkGrace({ name, maxTimeSeconds }: Queue, seconds: number, path: string): void {
+  const limit = Math.min(MAX_GRACE_SECONDS, Math.max(maxTimeSeconds || Infinity, USUAL_GRACE_SECONDS));
+  if (seconds <= limit) return;
+  const where = limit < MAX_GRACE_SECONDS ? ` in queue ${quoted(name)}` : "";
+  throw invalid(
+    path,
+    `the longest grace period${where} is ${secondsText(limit)}, not ${secondsText(seconds)}`,
+  );
+}
+
 /** Gives each pod that has no time limit the queue's. */
 export function withDefaultTime({ defaultTimeSeconds, maxTimeSeconds }: Queue, spec: JobSpec): JobSpec {
   const fallback = defaultTimeSeconds || maxTimeSeconds;
@@ -119,8 +134,11 @@ export class LimitCheck {
   admit(config: Queue, spec: JobSpec, path: string): void {
     // A reservation is charged in place of its jobs.
     if (spec.reservation === "" && limitsOf(config).length > 0) this.#checkSize(config, spec, path);
-    for (const [index, { deadlineSeconds }] of config.maxTimeSeconds > 0 ? spec.pods.entries() : [])
-      checkTimeLimit(config, deadlineSeconds, `${path}.pods[${index}].deadlineSeconds`);
+    for (const [index, { deadlineSeconds, graceSeconds }] of spec.pods.entries()) {
+      if (config.maxTimeSeconds > 0)
+        checkTimeLimit(config, deadlineSeconds, `${path}.pods[${index}].deadlineSeconds`);
+      if (graceSeconds) checkGrace(config, graceSeconds, `${path}.pods[${index}].graceSeconds`);
+    }
   }
 
   #checkSize(config: Queue, { gang, pods, priorityClass }: JobSpec, path: string): void {

@@ -34,6 +34,7 @@ export function requeue(reason: string): Steering {
   checkLine(reason, "reason", MAX_REASON_LENGTH);
   return {
     verb: "preempt",
+    name: "requeue",
     applies: ({ run }) => run !== undefined,
     check(job) {
       if (gangOf(job) && !job.fate)
@@ -67,6 +68,8 @@ export function extend(seconds: number, by: boolean, nowMs: number): Steering {
   const wanted = (job: Job): number => Math.min(seconds + (by ? limitOf(job) : 0), MAX_SECONDS);
   return {
     verb: "reprioritize",
+    name: "extend",
+    newLimitOf: wanted,
     applies: ({ fate }) => !fate,
     check(job) {
       const refuse = (why: string): never => {
@@ -99,6 +102,7 @@ export function signal(name: string): Steering {
   checkSignal(name, "signal");
   return {
     verb: "cancel",
+    name: "signal",
     applies: (job) => livePodsOf(job).some(({ phase }) => phase === "started"),
     check(job) {
       for (const { node } of livePodsOf(job)) {

@@ -21,6 +21,10 @@ export interface Selection {
 /** A command on each of some jobs. */
 export interface Steering {
   readonly verb: Verb;
+  /** The command's own name, if it borrows another's permission. */
+  readonly name?: string;
+  /** For a command that raises time limits: the job's new one, in seconds. */
+  readonly newLimitOf?: (job: Job) => number;
   /** Which of the selected jobs it is for. All by default. */
   applies?(job: Job): boolean;
   /** Throws to refuse the whole command, before any job is changed. */
@@ -97,7 +101,7 @@ export function select(jobs: Jobs, caller: Caller, selection: Selection, steerin
     } else denied ??= job;
   }
   if (denied && !(jobSet && !jobIds?.length && ids.length > 0))
-    requireVerb(caller, denied.set.queue.config, steering.verb, denied.shape.owner);
+    requireVerb(caller, denied.set.queue.config, steering.verb, denied.shape.owner, steering.name);
   return ids;
 }
 

@@ -118,3 +118,18 @@ test.each([
 ])("%j is refused", (job, message) => {
   expect(() => world.submit(job)).toThrow(message);
 });
+
+test("a grace period is at most an hour, or the queue's longest time, and 30 s passes anywhere", () => {
+  world.putQueue("short", { maxTimeSeconds: 600 });
+  world.putQueue("tiny", { maxTimeSeconds: 5 });
+  for (const [queue, most, text] of [
+    ["default", 3600, "is 1h"],
+    ["short", 600, 'in queue "short" is 10m'],
+    ["tiny", 30, 'in queue "tiny" is 30s'],
+  ] as const) {
+    world.submit({ queue, pod: { graceSeconds: most } });
+    expect(() => world.submit({ queue, pod: { graceSeconds: most + 1 } })).toThrow(
+      `graceSeconds: the longest grace period ${text}, not`,
+    );
+  }
+});

@@ -61,7 +61,20 @@ test("sacct's columns may come in any order and case, and steps and unfinished j
   expect(leftOut).toEqual({ "that had not ended": 1, "with no run time": 1 });
 });
 
+test("bars in a job's name or constraints move no other column", () => {
+  const text = fc.stringMatching(/^[a1 |]*$/);
+  const property = fc.property(text, text, (name, constraints) => {
+    const { jobs } = read(
+      "JobID|JobName|Constraints|User|Submit|Elapsed|NCPUS",
+      `7|${name}|${constraints}|ada|2026-01-31T09:00:00|00:10|2`,
+    );
+    expect(jobs).toMatchObject([{ id: "7", owner: "ada", runMs: 10_000, cpus: 2 }]);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
 test.each([
+  [["JobID|JobName|Submit|Elapsed|NCPUS|Comment", "1|a|b|c|00:01|2|"], /^log:2: .* in JobName or Comment/],
   [["; only a comment"], /^log: the file has no jobs/],
   [["1 2 3"], /^log:1: .*18 fields, and this has 3/],
   [["1 x 0 5 1 -1 -1 1 60 -1 1 4 4 -1 -1 -1 -1 -1"], /^log:1: field 2, "x", is not a number/],

@@ -67,6 +67,8 @@ const REQUIRED: readonly (readonly Column[])[] = [
   ["end", "elapsed", "elapsedSeconds"],
   ["nodes", "cpus"],
 ];
+/** Columns of users' own text, in which sacct does not escape a bar. */
+const FREE_TEXT = /^(jobname|(admin|system)?comment|constraints|extra|submitline|workdir|std(in|out|err))$/;
 const NO_VALUE = /^(|Unknown|None|UNLIMITED|Partition_Limit|INVALID)$/i;
 
 /** In local time, as sacct prints it, or in seconds, as with SLURM_TIME_FORMAT=%s. */
@@ -104,10 +106,22 @@ function sacctJobs([header, ...lines]: readonly [Line, ...Line[]], omissions: Om
     const wanted = lacking.flatMap((column) => COLUMNS[column]).join(" or ");
     throw invalid(header.place, `the header has no column ${wanted}. Make the file with: ${SACCT_HINT}`);
   }
+  const free = names.flatMap((name, index) => (FREE_TEXT.test(name) ? index : []));
+  const [firstFree = 0, lastFree = 0] = [free[0], free.at(-1)];
+  // Which of several such columns has the bars matters only if a column between them is read.
+  const isAmbiguous = Object.values(indexes).some((index = -1) => firstFree < index && index < lastFree);
   return lines.flatMap((line) => {
     const cells = cellsOf(line);
-    if (cells.length !== names.length)
-      throw invalid(line.place, `the header has ${names.length} fields, and this line has ${cells.length}`);
+    const extra = cells.length - names.length;
+    if (extra > 0 && free.length > 0 && !isAmbiguous) cells.splice(firstFree, extra);
+    if (cells.length !== names.length) {
+      const texts = free.map((index) => cellsOf(header)[index]).join(" or ");
+      const cause = extra > 0 && texts ? `. A bar may be in ${texts}; make the file without them` : "";
+      throw invalid(
+        line.place,
+        `the header has ${names.length} fields, and this line has ${cells.length}${cause}`,
+      );
+    }
     const text = (column: Column): string => cells[indexes[column] ?? -1] ?? "";
     const read = (column: Column, parse: (text: string) => number): number | undefined => {
       const value = NO_VALUE.test(text(column)) ? undefined : parse(text(column));

@@ -1,5 +1,6 @@
 import type { Caller } from "../../domain/access/caller.js";
 import { type Selection, type Steering, select, steer } from "../../domain/jobs/steer.js";
+import { protectKeptStarts } from "../../domain/workflows/scheduling/extensions.js";
 import type { Core } from "../engine/core.js";
 
 /** A command on more jobs than this is carried out in steps, so that other calls are still answered. */
@@ -18,8 +19,10 @@ export async function steerJobs(
   let left: string[] | undefined;
   const done: string[][] = [];
   do {
-    const changed = await engine.execute(caller, ({ jobs }) => {
+    const changed = await engine.execute(caller, (state, { nowMs }) => {
+      const { jobs } = state;
       left ??= select(jobs, caller, selection, steering);
+      if (steering.newLimitOf) protectKeptStarts(state, caller, left, steering.newLimitOf, nowMs);
       return steer(jobs, caller, left.splice(-STEP_JOBS), steering);
     });
     done.push(changed);

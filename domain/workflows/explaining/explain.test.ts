@@ -95,6 +95,9 @@ test("a dry run says what it would preempt, and stops nothing", () => {
     "It would preempt 3 jobs, and then start on local/a.",
     expect.stringMatching(/^It would wait: no node has room/),
   ]);
+  expect(plan({ cpu: 1 })).toMatchObject([
+    { nodeCount: 0, details: [`It would preempt job ${low[3]} of admin, in class low.`] },
+  ]);
   for (const job of [{ cpu: 5 }, { spec: { priorityClass: "low" } }])
     expect(summaries(job)[0]).toMatch(/^It would wait: /);
   world.confirmStops();

@@ -10,6 +10,8 @@ import {
 import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../../gen/muster/v1/spec_pb.js";
+import type { Caller } from "../../access/caller.js";
+import { isAllowed } from "../../access/permissions.js";
 import { obstacleTo } from "../../capacity/obstacles.js";
 import { nodeKey } from "../../capacity/state.js";
 import type { Context } from "../../decision.js";
@@ -19,7 +21,7 @@ import { newQueue } from "../../jobs/evolve-queues.js";
 import { requireQueue } from "../../jobs/queues.js";
 import { compareInClass } from "../../jobs/ready-heaps.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
-import { findGang, type JobArray, ownedKey, type QueueState } from "../../jobs/state.js";
+import { findGang, type Job, type JobArray, ownedKey, type QueueState } from "../../jobs/state.js";
 import { type Submission, submitJobs } from "../../jobs/submit.js";
 import { plural } from "../../text.js";
 import { build } from "../../wire/build.js";
@@ -46,6 +48,21 @@ type Entry = readonly [Entrant, ...Entrant[]];
 /** Reasons take a look at every node, so only so many unlike jobs get theirs. */
 const MAX_ASSESSED = 100;
 
+const MAX_VICTIMS_NAMED = 5;
+
+function victimLines(victims: readonly Job[], caller: Caller): string[] {
+  const named = victims
+    .filter(({ set, shape }) => isAllowed(caller, set.queue.config, "watch", shape.owner))
+    .slice(0, MAX_VICTIMS_NAMED)
+    .map(({ id, shape }) => `It would preempt job ${id} of ${shape.owner}, in class ${shape.priorityClass}.`);
+  const rest = victims.length - named.length;
+  if (rest === 0) return named;
+  return [
+    ...named,
+    named.length > 0 ? `It would preempt ${rest} more.` : "You may not watch what it would preempt.",
+  ];
+}
+
 /** Submits jobs on paper, and runs the scheduler there. */
 class DryRun {
   readonly #paper: Paper;
@@ -61,6 +78,7 @@ class DryRun {
   constructor(
     private readonly state: State,
     private readonly nowMs: number,
+    private readonly caller: Caller,
     configs: readonly Queue[],
   ) {
     this.#paper = new Paper(boardOf(state), nowMs);
@@ -188,7 +206,10 @@ class DryRun {
       const holds = [create(HoldSchema, { kind: HoldKind.NO_ROOM, message: `it must first ${first}` })];
       this.explanations.set(id, {
         ...standings,
+        // The nodes are not counted by their reasons here, and the count alone would say that all have room.
+        nodeCount: 0,
         holds,
+        details: victimLines(step.victims, this.caller),
         summary: `It would ${first}, and then start on ${where}.`,
       });
     }
@@ -220,7 +241,7 @@ export function planJobs(
   submission: Submission,
 ): Generator<void, Explanation[]> {
   const { events, result } = submitJobs(state.jobs, context, submission);
-  const dryRun = new DryRun(state, context.nowMs, submission.queues ?? []);
+  const dryRun = new DryRun(state, context.nowMs, context.caller, submission.queues ?? []);
   const { explanations } = dryRun;
   const entries = new Map<string, [Entrant, ...Entrant[]]>();
   const shapes = new Map<string, Shape>();

@@ -58,6 +58,7 @@ export interface Tenant {
   readonly startMs: number;
   /** By its time limit; infinite with none. */
   readonly untilMs: number;
+  readonly graceMs: number;
   /** From its owner's earlier runs; 0 if nothing tells. */
   readonly expectedMs: number;
   /** It has been asked to stop. */

@@ -41,6 +41,7 @@ function tenantsOf(jobs: Jobs, node: Node, size: Size): Tenant[] {
       slots: size.slotsOf(demand),
       startMs,
       untilMs: startMs + limitMsOf(demand),
+      graceMs: demand.graceSeconds * 1000,
       expectedMs: job.run.expectedMs,
       leaving: job.run.stopping,
     });

@@ -109,6 +109,7 @@ export class Paper extends Board {
         },
         ...{ held: holdings[pod] as Resources, slots: berth.size.slotsOf(demand), leaving: false },
         ...{ startMs: nowMs, untilMs: nowMs + limitMsOf(demand), expectedMs: expectedRunMs(account) },
+        graceMs: demand.graceSeconds * 1000,
       };
       const free = new Map(berth.free);
       subtract(free, tenant.held);
