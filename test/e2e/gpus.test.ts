@@ -128,3 +128,14 @@ test("a notice outlives a crash of the server, and an array gets one", async () 
     { event: "start" },
   ]);
 }, 120_000);
+
+test("a lost node stays in the metrics until it is removed", async () => {
+  await muster.server.stop();
+  await muster.start(["--lease-timeout", "5s"]);
+  await (await muster.startAgent({ node: "doomed" })).stop("SIGKILL");
+  await eventually(async () =>
+    expect(await metrics()).toContain('muster_nodes{cluster="local",state="lost"} 1'),
+  );
+  await muster.ok(["node", "remove", "doomed"]);
+  await eventually(async () => expect(await metrics()).not.toContain('state="lost"'));
+}, 120_000);

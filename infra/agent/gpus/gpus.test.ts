@@ -37,6 +37,15 @@ test("NVIDIA's cards and MIG instances are offered, less a display card", async 
   await expect(open(dir, { ignoreGpu: ["9"] })).rejects.toThrow('no GPU "9"');
 });
 
+test("a card that is lost before the agent starts is shown, and shifts no job onto another's card", async () => {
+  const dir = tempDir();
+  const lost = "Unable to determine the device handle for GPU0: 0000:01:00.0: Unknown Error";
+  breakTool(dir, "nvidia-smi", `echo '${lost}'; echo '1, ${uuidOf(1)}, 81920, 0, 0, 0, NVIDIA H100'`);
+  const gpus = await open(dir);
+  expect(await faultsOf(gpus)).toEqual(["", expect.stringMatching(/lost/)]);
+  expect(gpus.environmentFor(gpus.offered.slice(0, 1), false).names).toEqual([uuidOf(1)]);
+});
+
 test("AMD's cards are named to ROCm by UUID", async () => {
   const dir = tempDir();
   standInAmd(dir, [{}, { load: 50, usedMib: 2048 }]);

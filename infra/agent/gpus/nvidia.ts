@@ -30,6 +30,21 @@ function rowsIn({ stdout }: Ran): { found: Found; reading: Reading }[] {
   });
 }
 
+/** A card that was lost before the agent started has no UUID to show, and goes by its address on the bus. */
+function lostIn({ output }: Ran): Found[] {
+  return [...output.matchAll(/device handle for GPU ?(?:(\d+): )?(\w+:\w+:\w+\.\d)/g)].map(
+    ([, number, id = ""]) => ({
+      id,
+      card: id,
+      name: id,
+      index: number ?? id,
+      model: "",
+      memoryBytes: 0n,
+      resource: GPU,
+    }),
+  );
+}
+
 /** From `nvidia-smi -L`, which lists a card's MIG instances under it. Resources are named as in Kubernetes. */
 function instancesOf(card: Found, listing: string): Found[] {
   const section = listing.split(/^(?=GPU \d)/m).find((text) => text.includes(card.id)) ?? "";
@@ -62,11 +77,12 @@ export function nvidia(smi: Tool): Vendor {
       if (cards.length === 0) throw new Error(ran.failure || "nvidia-smi lists no GPU");
       const [listing, report] = [await smi.run("-L"), await smi.run("-q")];
       if (listing.isHung || report.isHung) throw new Error(listing.failure || report.failure);
-      return cards.flatMap((bare) => {
+      const usable = cards.flatMap((bare) => {
         const card = { ...bare, file: fileOf(bare, report.stdout) };
         const instances = instancesOf(card, listing.stdout);
         return instances.length > 0 ? instances : card;
       });
+      return [...usable, ...lostIn(ran)];
     },
 
     async read(cards) {

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync } from "node:fs";
+import { chmodSync, existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { describe, expect, test, vi } from "vitest";
 import { standInNvidia, uuidOf } from "../../../test/support/gpus.js";
@@ -18,8 +18,10 @@ describe.runIf(canMakeUsers && availableParallelism() > 1)("an agent that is roo
     standInNvidia(devDir, [{}, {}, {}]);
     vi.stubEnv("PATH", `${devDir}:${process.env.PATH}`);
     const bench = await openBench({ devDir, runAs: user.name });
+    // Only a cpuset holds a program that sets its own affinity.
+    const widen = existsSync("/sys/fs/cgroup/cpuset/tasks") ? "taskset -c 0-1023" : "";
     const script = `id -un; echo $CUDA_VISIBLE_DEVICES; export CUDA_VISIBLE_DEVICES=0,1,2; cd ${devDir}
-      for file in nvidia?; do cat $file && echo $file; done; nproc`;
+      for file in nvidia?; do cat $file && echo $file; done; ${widen} nproc`;
     const run = async (devices, cpu) =>
       (await bench.run({ containers: [sh(script)], requests: { cpu } }, { devices })).stdout.split("\n");
     const all = `${availableParallelism()}`;

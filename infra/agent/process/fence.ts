@@ -1,17 +1,16 @@
 // Keeps a pod from the GPUs and CPUs that it was not given. Only root can build a fence, or leave one.
 import { spawnSync } from "node:child_process";
-import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Logger } from "../../support/logger.js";
 import { shellWord } from "../../support/words.js";
 import { messageOf } from "../executor.js";
 import { readIfThere } from "../files.js";
 import type { Found } from "../gpus/tool.js";
+import { Cpusets } from "./cpusets.js";
 import { NodeFault } from "./health.js";
 import { SYSTEM_PATH } from "./programs.js";
 
-const CPUSETS_V1 = "/sys/fs/cgroup/cpuset";
 /** Mounts that the machine makes later, as an automounter does, still reach the pod. */
 const UNSHARE = ["/usr/bin/env", `PATH=${SYSTEM_PATH}`, "unshare", "--mount", "--propagation", "slave"];
 
@@ -37,6 +36,7 @@ function ownCpus(): number[] {
 export class Fences {
   readonly #isOn: boolean;
   readonly #cpus: number[];
+  readonly #cpusets = new Cpusets();
   #canUnshare: boolean | undefined;
 
   constructor(
@@ -92,11 +92,10 @@ export class Fences {
     } catch (error) {
       throw new NodeFault(`its CPUs could not be set: ${messageOf(error)}`);
     }
-    const cpuset = cpusetV1(list);
+    const cpuset = this.#cpusets.of(list);
     // An affinity binds every program that does not set its own.
-    return [
-      cpuset ? `echo 0 >${shellWord(cpuset)}/tasks` : `PATH=${SYSTEM_PATH} taskset -pc ${list} $$ >/dev/null`,
-    ];
+    const affinity = `PATH=${SYSTEM_PATH} taskset -pc ${list} $$ >/dev/null`;
+    return [cpuset ? `{ echo 0 >${shellWord(cpuset)}/tasks; } 2>/dev/null || ${affinity}` : affinity];
   }
 
   #hasCpusetV2(): boolean {
@@ -111,26 +110,5 @@ export class Fences {
     if (status !== 0)
       this.options.logger.warn({ problem: stderr }, "jobs cannot be kept from each other's GPUs");
     return this.#canUnshare;
-  }
-}
-
-/** A cpuset of cgroup v1 with just these CPUs, under the agent's own. Pods with the same CPUs share it. */
-function cpusetV1(list: string): string | undefined {
-  const own = /^\d+:cpuset:(.*)$/m.exec(readIfThere("/proc/self/cgroup") ?? "")?.[1];
-  if (own === undefined) return undefined;
-  const path = join(
-    CPUSETS_V1,
-    own,
-    `muster-${createHash("sha256").update(list).digest("hex").slice(0, 16)}`,
-  );
-  try {
-    // Writing a cpuset makes the kernel rebuild its scheduling domains, which is slow.
-    if (readIfThere(join(path, "cpuset.cpus"))?.trim()) return path;
-    if (!existsSync(path)) mkdirSync(path);
-    writeFileSync(join(path, "cpuset.mems"), readIfThere(join(path, "..", "cpuset.mems")) ?? "");
-    writeFileSync(join(path, "cpuset.cpus"), list);
-    return path;
-  } catch {
-    return undefined;
   }
 }
