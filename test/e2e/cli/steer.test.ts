@@ -84,7 +84,7 @@ describeBackEnds("following and steering jobs", (backEnd) => {
       resourceLimits: { cpu: 0.5 },
       permissions: [{ subjects: [{ kind: "Group", name: "ops" }], verbs: ["cancel", "watch"] }],
     });
-    expect(await muster.ok(["queue", "list"])).toMatch(/^lab +open +2 +0 +0 +0% +- +- +cpu=50%$/m);
+    expect(await muster.ok(["queue", "list"])).toMatch(/^lab +open +2 +0 +0 +0% +- +cpu=50% +-$/m);
     await muster.ok(["queue", "delete", "lab"]);
     expect(await muster.cli(["queue", "delete", "lab"])).toMatchObject({
       code: 1,
