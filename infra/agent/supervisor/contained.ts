@@ -1,17 +1,15 @@
 // Pods whose containers Podman or Docker runs. The engine's client relays their output and exit codes, and must
 // outlive them. So signals go to the processes inside, which are known by their PID namespaces.
 import { readlinkSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { readIfThere } from "../files.js";
 import { runProgram } from "../process/programs.js";
 import type { Census } from "./census.js";
-import { Members } from "./members.js";
+import { type Audience, Members } from "./members.js";
 import { type ProcessInfo, processTable, sendSignal } from "./processes.js";
 import type { Terms } from "./protocol.js";
 
 /** How long a client has to notice that its container has died. */
 const CLIENT_PATIENCE_MS = 10_000;
-const LOOK_EVERY_MS = 100;
 
 /** "" for a process that is gone, or is closed to this account. */
 function namespaceOf(pid: number | "self"): string {
@@ -56,29 +54,9 @@ export class ContainedMembers extends Members {
     else if (performance.now() > this.#killedMs + CLIENT_PATIENCE_MS) super.signalAll(signal);
   }
 
-  /**
-   * A container dies with its first process, and a shell that dies at once would take its trainer's checkpoint
-   * along. So each container's init is suspended until all the others have exited.
-   */
-  override terminate(): void {
+  protected override audience(): Audience {
     const inside = this.#inside();
-    const [inits, others] = [inside.filter(isInit), inside.filter((each) => !isInit(each))];
-    if (others.length === 0) super.terminate();
-    else for (const { pid } of inits) sendSignal(pid, "SIGSTOP");
-    for (const signal of ["SIGTERM", "SIGCONT"] as const)
-      for (const { pid } of others) sendSignal(pid, signal);
-    void (async () => {
-      while (!this.#inside().every(isInit)) await sleep(LOOK_EVERY_MS);
-      for (const { pid } of this.#inside()) sendSignal(pid, "SIGCONT");
-    })();
-  }
-
-  protected override audience(): { members: ProcessInfo[]; parents: number[] } {
-    const inside = this.#inside();
-    return {
-      members: inside.filter((each) => !isInit(each)),
-      parents: inside.filter(isInit).map(({ pid }) => pid),
-    };
+    return { members: inside.filter((each) => !isInit(each)), keepers: inside.filter(isInit) };
   }
 
   override async close(): Promise<void> {

@@ -1,7 +1,24 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { readIfThere } from "../files.js";
 import type { Census } from "./census.js";
 import { CgroupMeter, type Meter, Watchdog } from "./meters.js";
 import { type ProcessInfo, sendSignal } from "./processes.js";
 import type { Leader, Signal, Terms } from "./protocol.js";
+
+const LOOK_EVERY_MS = 100;
+const APPTAINER_HELPER = /^(Apptainer runtime parent|([^\0]*\/)?(squashfuse(_ll)?|fuse-overlayfs|fuse2fs)\0)/;
+
+/** These serve a container's files, or pass signals on to it. */
+function isApptainerHelper({ pid }: ProcessInfo): boolean {
+  return APPTAINER_HELPER.test(readIfThere(`/proc/${pid}/cmdline`) ?? "");
+}
+
+export interface Audience {
+  /** Those that a job's signal may go to. */
+  readonly members: ProcessInfo[];
+  /** For each container in an image, the runtime's process whose child is the container's first. */
+  readonly keepers: ProcessInfo[];
+}
 
 /** One pod's processes, as of the census's last refresh. */
 export class Members {
@@ -64,15 +81,31 @@ export class Members {
     for (const target of new Set([...ownGroups, ...targets])) sendSignal(target, signal);
   }
 
-  /** A process that is suspended handles SIGTERM only once it runs again. */
+  /**
+   * A process that is suspended handles SIGTERM only once it runs again. A container is torn down when its first
+   * process exits, and a shell that dies at once would take its trainer's checkpoint along. So the containers'
+   * keepers are suspended until all the others have exited.
+   */
   terminate(): void {
-    this.signalAll("SIGTERM");
-    this.signalAll("SIGCONT");
+    const { members, keepers } = this.audience();
+    const isContained = keepers.length > 0 && members.length > 0;
+    if (isContained) for (const { pid } of keepers) sendSignal(pid, "SIGSTOP");
+    for (const signal of ["SIGTERM", "SIGCONT"] as const) {
+      if (isContained) for (const { pid } of members) sendSignal(pid, signal);
+      else this.signalAll(signal);
+    }
+    if (isContained) void this.#resumeKeepers();
+  }
+
+  async #resumeKeepers(): Promise<void> {
+    while (this.audience().members.length > 0) await sleep(LOOK_EVERY_MS);
+    for (const { pid } of this.audience().keepers) sendSignal(pid, "SIGCONT");
   }
 
   /** A shell around a trainer would die of a signal that only the trainer handles. */
   deliver({ name, mainOnly, stepsOnly }: Signal): void {
-    const { members: all, parents } = this.audience();
+    const { members: all, keepers } = this.audience();
+    const parents = [...this.#leaders, ...keepers].map(({ pid }) => pid);
     const members = stepsOnly ? this.#ofSteps(all) : all;
     const chosen = members.filter(({ pid, parent }) =>
       mainOnly ? parents.includes(parent) : this.census.table.handles(pid, name),
@@ -80,9 +113,13 @@ export class Members {
     for (const { pid } of chosen.length > 0 || mainOnly ? chosen : members) sendSignal(pid, name);
   }
 
-  /** Those that a job's signal may go to, and the parents of its containers' first processes. */
-  protected audience(): { members: ProcessInfo[]; parents: number[] } {
-    return { members: this.list(), parents: this.#leaders.map(({ pid }) => pid) };
+  protected audience(): Audience {
+    const all = this.list();
+    const helpers = all.filter(isApptainerHelper);
+    return {
+      members: all.filter((member) => !helpers.includes(member)),
+      keepers: helpers.filter(({ parent }) => this.#leaders.some(({ pid }) => pid === parent)),
+    };
   }
 
   /** With their descendants in other sessions, such as torchrun's workers. */
