@@ -85,16 +85,18 @@ async function startLocalAgent(server: Server, connection: Connection, flags: De
 }
 
 /** A command that was written for a container can do harm outside one, and its job would wait for ever. */
-async function refuseImages({ jobs, locate }: Work, flags: DevFlags): Promise<void> {
+async function runtimeFor({ jobs, locate }: Work, flags: DevFlags): Promise<DevFlags["runtime"]> {
   for (const [index, { spec }] of jobs.entries()) {
     const containers = spec?.pods.flatMap((pod) => [...pod.initContainers, ...pod.containers]);
     const image = containers?.find((container) => container.image)?.image;
     if (!image) continue;
-    if (await findRuntime(imageOptions(flags).runtime)) return;
+    const runtime = await findRuntime(imageOptions(flags).runtime);
+    if (runtime) return runtime.name;
     throw new Error(
       `${locate(`jobs[${index}]`)}: the image ${quoted(image)} cannot be run here, with no Podman, Docker or Apptainer in use. To run its command on this machine itself, add --ignore-images`,
     );
   }
+  return flags.runtime;
 }
 
 /** Before the agent starts, which would take up the jobs that an earlier "dev" left. */
@@ -172,7 +174,8 @@ export const command = devCommand.action(async (files, flags) => {
   const reader = files.length > 0 ? await import("../../infra/formats/work-file.js") : undefined;
   const work = await reader?.readWorkFile(...files);
   warn(doubtsAboutNames(flags.resource));
-  if (work && !flags.ignoreImages) await refuseImages(work, flags);
+  // An agent that is told its runtime offers it from the start.
+  if (work && !flags.ignoreImages) flags.runtime = await runtimeFor(work, flags);
   if (work) warnAboutWork(work);
   const logger = createLogger({ level: flags.logLevel ?? "warn" });
   const server = await startServing(flags, logger);
