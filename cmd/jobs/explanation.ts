@@ -85,7 +85,10 @@ export async function dryRun(
 ): Promise<void> {
   const jobs = shortened(request.jobs ?? []);
   const plan = await retrying(connection, () => connection.client(JobService).planJobs({ ...request, jobs }));
-  show(options, PlanJobsResponseSchema, plan, ({ jobs }) => planLines(jobs, title));
+  show(options, PlanJobsResponseSchema, plan, ({ jobs, queueChanges }) => [
+    ...queueChanges,
+    ...planLines(jobs, title),
+  ]);
   const starting = plan.jobs.filter(({ placement }) => placement.length > 0).length;
   note(`${starting} of ${plural(plan.jobs.length, "job")} would start now. Nothing was stored.`);
 }

@@ -55,6 +55,17 @@ test("a job that names no memory is told where its amount comes from", async () 
   await muster.untilEnded(hog);
 });
 
+test("a dry run says what would become of each queue", async () => {
+  const queue = (name) => `kind: Queue\nname: ${name}\npriorityFactor: 3\n`;
+  const input = `${queue("default")}---\n${queue("fresh")}`;
+  const lines = (await muster.ok(["submit", "--replace", "--dry-run", "-"], { input })).split("\n");
+  expect(lines[0]).toBe('Queue "default" would change:');
+  expect(lines).toContain("  priorityFactor: 1 -> 3");
+  expect(lines).toContainEqual(expect.stringMatching(/permissions: .*everyone.* -> unset/));
+  expect(lines.at(-1)).toBe('Queue "fresh" would be created.');
+  expect((await muster.queues.listQueues({})).queues).toMatchObject([{ queue: { priorityFactor: 1 } }]);
+});
+
 test("a server of the past tells a caller with no token which one it takes", async () => {
   const past = muster.spawn(["replay", "--dir", muster.serverDir, "--at", "1"]);
   const [address] = await eventually(() => /127\.0\.0\.1:\d+/.exec(past.stdout + past.stderr) ?? undefined);
