@@ -28,8 +28,9 @@ import { idsOf, locatedBy } from "../support/submit-work.js";
 import { warnAboutWork } from "../support/warnings.js";
 import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
+import { warnOfUnknownNodes } from "./exclude.js";
 import { dryRun, warnIfStuck } from "./explanation.js";
-import { conclude, followJobs } from "./follow.js";
+import { conclude, followJobs, tellCauses } from "./follow.js";
 import { attachTo, makeInteractive } from "./interactive.js";
 import { parseNotify } from "./notify.js";
 import { payloadsFor, sendPayloads } from "./run-payloads.js";
@@ -57,6 +58,7 @@ const FLAGS = new Map([
   ["outputPath", "output"],
   ["envFiles", "env-file"],
   ["deadlineSeconds", "time"],
+  ["graceSeconds", "grace"],
   ["workingDir", "workdir"],
   ["labels", "label"],
   ["warning", "warn"],
@@ -67,6 +69,7 @@ const FLAGS = new Map([
 function flagOf(path: string): string {
   const [, field = ""] =
     /^jobs\.(?:spec\.)?(?:pods\.)?(?:containers\.)?(\w+)/.exec(path.replace(/\[\d+\]/g, "")) ?? [];
+  if (field === "spec") return "the job";
   if (field === "" || field === "command") return "the command";
   return `--${FLAGS.get(field) ?? field.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
@@ -94,6 +97,7 @@ async function attach(
     json,
     signal: detach.signal,
   });
+  if (quiet) tellCauses(jobs);
   if (!detach.signal.aborted) return exitCodeOf(jobs);
   const what = several ? "jobs go" : "job goes";
   const named = several ? `--job-set ${shellWord(jobSet ?? "")}` : jobIds[0];
@@ -131,7 +135,7 @@ const described = clientCommand("run")
   .option("-t, --time <duration>", "stop it after this long, such as 90m or 2d", parseDuration)
   .option(
     "--grace <duration>",
-    "the time from SIGTERM to SIGKILL when it is stopped (default: 10s)",
+    "the time from SIGTERM to SIGKILL when it is stopped, at most 1h (default: 10s)",
     parseGrace,
   )
   .option("--warn <signal@duration>", "a signal before the time limit, such as USR1@5m", parseWarning)
@@ -212,8 +216,12 @@ export function run(words: string[], options: RunFlags): Promise<void> {
     );
     makeInteractive(jobs[0], options);
     warnAboutWork({ jobs });
-    const title = (index: number): string =>
-      options.array ? `Index ${options.array.indexes[index]}` : "The job";
+    if (options.exclude) await warnOfUnknownNodes(connection, options.exclude);
+    const title = (first: number, last: number): string => {
+      const indexes = options.array?.indexes;
+      if (!indexes) return "The job";
+      return first === last ? `Index ${indexes[first]}` : `Indexes ${indexes[first]} to ${indexes[last]}`;
+    };
     if (options.dryRun) return dryRun(connection, { jobs }, options, title).catch(locatedBy(flagOf));
     await sendPayloads(connection, payloads, options);
     const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));

@@ -63,6 +63,7 @@ export function evolveRun(
         markOpened(node);
       }
       run.stopping = true;
+      run.stopMs = nowMs;
       jobs.doomed.delete(job);
       fail(jobs, job, run, kind.value.failure);
       break;
@@ -128,6 +129,7 @@ function lease(
     livePods: pods.length,
     failedPods: 0,
     stopping: false,
+    stopMs: 0,
     failure: undefined,
     requeue: false,
     cutShort: undefined,

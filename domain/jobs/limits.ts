@@ -98,6 +98,7 @@ export function checkTimeLimit({ name, maxTimeSeconds }: Queue, seconds: number,
   throw invalid(path, seconds > 0 ? `${longest}, not ${secondsText(seconds)}` : longest);
 }
 
+export const DEFAULT_GRACE_SECONDS = 10;
 const MAX_GRACE_SECONDS = 3_600;
 /** Kubernetes' default, which many pod specs spell out, passes in every queue. */
 const USUAL_GRACE_SECONDS = 30;

@@ -190,6 +190,8 @@ export interface Run {
   livePods: number;
   failedPods: number;
   stopping: boolean;
+  /** When it was asked to stop; 0 until then. */
+  stopMs: number;
   /** The first. */
   failure: Failure | undefined;
   /** Someone asked for the job to be queued again after this run. */

@@ -20,6 +20,16 @@ export function livePodsOf({ run }: Job): RunPod[] {
   return run?.pods.filter(({ phase }) => phase !== "exited") ?? [];
 }
 
+/** How long ago a run was stopped: on request, or by its agents at the time limit. */
+export function stoppedAgoMs(job: Job, nowMs: number): number | undefined {
+  const times = livePodsOf(job).flatMap(({ pod, phase, startMs }) => {
+    const limitMs = (job.shape.demands[pod]?.deadlineSeconds || Infinity) * 1000;
+    return phase === "started" ? Math.min(startMs + limitMs, job.run?.stopMs || Infinity) : [];
+  });
+  const lastMs = Math.max(...times);
+  return times.length > 0 && lastMs <= nowMs ? nowMs - lastMs : undefined;
+}
+
 /** Records a pod's exit without its agent's word. */
 export function writeOff(
   { id, run }: Job,

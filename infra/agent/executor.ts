@@ -11,7 +11,6 @@ import { Cause, type PodExit, PodExitSchema, type PodStart } from "../../gen/mus
 import type { SignalScope } from "../../gen/muster/v1/spec_pb.js";
 import type { SessionHost } from "./sessions.js";
 
-export const DEFAULT_GRACE_SECONDS = 10;
 export const NO_OUTPUT = "the node has no output of this run: it never started, or is too old";
 
 /** Why a pod is being stopped, which becomes its exit's cause and message. */

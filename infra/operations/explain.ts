@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed } from "../../domain/access/permissions.js";
 import { queueChanges } from "../../domain/jobs/queues.js";
+import { stoppedAgoMs } from "../../domain/jobs/steer-runs.js";
 import type { Submission } from "../../domain/jobs/submit.js";
 import { invalid } from "../../domain/refusal.js";
 import { explainWait, waitOf } from "../../domain/workflows/explaining/explain.js";
@@ -25,7 +26,7 @@ import { paced } from "./pacing.js";
 import { failedDependenciesIn, resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 import { coordinatorFindings } from "./wording/coordinator-findings.js";
-import { failedRuns, silenceOf, standingOf } from "./wording/standing.js";
+import { failedRuns, killingOf, silenceOf, standingOf } from "./wording/standing.js";
 
 const MAX_WAITS = 1_000;
 const WAITS_SLICE_MS = 10;
@@ -45,14 +46,24 @@ export async function explain(
   jobId: string,
 ): Promise<{ job: Job; explanation: Explanation }> {
   const row = await core.query((views) => watchableJob(views, caller, jobId));
-  const { waiting, prospect } = await core.engine.read((state, nowMs) => {
+  const { waiting, prospect, stopped } = await core.engine.read((state, nowMs) => {
     const found = explainWait(state, row.id, nowMs);
-    return { waiting: found && withRestore(state, found), prospect: prospectOf(state, row.id) };
+    const live = state.jobs.byId.get(row.id);
+    return {
+      stopped: live && stoppedAgoMs(live, nowMs),
+      waiting: found && withRestore(state, found),
+      prospect: prospectOf(state, row.id),
+    };
   });
   return core.query((views) => {
-    const job = { ...readJob(views, row), spec: undefined };
+    const whole = readJob(views, row);
+    const job = { ...whole, spec: undefined };
     const explanation = waiting ?? create(ExplanationSchema, { summary: standingOf(job) });
-    explanation.details.push(...silenceOf(job, prospect), ...DETAILS.flatMap((detail) => detail(job, views)));
+    explanation.details.push(
+      ...killingOf(whole, stopped),
+      ...silenceOf(job, prospect),
+      ...DETAILS.flatMap((detail) => detail(job, views)),
+    );
     return { job, explanation };
   });
 }

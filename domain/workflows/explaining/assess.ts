@@ -187,12 +187,20 @@ export function assess(pass: Pass, contender: Contender, own: readonly Hold[]): 
 /** Adds the start that is kept for the job, or else the one that is forecast. */
 export function withStart(
   explanation: Explanation,
-  { keeps }: Pass,
+  { board, keeps }: Pass,
   jobId: string,
   starts: ReadonlyMap<string, number>,
 ): Explanation {
   const keep = keeps.all.findLast(({ contender, basis }) => contender.job.id === jobId && basis !== "blind");
-  const startMs = keep?.startMs ?? starts.get(jobId);
+  // A keep counts on the room of stopped pods at once, and only the forecast waits for their grace periods.
+  const awaitsGrace =
+    keep &&
+    [...keep.spare.keys()].some((node) =>
+      board.fleet.at(node)?.tenants.some(({ leaving, untilMs }) => leaving && untilMs > keep.startMs),
+    );
+  const startMs = awaitsGrace
+    ? Math.max(keep.startMs, starts.get(jobId) ?? 0)
+    : (keep?.startMs ?? starts.get(jobId));
   if (startMs === undefined) return explanation;
   return {
     ...explanation,

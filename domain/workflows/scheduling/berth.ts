@@ -56,7 +56,7 @@ export interface Tenant {
   readonly held: Resources;
   readonly slots: bigint;
   readonly startMs: number;
-  /** By its time limit; infinite with none. */
+  /** By its time limit, or its stop, and its grace period; infinite with neither. */
   readonly untilMs: number;
   readonly graceMs: number;
   /** From its owner's earlier runs; 0 if nothing tells. */

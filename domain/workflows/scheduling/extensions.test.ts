@@ -1,5 +1,6 @@
 import { beforeEach, expect, test } from "vitest";
 import type { Caller } from "../../access/caller.js";
+import { cancel } from "../../jobs/steer.js";
 import { extend } from "../../jobs/steer-runs.js";
 import { explainWait } from "../explaining/explain.js";
 import { ADMIN, World } from "../testing/world.js";
@@ -53,4 +54,15 @@ test("a start that rests on an estimate is protected, and one that can preempt n
   expect(world.placed()).toHaveLength(3);
   expect(() => extendTo(DAY, short)).toThrow(/would delay/);
   extendTo(DAY, low);
+});
+
+test.each([
+  ["cancelled", "default"],
+  ["preempted", "low"],
+])("an estimated start counts the grace period of a %s job", (how, priorityClass) => {
+  const slow = world.submit({ cpu: 2, ranks: 2, pod: { graceSeconds: 600 }, spec: { priorityClass } });
+  const next = world.submit();
+  if (how === "cancelled") world.steer({ jobIds: [slow] }, cancel(""));
+  world.nowMs += 60_000;
+  expect(explainWait(world.state, next, world.nowMs)?.startTime?.seconds).toBe(601n);
 });

@@ -31,6 +31,7 @@ function tenantsOf(jobs: Jobs, node: Node, size: Size): Tenant[] {
     const startMs = job?.run?.pods[pod]?.startMs;
     if (!job?.run || !demand || startMs === undefined) continue;
     const { priorityClass, reservation } = job.shape;
+    const graceMs = demand.graceSeconds * 1000;
     tenants.push({
       job,
       home: { queue: job.set.queue, account: job.account, array: pod === 0 ? arrayOf(job) : undefined },
@@ -40,8 +41,8 @@ function tenantsOf(jobs: Jobs, node: Node, size: Size): Tenant[] {
       held: requests,
       slots: size.slotsOf(demand),
       startMs,
-      untilMs: startMs + limitMsOf(demand),
-      graceMs: demand.graceSeconds * 1000,
+      untilMs: Math.min(startMs + limitMsOf(demand), job.run.stopping ? job.run.stopMs + graceMs : Infinity),
+      graceMs,
       expectedMs: job.run.expectedMs,
       leaving: job.run.stopping,
     });

@@ -6,7 +6,6 @@ const EFFORT = 60_000;
 
 /** Infinite for a pod that has neither a time limit nor its owner's history. */
 function endOf(tenant: Tenant, nowMs: number): number {
-  if (tenant.leaving) return nowMs;
   return tenant.untilMs === Infinity && tenant.expectedMs === 0 ? Infinity : expectedEndMs(tenant, nowMs);
 }
 

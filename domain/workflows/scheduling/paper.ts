@@ -75,7 +75,7 @@ export class Paper extends Board {
     this.#advance(unit, rest);
     if (step.kind === "start") this.#start(unit, step.placed, nowMs);
     else {
-      if (step.kind === "preempt") for (const victim of step.victims) this.#stop(victim);
+      if (step.kind === "preempt") for (const victim of step.victims) this.#stop(victim, nowMs);
       const nodes = step.kind === "preempt" ? step.placed.map(({ node }) => node) : [];
       this.#advance(unit, [{ ...job, kept: { serial: job.kept?.serial ?? this.#keptSerial++, nodes } }]);
     }
@@ -120,14 +120,14 @@ export class Paper extends Board {
     }
   }
 
-  #stop(victim: Job): void {
+  #stop(victim: Job, nowMs: number): void {
     for (const node of new Set(victim.run?.pods.map((pod) => pod.node))) {
       const berth = this.fleet.at(node);
       if (!berth) continue;
       const tenants = berth.tenants.map((tenant) => {
         if (tenant.job !== victim || tenant.leaving) return tenant;
         add(this.edit(tenant.home.queue).stopping, tenant.held);
-        return { ...tenant, leaving: true };
+        return { ...tenant, leaving: true, untilMs: Math.min(tenant.untilMs, nowMs + tenant.graceMs) };
       });
       this.fleet.put(berth.with(berth.free, tenants));
       this.noteChange(node);

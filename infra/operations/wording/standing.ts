@@ -1,4 +1,5 @@
-import { plural, withCause } from "../../../domain/text.js";
+import { DEFAULT_GRACE_SECONDS } from "../../../domain/jobs/limits.js";
+import { plural, secondsText, withCause } from "../../../domain/text.js";
 import type { Prospect } from "../../../domain/workflows/silent-nodes.js";
 import type { Job } from "../../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
@@ -35,6 +36,16 @@ export function standingOf({ state, failure, runs }: Job): string {
     default:
       return "It is in its queue.";
   }
+}
+
+/** When a run that has been stopped will be killed. */
+export function killingOf({ state, spec }: Job, stoppedAgoMs: number | undefined): string[] {
+  if (stoppedAgoMs === undefined || !spec) return [];
+  const grace = Math.max(...spec.pods.map(({ graceSeconds = DEFAULT_GRACE_SECONDS }) => graceSeconds));
+  const left = Math.ceil(grace - stoppedAgoMs / 1000);
+  const what = state === JobState.STOPPING ? "What" : "It has reached its time limit. What";
+  const when = left > 0 ? `gets SIGKILL in ${secondsText(left)},` : "was due for SIGKILL";
+  return [`${what} outlives SIGTERM ${when} at the end of its grace period of ${secondsText(grace)}.`];
 }
 
 const PROSPECTS: Record<Prospect, string> = {
