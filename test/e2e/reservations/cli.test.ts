@@ -28,6 +28,9 @@ test("a reset replaces what ran on each host, and the hosts stay", async () => {
     "run",
     "--reservation",
     "train",
+    "--no-requeue",
+    "--memory",
+    "256Mi",
     "-d",
     "--",
     "sh",
@@ -58,7 +61,7 @@ test("a reset replaces what ran on each host, and the hosts stay", async () => {
     before.fullName,
     before.fullName,
   ]);
-  // Only the hosts have memory: no job asked for any.
+  // Only the hosts count. They have 1Gi for each CPU, and the job has less.
   const {
     rows: [{ runs, resourceHours }],
   } = await muster.client(UsageService).getUsage({});
@@ -78,6 +81,20 @@ test("a reset replaces what ran on each host, and the hosts stay", async () => {
   expect(await reservation("list", "--at", String(endPosition))).toMatch(
     /^NAME.*\ntrain +active +v4-16 +1 [^\n]*$/,
   );
+});
+
+test("by default, a job that a reset stops runs again", async () => {
+  await reservation("create", "again", "--accelerator", "v4-16", "--wait");
+  const script = "[ -e again.pids ] || { echo $$ >again.pids; exec sleep 600; }";
+  const id = await muster.ok(["run", "-d", "--reservation", "again", "--", "sh", "-c", script]);
+  await pidsIn(muster.path("again.pids"), 1);
+  await reservation("reset", "again");
+  const { runs } = await muster.untilState(id, JobState.SUCCEEDED);
+  expect(runs.map(({ failure }) => failure?.message)).toEqual([
+    "reservation default/local/again was reset",
+    undefined,
+  ]);
+  await reservation("delete", "again", "--force");
 });
 
 test("a script that fails is shown, and the reservation stays", async () => {
