@@ -445,7 +445,8 @@ test("a create that conflicts, as under a busy quota, is tried again", async () 
 async function throughOutage(begin, end) {
   const [ends, loses, cancelled, goesOn] = await Promise.all([running(), running(), running(), running()]);
   kube.print(goesOn.pod.name, "before\n");
-  expect(await muster.output(goesOn.id)).toBe("before\n");
+  // The agent follows the log, so a read can come before the line does.
+  await expect.poll(() => muster.output(goesOn.id), { timeout: 60_000 }).toBe("before\n");
   await begin();
   await ends.pod.exit(7);
   await loses.pod.release();
