@@ -67,5 +67,12 @@ export const VERBS: Readonly<Record<string, readonly Verb[]>> = {
     ["cell", "Go on after a restore, or repair the log's times", () => import("./log/cell.js")],
     ["move-log", "Move an embedded log to Kafka", () => import("./log/move-log.js")],
   ],
-  "Set up": [["completion", "Print a shell completion script", () => import("./completion/completion.js")]],
+  "Set up": [
+    [
+      "slurm",
+      "Install sbatch, srun, squeue and the rest, as clients of Muster",
+      () => import("./jobs/slurm.js"),
+    ],
+    ["completion", "Print a shell completion script", () => import("./completion/completion.js")],
+  ],
 };

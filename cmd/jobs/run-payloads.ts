@@ -23,7 +23,7 @@ interface PayloadFlags {
 }
 
 /** Also leaves out a token that is under another name. */
-function exportedFrom(env: NodeJS.ProcessEnv, { image, token }: PayloadFlags): Record<string, string> {
+export function exportedFrom(env: NodeJS.ProcessEnv, { image, token }: PayloadFlags): Record<string, string> {
   const tokens = [token, env.MUSTER_TOKEN].map((each) => each?.trim() || undefined);
   const isExported = (name: string, value: string): boolean =>
     !NOT_EXPORTED.test(name) &&

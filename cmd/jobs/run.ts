@@ -36,6 +36,7 @@ import { parseNotify } from "./notify.js";
 import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
 import { allOption, ownerOption } from "./selector.js";
+import { refuseDirectives } from "./slurm/detect.js";
 import { collectToleration } from "./toleration.js";
 import { parseWarning } from "./warning.js";
 
@@ -207,6 +208,7 @@ export type RunFlags = ReturnType<typeof described.opts>;
 export function run(words: string[], options: RunFlags): Promise<void> {
   return withConnection(options, async (connection) => {
     if (words.length === 0 && !options.image) throw new Misuse("missing required argument 'command'");
+    await refuseDirectives(words);
     const dependencies = await resolveAfter(connection, options);
     const payloads = await payloadsFor(options);
     const jobs = jobsOf(

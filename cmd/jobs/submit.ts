@@ -8,6 +8,7 @@ import { idsOf, locatedBy, submitWork } from "../support/submit-work.js";
 import { warnAboutWork } from "../support/warnings.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
+import { isBatchScript } from "./slurm/detect.js";
 import { warnIfStuck } from "./stuck.js";
 
 export const command = clientCommand("submit")
@@ -15,7 +16,7 @@ export const command = clientCommand("submit")
     "Submit the jobs and queues in files, and print a job id a line. " +
       "If anything in any file is wrong, nothing is stored.",
   )
-  .argument("<file...>", 'YAML or JSON; "-" is standard input')
+  .argument("<file...>", 'YAML, JSON or one batch script; "-" is standard input')
   .option("-w, --wait", "wait for the jobs, and exit 0 only if all succeed")
   .option("--replace", "let a queue file overwrite the settings of a queue that exists")
   .addOption(
@@ -29,9 +30,15 @@ export const command = clientCommand("submit")
     ]),
   )
   .action(async (files, options) => {
-    const work = await readWorkFile(...files);
-    warnAboutWork(work);
+    const script = files[(await Promise.all(files.map(isBatchScript))).indexOf(true)];
+    if (script && files.length > 1)
+      throw new Error(`${script} is a batch script, so submit it alone; to give it arguments, use sbatch`);
+    const read = script ? undefined : await readWorkFile(...files);
+    if (read) warnAboutWork(read);
     await withConnection(options, async (connection) => {
+      const work =
+        read ??
+        (await (await import("./slurm/batch.js")).batchWork(connection, script ?? "", !!options.dryRun));
       if (options.dryRun) {
         const { jobs, queues, locate } = work;
         return dryRun(connection, { jobs, queues, replaceQueues: options.replace }, options, (first, last) =>

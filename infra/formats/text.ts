@@ -38,13 +38,22 @@ function decode(bytes: Buffer, name: string): string {
   }
 }
 
-/** The text of a UTF-8 file, or a UTF-16 one with a byte order mark, with "\n" for every line ending. The path "-" is standard input. */
-export async function readText(path: string, name = path, maxMebibytes = MAX_MEBIBYTES): Promise<string> {
+/** The path "-" is standard input. */
+export async function readFileBytes(
+  path: string,
+  name = path,
+  maxMebibytes = MAX_MEBIBYTES,
+): Promise<Buffer> {
   const bytes = await readBytes(path, maxMebibytes).catch((error: NodeJS.ErrnoException) => {
     throw invalid(name, REASONS[error.code ?? ""] ?? error.message);
   });
   if (!bytes) throw invalid(name, `the file is larger than ${maxMebibytes} MiB; split it`);
-  return decodeText(bytes, name);
+  return bytes;
+}
+
+/** The text of a UTF-8 file, or a UTF-16 one with a byte order mark, with "\n" for every line ending. */
+export async function readText(path: string, name = path, maxMebibytes = MAX_MEBIBYTES): Promise<string> {
+  return decodeText(await readFileBytes(path, name, maxMebibytes), name);
 }
 
 /** What `readText` gives for a file of these bytes. */

@@ -1,0 +1,56 @@
+import { SIGNAL_HINT, signalNamed } from "../../../domain/jobs/signals.js";
+import { invalid, quoted } from "../../../domain/refusal.js";
+import { JobService } from "../../../gen/muster/v1/job_service_pb.js";
+import { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
+import { hasEnded } from "../../../infra/client/jobs.js";
+import { retrying } from "../../../infra/client/retry.js";
+import { formsOf } from "../../../infra/formats/slurm/options.js";
+import { runCommand } from "./command.js";
+import { filterOf, jobsOf, ownersIn } from "./filters.js";
+import { distinct, findJobs, Users } from "./find.js";
+
+const MAX_IDS = 10_000;
+const FILTERS = "user,u= me name,jobname,n= state,t= partition,p= account,A= nodelist,w=";
+const forms = formsOf(`${FILTERS} signal,s= batch,b full,f quiet,Q`);
+
+function parseSignal(text: string): string {
+  const signal = signalNamed(text);
+  if (!signal) throw invalid("", `${quoted(text)} is not a signal: ${SIGNAL_HINT}`);
+  return signal;
+}
+
+await runCommand(
+  { name: "scancel", usage: "[OPTIONS] [JOB[_INDEX]]...", forms },
+  async ({ options, words, connection, warn }) => {
+    const names = words.flatMap((word) => word.split(/,(?![^[]*\])|\s+/)).filter(Boolean);
+    if (names.length === 0 && !formsOf(FILTERS).some(({ name }) => options.has(name)))
+      throw new Error("No job identification provided");
+    if (names.some((name) => name.includes(".")))
+      throw new Error("one step cannot be cancelled by its id; send its srun SIGTERM");
+    const signal = options.read("signal", parseSignal) ?? "SIGKILL";
+    const [users, found] = await Promise.all([Users.of(connection()), findJobs(connection(), names)]);
+    for (const [index, name] of names.entries())
+      if (found[index]?.length === 0 && !options.has("quiet")) warn(`there is no job ${name}`);
+    // Others' jobs are touched only if their ids or their owner are named, even for an admin.
+    const jobs =
+      names.length > 0
+        ? distinct(found)
+        : await jobsOf(connection(), ownersIn(options, users) ?? [users.caller]);
+    // The newest go first, so that none starts in the room of another that has just gone.
+    const ids = jobs
+      .filter(filterOf(options, users))
+      .filter((job) => !hasEnded(job))
+      .map(({ id }) => id)
+      .reverse();
+    const client = connection().client(JobService);
+    const scopes = options.has("full")
+      ? [SignalScope.STEPS, SignalScope.MAIN]
+      : [options.has("batch") ? SignalScope.MAIN : SignalScope.STEPS];
+    for (let start = 0; start < ids.length; start += MAX_IDS) {
+      const selector = { jobIds: ids.slice(start, start + MAX_IDS) };
+      if (signal === "SIGKILL") await retrying(connection(), () => client.cancelJobs({ selector }));
+      else for (const scope of scopes) await client.signalJobs({ selector, signal, scope });
+    }
+    return 0;
+  },
+);

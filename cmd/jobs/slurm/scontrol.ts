@@ -1,0 +1,169 @@
+import { compareHosts, expandHosts, foldHosts } from "../../../domain/jobs/host-list.js";
+import { arrayNumberOf } from "../../../domain/jobs/slurm.js";
+import { quoted } from "../../../domain/refusal.js";
+import { type Job, JobService } from "../../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
+import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
+import type { Connection } from "../../../infra/client/connection.js";
+import { hasEnded } from "../../../infra/client/jobs.js";
+import { formsOf } from "../../../infra/formats/slurm/options.js";
+import { clockText, memoryText, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
+import { oneLine } from "../../../infra/support/words.js";
+import { printLines } from "./columns.js";
+import { type Call, runCommand, SLURM_VERSION } from "./command.js";
+import { jobsOf } from "./filters.js";
+import { distinct, findJobs, getJob, isArrayTask, Users } from "./find.js";
+import {
+  amountsOf,
+  cpusOf,
+  endOf,
+  exitOf,
+  fileOf,
+  limitText,
+  MIN_JOB_AGE_SECONDS,
+  nodeListOf,
+  nodesOf,
+  reasonOf,
+  restartsOf,
+  runOf,
+  secondsOf,
+  stateOf,
+  tasksOf,
+  timeText,
+  tresOf,
+  type Waits,
+  waitsOf,
+} from "./job-fields.js";
+
+const usage = "show job|hostnames|hostlist|config, requeue JOB, or update JobId=JOB TimeLimit=[+]TIME";
+const CONFIG = {
+  ClusterName: "muster",
+  KillWait: "30 sec",
+  MaxArraySize: 10_000,
+  MinJobAge: `${MIN_JOB_AGE_SECONDS} sec`,
+  SLURM_VERSION,
+};
+
+async function jobsNamed(connection: Connection, words: readonly string[]): Promise<Job[]> {
+  const names = words.flatMap((word) => word.replace(/^job(id)?=/i, "").split(/,(?![^[]*\])/));
+  const found = await findJobs(connection, names);
+  if (names.length === 0 || found.some(({ length }) => length === 0))
+    throw new Error("Invalid job id specified");
+  // An array has the number of its first job, which by that number means itself.
+  return distinct(
+    found.map((jobs, index) => (names[index] === process.env.SLURM_JOB_ID ? jobs.slice(0, 1) : jobs)),
+  );
+}
+
+function describe(job: Job, users: Users, waits: Waits): string[] {
+  const run = runOf(job);
+  const array = isArrayTask(job) && { ArrayJobId: arrayNumberOf(job), ArrayTaskId: job.arrayIndex };
+  const lines = [
+    { JobId: job.number, ...array, JobName: job.name },
+    { UserId: users.nameOf(job.owner), Account: job.slurm?.account, Nice: job.priority, MusterId: job.id },
+    {
+      JobState: stateOf(job),
+      Reason: reasonOf(job, waits),
+      Restarts: restartsOf(job),
+      ExitCode: exitOf(job.exitCode).text,
+    },
+    { RunTime: clockText(secondsOf(run)), TimeLimit: limitText(job) },
+    {
+      SubmitTime: timeText(job.submitTime),
+      StartTime: timeText(run?.startTime ?? waits.startTimes[job.id]),
+      EndTime: timeText(endOf(job)),
+    },
+    { Partition: job.queue },
+    { NodeList: nodeListOf(job) },
+    { BatchHost: nodesOf(job)[0] },
+    {
+      NumNodes: job.podCount,
+      NumCPUs: cpusOf(job),
+      NumTasks: tasksOf(job),
+      "CPUs/Task": job.slurm?.cpusPerTask,
+    },
+    { TRES: tresOf(job), MinMemoryNode: memoryText(amountsOf(job.requests).mebibytes) },
+    { WorkDir: job.slurm?.workingDir },
+    { Comment: job.slurm?.comment },
+    { StdErr: fileOf(job, "error") },
+    { StdOut: fileOf(job, "output") },
+  ];
+  return lines.map((line) =>
+    oneLine(
+      Object.entries(line)
+        .map(([key, value]) => `${key}=${String(value ?? "") || "(null)"}`)
+        .join(" "),
+    ),
+  );
+}
+
+async function show({ options, connection }: Call, [entity = "", ...words]: string[]): Promise<string[]> {
+  const [what = "", ...attached] = entity.toLowerCase().split("=");
+  const rest = [...attached, ...words];
+  if (/^hostnames?$/.test(what)) {
+    const list = rest[0] ?? process.env.SLURM_JOB_NODELIST;
+    if (list === undefined) throw new Error("give a host list: outside a job, there is none to show");
+    return expandHosts(list).map(oneLine);
+  }
+  if (what === "hostlist") return [oneLine(foldHosts(expandHosts(rest.join())))];
+  if (what === "hostlistsorted") return [oneLine(foldHosts(expandHosts(rest.join()).sort(compareHosts)))];
+  if (/^conf(ig)?$/.test(what))
+    return Object.entries(CONFIG).map(([key, value]) => `${key.padEnd(23)} = ${value}`);
+  if (!/^job(s|id)?$/.test(what))
+    throw new Error(
+      `show ${quoted(entity)} is not supported: use sinfo, "muster node list" or "muster queue list"`,
+    );
+  const jobs = rest.length > 0 ? await jobsNamed(connection(), rest) : await jobsOf(connection(), undefined);
+  const [users, waits] = await Promise.all([Users.of(connection()), waitsOf(connection(), jobs)]);
+  return jobs.map((job) =>
+    options.has("oneliner")
+      ? describe(job, users, waits).join(" ")
+      : `${describe(job, users, waits).join("\n   ")}\n`,
+  );
+}
+
+async function requeue(connection: Connection, words: string[]): Promise<void> {
+  // A job that requeues itself is stopped at once, and its caller must still see this command succeed.
+  if (process.env.SLURM_JOB_ID) process.on("SIGTERM", () => {});
+  const jobs = await jobsNamed(connection, words);
+  for (const { id, number } of new Map(
+    jobs.map((job) => [isArrayTask(job) ? job.jobSet : job.id, job]),
+  ).values())
+    if ((await getJob(connection, id)).spec?.requeue === Requeue.NEVER)
+      throw new Error(`job ${number} cannot be requeued: it has --no-requeue, or no batch script`);
+  const done = jobs.find(({ state }) => state === JobState.SUCCEEDED);
+  if (done && jobs.length === 1) throw new Error(`job ${done.number} has succeeded; submit it again`);
+  const client = connection.client(JobService);
+  const [ended, live] = [true, false].map((wanted) =>
+    jobs.filter((job) => hasEnded(job) === wanted).map(({ id }) => id),
+  );
+  if (live?.length) await client.requeueJobs({ selector: { jobIds: live } });
+  if (ended?.length) await client.retryJobs({ selector: { jobIds: ended } });
+}
+
+async function update(connection: Connection, words: string[]): Promise<void> {
+  const [name = "", ...changes] = /^job(id)?$/i.test(words[0] ?? "") ? words.slice(1) : words;
+  const [, plus, time] = /^timelimit(\+=|=\+|=)(.*)$/i.exec(changes[0] ?? "") ?? [];
+  if (!time || changes.length > 1)
+    throw new Error(
+      'only JobId=JOB TimeLimit=[+]TIME can be updated; see "muster reprioritize", "muster node" and "muster queue"',
+    );
+  const selector = { jobIds: (await jobsNamed(connection, [name])).map(({ id }) => id) };
+  await connection
+    .client(JobService)
+    .extendJobs({ selector, seconds: parseTimeLimit(time), add: plus !== "=" });
+}
+
+await runCommand(
+  { name: "scontrol", usage, forms: formsOf("oneliner,o details,d all,a quiet,Q") },
+  async (call) => {
+    const [verb = "", ...rest] = call.words;
+    if (verb === "show") printLines(await show(call, rest));
+    else if (verb === "requeue") await requeue(call.connection(), rest);
+    else if (verb === "update") await update(call.connection(), rest);
+    // No job is ever held, so there is only its name to check.
+    else if (verb === "release") await jobsNamed(call.connection(), rest);
+    else throw new Error(`${quoted(verb)} is not supported: use ${usage}`);
+    return 0;
+  },
+);
