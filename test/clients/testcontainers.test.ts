@@ -32,7 +32,7 @@ async function buildKafkaImage(box, env) {
       dereference: true,
       filter: existsSync,
     });
-  cpSync(dirname(await kafkaClassPath()), join(root, "kafka"), { recursive: true });
+  cpSync(dirname(await kafkaClassPath()), join(root, "kafka"), { recursive: true, dereference: true });
   box.write("image/java", java);
   box.write("image/etc/confluent/docker/run", START);
   chmodSync(join(root, "etc/confluent/docker/run"), 0o755);

@@ -5,7 +5,7 @@ import { JobState } from "../../gen/muster/v1/run_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { UsageService } from "../../gen/muster/v1/usage_service_pb.js";
 import { giveMachine, setClock, YEAR_MS } from "../support/machine.js";
-import { freePort, Muster } from "../support/muster.js";
+import { eventually, freePort, Muster } from "../support/muster.js";
 
 const HOUR_MS = 3_600_000;
 
@@ -15,11 +15,11 @@ async function busyCell() {
   onTestFinished(() => muster.close());
   giveMachine(muster);
   await muster.start();
-  await muster.startAgent();
+  const agent = await muster.startAgent();
   const jobId = await muster.submit(`until [ -e ${muster.path("done")} ]; do sleep 0.1; done`);
   await muster.untilState(jobId, JobState.RUNNING);
   const finish = () => muster.write("done", "") && muster.untilState(jobId, JobState.SUCCEEDED);
-  return { muster, finish };
+  return { muster, agent, jobId, finish };
 }
 
 const hourToken = (muster: Muster) =>
@@ -60,15 +60,20 @@ test("a clock that is a year ahead for a moment leaves no trace, also at a start
 });
 
 test("a cell that believed a wrong clock still times its runs, and can be repaired", async () => {
-  const { muster, finish } = await busyCell();
+  const { muster, agent, jobId } = await busyCell();
+  await agent.kill();
   await muster.server.stop();
   await setClock(muster, 20 * 24 * HOUR_MS);
   await muster.start();
   const { token } = await hourToken(muster);
-  await finish();
+  // A node times the runs that it reports, so only one that is written off is charged by the wrong clock.
+  await muster.ok(["cancel", jobId]);
+  await eventually(() => muster.ok(["node", "remove", "node-1"]));
+  await muster.untilState(jobId, JobState.CANCELLED);
   await muster.server.stop();
   await setClock(muster, 0);
   await muster.start();
+  await muster.startAgent();
   await muster.server.printed("muster cell repair-clock");
   const { runs } = await muster.untilEnded(await muster.submit("sleep 1"));
   expect(timestampMs(runs[0].endTime) - timestampMs(runs[0].leaseTime)).toBeGreaterThan(900);
