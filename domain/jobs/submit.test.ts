@@ -8,7 +8,8 @@ test("a client id gives the first job's id again: in one request, in a later one
   world.putQueue("other");
   const [first, twin] = world.submitMany(2, { clientId: "c" });
   world.finish(first);
-  expect([twin, world.submit({ clientId: "c", jobSet: "elsewhere" })]).toEqual([first, first]);
+  expect([twin, world.submit({ clientId: "c" })]).toEqual([first, first]);
+  expect(() => world.submit({ clientId: "c", jobSet: "elsewhere" })).toThrow(first);
   expect(world.submit({ clientId: "c", queue: "other" })).not.toBe(first);
 });
 

@@ -47,6 +47,7 @@ test("each rank is told the hosts, and its place on its own node", () => {
     hosts: nodes.map((each) => (each === "b" ? "b" : "")),
     localRank: nodes.slice(0, rank).filter((each) => each === node).length,
     localSize: 2,
+    nodes,
   }));
   expect(ordersForJobs(world.state, [id]).map(({ place }) => place)).toEqual(places.slice(1));
 });

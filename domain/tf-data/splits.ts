@@ -29,7 +29,10 @@ export interface Answers {
   readonly lastRun: number;
 }
 
-function splitAt({ start, step, snapshotPath, chunks }: TfDataSource, index: number | undefined): Split {
+export function splitAt(
+  { start, step, snapshotPath, chunks }: TfDataSource,
+  index: number | undefined,
+): Split {
   if (index === undefined) return undefined;
   return snapshotPath ? `${snapshotPath}/chunks/${chunks[index]}` : start + BigInt(index) * step;
 }

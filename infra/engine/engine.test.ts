@@ -71,7 +71,7 @@ test("no reply, refusal, duplicate or read leaves before the events that it rest
   expect(settled).toEqual([]);
   release();
   const [reply, duplicate, refusal, read] = await Promise.all(calls);
-  expect(duplicate).toEqual({ jobId: reply.jobId, duplicate: true });
+  expect(duplicate).toEqual({ jobId: reply.jobId, duplicate: true, number: 1 });
   expect(refusal).toMatch("does not exist");
   expect(read).toEqual([reply.jobId]);
 });
@@ -184,9 +184,16 @@ test("a writer that has been deposed answers nothing from its old state, and sto
 test("a client id is found in memory while the projector is behind", async () => {
   const models = createMemoryReadModels();
   const cell = await open(createMemoryLog(), models);
-  vi.spyOn(models, "feed").mockImplementation(() => {});
+  const feed = vi.spyOn(models, "feed").mockImplementation(() => {});
   const first = await submitOne(cell, "c");
-  expect(await submitOne(cell, "c")).toEqual({ jobId: first.jobId, duplicate: true });
+  // It is decided at once. Only its number waits for the read models.
+  const second = submitOne(cell, "c");
+  expect(await cell.engine.read(({ jobs }) => jobs.byId.size)).toBe(1);
+  await turns();
+  const held = [...feed.mock.calls];
+  feed.mockRestore();
+  for (const args of held) models.feed(...args);
+  expect(await second).toEqual({ jobId: first.jobId, duplicate: true, number: 1 });
 });
 
 test("a reader stops at an event that it does not know, and names its position", async () => {

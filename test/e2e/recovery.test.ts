@@ -13,7 +13,11 @@ async function answersOf(muster: Muster, jobId: string) {
     timeline,
     job: await muster.jobs.getJob({ jobId }),
     jobs: await listAllJobs(muster),
-    queues: await muster.queues.listQueues({}),
+    // Usage decays with the clock.
+    queues: (await muster.queues.listQueues({})).queues.map(({ usage, ...rest }) => ({
+      ...rest,
+      usage: usage > 0,
+    })),
     nodes: (await muster.nodes.listNodes({})).nodes.map(({ spec }) => spec),
   };
 }

@@ -29,9 +29,7 @@ test("a range's splits are its values", () => {
       const values = [];
       for (let value = start; step > 0 ? value < stop : value > stop; value += step)
         values.push(BigInt(value));
-      expect(Array.from({ length: Number(source.count) }, (_, at) => splitAt(source, BigInt(at)))).toEqual(
-        values,
-      );
+      expect(Array.from({ length: Number(source.count) }, (_, at) => splitAt(source, at))).toEqual(values);
     }),
   );
   expect(counts(range("out", -(2n ** 63n), 2n ** 63n - 1n))).toEqual([2n ** 64n - 1n]);

@@ -45,7 +45,10 @@ describeBackEnds("muster submit", (backEnd) => {
   test("a queue and its job go in together, and a client id keeps the job from going in twice", async () => {
     const input = `${jobFile({ queue: "born", id: "once" })}---\n${queueFile("born")}`;
     const id = await muster.ok(["submit", "--wait", "-"], { input });
-    expect(await muster.json(["submit", "-"], { input })).toEqual({ jobs: [{ jobId: id, duplicate: true }] });
+    const { number } = await muster.json(["jobs", id]);
+    expect(await muster.json(["submit", "-"], { input })).toEqual({
+      jobs: [{ jobId: id, duplicate: true, number }],
+    });
   });
 
   test("--wait fails if any job does", async () => {
