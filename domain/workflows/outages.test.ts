@@ -5,6 +5,7 @@ import { GPU } from "../capacity/resources.js";
 import { record } from "../decision.js";
 import { enforceIdleLimit } from "../jobs/idle.js";
 import { setDraining } from "./drain.js";
+import { explainWait } from "./explaining/explain.js";
 import { endOutages, SET_ASIDE_MS } from "./outages.js";
 import { checkJobs } from "./testing/check-jobs.js";
 import { ADMIN, World } from "./testing/world.js";
@@ -127,6 +128,22 @@ test("while a drained GPU is still held, the node's others work on", () => {
   drain(devices[0], false);
   expect(podOf(world, waiting).devices).toEqual(devices);
   expect(() => drain("7", true)).toThrow('no GPU "7": it has 0, 1');
+});
+
+test("a job that drained GPUs keep waiting is told that they are out of service", () => {
+  const world = lab(2);
+  for (const [name, gpu] of [
+    ["a", "0"],
+    ["a", "1"],
+    ["b", "0"],
+  ]) {
+    const request = { node: { cluster: "local", name }, draining: true, reason: "", evict: false, gpu };
+    world.run((state) => setDraining(state, ADMIN, request));
+  }
+  const why = (job) => explainWait(world.state, world.submit(job), world.nowMs).summary;
+  expect(why(gpuJob(0, 2))).toContain("the largest has 1, with 3 GPUs out of service");
+  expect(why({ ...gpuJob(), ranks: 2 })).toContain("1 empty node, with 3 GPUs out of service");
+  expect(why({ cpu: 9 })).toMatch(/too little cpu: it asks for 9, and the largest has 4\)/);
 });
 
 test("a gang is warned once all its GPUs are idle, and stopped only after its notice", () => {

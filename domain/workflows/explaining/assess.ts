@@ -17,7 +17,7 @@ import type { Pass } from "../scheduling/pass.js";
 import { place } from "../scheduling/placer.js";
 import { fairShares, standingOf, usageOf } from "../scheduling/shares.js";
 import type { Unit } from "../scheduling/unit.js";
-import { rejectionsOf } from "./rejections.js";
+import { outageNote, rejectionsOf } from "./rejections.js";
 
 export interface Hold {
   readonly kind: HoldKind;
@@ -68,8 +68,12 @@ function noNodeMessage({ state, fleet }: Board, unit: Unit, rejections: readonly
   ];
   const how = ["in one cluster", ...rules.filter(Boolean)].join(", ");
   const asked = [...unit.total].map(([name, millis]) => `${formatAmount(name, millis)} ${name}`).join(", ");
+  const out = outageNote(
+    fleet.candidates(unit).map(({ node }) => node),
+    (resource) => unit.total.has(resource),
+  );
   return (
-    `its ${unit.demands.length} pods would not fit together (${how}) even on ${plural(suitable, "empty node")}` +
+    `its ${unit.demands.length} pods would not fit together (${how}) even on ${plural(suitable, "empty node")}${out}` +
     (asked && `; in all they ask for ${asked}`)
   );
 }

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type NodeRejection, NodeRejectionSchema } from "../../../gen/muster/v1/explanation_pb.js";
-import { ailmentOf } from "../../capacity/devices.js";
+import { ailmentOf, isOut } from "../../capacity/devices.js";
 import {
   type Demand,
   type Filter,
@@ -11,6 +11,7 @@ import {
 import { amountOf, formatAmount, type Resources } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
 import { quoted } from "../../refusal.js";
+import { plural } from "../../text.js";
 import type { Berth } from "../scheduling/berth.js";
 
 function describe(filter: Filter, node: Node, demand: Demand): string {
@@ -52,11 +53,19 @@ function describe(filter: Filter, node: Node, demand: Demand): string {
   }
 }
 
+/** A node's size leaves out its GPUs that are drained, faulty or set aside, so an amount alone would mislead. */
+export function outageNote(nodes: readonly Node[], isAsked: (resource: string) => boolean): string {
+  const out = nodes.flatMap((node) =>
+    node.spec.devices.filter((device) => isAsked(device.resource) && isOut(node, device)),
+  );
+  return out.length > 0 ? `, with ${plural(out.length, "GPU")} out of service` : "";
+}
+
 interface Count {
   readonly filter: string;
   readonly text: string;
   readonly resource: string;
-  nodes: number;
+  readonly nodes: Node[];
   /** On the node with the largest offer: a share of memory differs from node to node. */
   asked: bigint;
   largest: bigint;
@@ -89,14 +98,17 @@ function rejectionOf(
   return short("size", size.total) ?? short("room", free);
 }
 
-function toMessage({ filter, text, resource, nodes, asked: wanted, largest: millis }: Count): NodeRejection {
+function toMessage(count: Count): NodeRejection {
+  const { filter, text, resource, asked: wanted, largest: millis } = count;
+  const nodes = count.nodes.length;
   if (resource === "") return create(NodeRejectionSchema, { filter, nodes, message: text });
   const asked = formatAmount(resource, wanted);
   const largest = formatAmount(resource, millis > 0n ? millis : 0n);
-  const message =
+  const lack =
     filter === "size"
       ? `with too little ${resource}: it asks for ${asked}, and the largest has ${largest}`
       : `with too little free ${resource}: it asks for ${asked}, and the most that is free is ${largest}`;
+  const message = lack + outageNote(count.nodes, (each) => each === resource);
   return create(NodeRejectionSchema, { filter, nodes, message, resource, asked, largest });
 }
 
@@ -112,11 +124,11 @@ export function rejectionsOf(
     const rejection = rejectionOf(berth, demand, label, nowMs);
     if (!rejection) continue;
     const key = `${rejection.filter} ${rejection.resource} ${rejection.text}`;
-    const count = counts.get(key) ?? { ...rejection, nodes: 0 };
-    count.nodes++;
+    const count = counts.get(key) ?? { ...rejection, nodes: [] };
+    count.nodes.push(berth.node);
     if (rejection.largest > count.largest)
       [count.largest, count.asked] = [rejection.largest, rejection.asked];
     counts.set(key, count);
   }
-  return [...counts.values()].sort((a, b) => b.nodes - a.nodes).map(toMessage);
+  return [...counts.values()].map(toMessage).sort((a, b) => b.nodes - a.nodes);
 }
