@@ -5,7 +5,7 @@ import { type Dependency, Outcome, type Pod } from "../../gen/muster/v1/spec_pb.
 import { durationText, msOf, spanText, timeText } from "../../infra/support/time.js";
 import { bytesText, enumText, pairsText, shellWord } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
-import { efficiencyOf } from "./efficiency.js";
+import { efficiencyOf, gpuText } from "./efficiency.js";
 
 const MAX_NODES_NAMED = 3;
 
@@ -160,7 +160,7 @@ export function jobDetails(job: Job, waits: readonly string[], nowMs: number): s
     "Output file": [...new Set(run?.pods.map(({ start }) => start?.outputFile ?? ""))],
     Labels: pairsText(job.spec?.labels ?? {}),
     Runs: job.runs.map((each) => runText(each, nowMs)),
-    GPUs: run?.pods.length === 1 ? (run.pods[0]?.devices ?? []) : "",
+    GPUs: run?.pods.length === 1 ? (run.pods[0]?.devices.map(gpuText) ?? []) : "",
     ...efficiencyOf(job),
     Notes: runNotes(run),
     "Last output": tail.split("\n"),

@@ -58,3 +58,6 @@ export function efficiencyOf({ runs, spec, state }: Job): Record<string, string 
     "Would fit in": isTelling ? better.filter(Boolean).join(" ") : "",
   };
 }
+
+/** Takes an index or a UUID. A bare index would read as a count. */
+export const gpuText = (name: string): string => (/^\d/.test(name) ? `#${name}` : name);

@@ -8,7 +8,7 @@ import { examples } from "../support/options/help.js";
 import { parseName } from "../support/options/parsers.js";
 import { show } from "../support/output/print.js";
 import { table } from "../support/output/table.js";
-import { amountIn, loadText } from "./efficiency.js";
+import { amountIn, gpuText, loadText } from "./efficiency.js";
 
 const REFRESH_MS = 2_000;
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";
@@ -23,7 +23,7 @@ function topTable(pods: readonly RunningPod[]): string[] {
     CPU: ({ use, holds }) => `${use?.cpus?.toFixed(1) ?? "?"}/${amountIn(holds.cpu)}`,
     MEMORY: ({ use, holds }) =>
       `${use ? bytesText(Number(use.memoryBytes)) : "?"}/${bytesText(amountIn(holds.memory))}`,
-    GPUS: ({ gpus }) => gpus.join(),
+    GPUS: ({ gpus }) => gpus.map(gpuText).join(),
     "GPU-LOAD": ({ use, gpus }) => (gpus.length > 0 ? loadText(use?.gpuLoad) : ""),
     "GPU-MEMORY": ({ use }) => (use?.gpuMemoryBytes ? bytesText(Number(use.gpuMemoryBytes)) : ""),
     IDLE: ({ use }) => (use?.idleSeconds ? `idle ${durationText(use.idleSeconds * 1000)}` : ""),

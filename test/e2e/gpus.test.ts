@@ -72,7 +72,7 @@ test("use is shown live and summed, and an idle holder is warned and then stoppe
     "-c",
     work,
   );
-  await eventually(async () => expect(await muster.ok(["top"])).toMatch(/real +\d\.\d\/4 .* 50% +2/));
+  await eventually(async () => expect(await muster.ok(["top"])).toMatch(/real +\d\.\d\/4 .* #\d +50% +2/));
   writeFileSync(muster.path("done"), "");
   const { runs } = await muster.untilState(busy, JobState.SUCCEEDED);
   expect(runs[0].pods[0].exit.use.cpus).toBeGreaterThan(0);
