@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { lstatSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { Unpack } from "tar";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { type ReadEntry, Unpack } from "tar";
 import { quoted } from "../../domain/refusal.js";
 import { JobSession } from "../../infra/client/session.js";
 import { untilSignal } from "../support/lifecycle.js";
@@ -15,7 +15,8 @@ const MAX_COMPLAINT_LENGTH = 2_000;
 
 function parseSource(text: string): { jobId: string; path: string } {
   const [, jobId, path] = /^(\w+):(.*)$/s.exec(text) ?? [];
-  return jobId ? { jobId, path: path || "." } : refuse("write JOB:PATH, such as 1042:results");
+  if (jobId) return { jobId, path: path || "." };
+  return refuse("write JOB:PATH, such as 1042:results; copying into a job is not supported");
 }
 
 const isDirectory = (path: string): boolean =>
@@ -25,12 +26,30 @@ const isDirectory = (path: string): boolean =>
 async function receive(session: JobSession, dir: string): Promise<string[]> {
   const skipped: string[] = [];
   let complaint = "";
-  const unpack = new Unpack({ cwd: dir, preserveOwner: false, umask: process.umask() });
+  const leaveOut = (path: string, reason: string): void =>
+    void skipped.push(`${quoted(path)} was left out: ${reason}`);
+  // Unpack would make such a link relative, and so point it at another file.
+  const filter = (path: string, entry: unknown): boolean => {
+    const { linkpath = "" } = entry as ReadEntry;
+    if (!isAbsolute(linkpath)) return true;
+    leaveOut(
+      path,
+      `it is a link to the absolute path ${quoted(linkpath)}, which would lead out of the destination`,
+    );
+    return false;
+  };
+  const unpack = new Unpack({ cwd: dir, filter, preserveOwner: false, umask: process.umask() });
   const unpacked = new Promise<void>((done, fail) => {
     unpack.on("close", done).on("error", fail);
     unpack.on("warn", (code: string, message: string, { entry }: { entry?: { path: string } }) => {
       if (code === "TAR_BAD_ARCHIVE" || code === "TAR_ENTRY_INVALID") fail(new Error(message));
-      else skipped.push(`${quoted(entry?.path ?? "")} was left out: ${message}`);
+      else
+        leaveOut(
+          entry?.path ?? "",
+          message.startsWith("linkpath escapes")
+            ? "it is a link that would lead out of the destination"
+            : message,
+        );
     });
   });
   unpacked.catch(() => {});

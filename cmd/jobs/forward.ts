@@ -66,14 +66,11 @@ export const command = clientCommand("forward")
   .addHelpText("after", examples(["muster forward 1042 8888", "muster forward 1042 16006:6006"]))
   .action((job, { local, remote }, options) =>
     withConnection(options, async (connection) => {
-      const { id: jobId, number } = await retrying(connection, () =>
-        connection.client(JobService).getJob({ jobId: job }),
-      );
       const id = newSessionId();
       let count = 0;
       const open = (): Promise<JobSession> =>
         JobSession.open(connection, {
-          jobId,
+          jobId: job,
           rank: options.rank,
           id: `${id}.${count++}`,
           target: { kind: { case: "port", value: remote } },
@@ -89,6 +86,9 @@ export const command = clientCommand("forward")
             throw error;
           note(`muster: ${messageOf(error)}`);
         },
+      );
+      const { id: jobId, number } = await retrying(connection, () =>
+        connection.client(JobService).getJob({ jobId: job }),
       );
       const sockets = new Set<Socket>();
       const serve = async (socket: Socket): Promise<void> => {

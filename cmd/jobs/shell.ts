@@ -1,3 +1,4 @@
+import { Code, ConnectError } from "@connectrpc/connect";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
 import { Misuse } from "../support/failure.js";
@@ -35,11 +36,16 @@ export const command = clientCommand("shell")
     const given = shared.find((option) => command.getOptionValueSource(option.attributeName()) === "cli");
     if (given) throw new Misuse(`--${given.name()} is for a new shell, and job ${job} exists`);
     await withConnection(options, async (connection) => {
-      const found = await retrying(connection, () => connection.client(JobService).getJob({ jobId: job }));
-      const hasTerminal = found.spec?.pods[0]?.interactive?.terminal && !found.endTime && !options.rank;
+      const found = await retrying(connection, () =>
+        connection.client(JobService).getJob({ jobId: job }),
+      ).catch((error: unknown) => {
+        // Whoever may not see the job is told, on opening a session, who may enter it.
+        if (ConnectError.from(error).code !== Code.PermissionDenied) throw error;
+      });
+      const hasTerminal = found?.spec?.pods[0]?.interactive?.terminal && !found.endTime && !options.rank;
       process.exitCode = hasTerminal
         ? await attachTo(connection, found.id, { pty: true, returning: true })
-        : await execute(connection, found.id, { rank: options.rank, pty: true });
+        : await execute(connection, job, { rank: options.rank, pty: true });
     });
   });
 

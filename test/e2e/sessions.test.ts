@@ -161,6 +161,25 @@ describe.skipIf(!canMakeUsers)("inside a job", () => {
     expect(readdirSync(muster.path("here"))).toEqual(["b.txt", "out"]);
   });
 
+  test("cp leaves out the links that lead elsewhere, and copies nothing into a job", async () => {
+    await sh("mkdir links; cd links; touch file; ln -s file near; ln -s /opt/data far; ln -s ../../x up");
+    const { code, stderr } = await muster.cli(["cp", `${job}:links`, "links"], { env: ada.env });
+    expect([code, readdirSync(muster.path("links"))]).toEqual([1, ["file", "near"]]);
+    expect(stderr).toContain('far" was left out: it is a link to the absolute path "/opt/data"');
+    expect(stderr).toContain('up" was left out: it is a link that would lead out');
+    expect((await muster.cli(["cp", "links", `${job}:`])).stderr).toContain("into a job is not supported");
+  });
+
+  test("someone who may not see the job is told who may enter it", async () => {
+    const { env } = await person(muster, "eve");
+    for (const args of [
+      ["exec", job, "true"],
+      ["shell", job],
+      ["forward", job, "0:80"],
+    ])
+      expect((await muster.cli(args, { env })).stderr).toContain("only the owner");
+  });
+
   test("a watcher is refused at each, and so is a lesser token of an admin", async () => {
     for (const kind of [
       { case: "exec", value: {} },
