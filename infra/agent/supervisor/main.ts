@@ -5,6 +5,7 @@ import { createServer, Socket } from "node:net";
 import { join } from "node:path";
 import { makeFolders, reasonOf } from "../files.js";
 import { Census } from "./census.js";
+import { closeInherited } from "./descriptors.js";
 import { Pipes } from "./pipes.js";
 import { type Host, Pod } from "./pod.js";
 import {
@@ -180,4 +181,5 @@ class Supervisor implements Host {
   }
 }
 
+closeInherited(PARENT_FD);
 new Supervisor().open();
