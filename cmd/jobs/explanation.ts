@@ -1,6 +1,6 @@
 import { shortened } from "../../domain/jobs/like-previous.js";
 import { percentText, plural } from "../../domain/text.js";
-import { type Explanation, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
+import type { Explanation } from "../../gen/muster/v1/explanation_pb.js";
 import {
   JobService,
   PlanJobsResponseSchema,
@@ -11,24 +11,12 @@ import { retrying } from "../../infra/client/retry.js";
 import { timeText } from "../../infra/support/time.js";
 import { note, show } from "../support/output/print.js";
 import { details } from "../support/output/table.js";
-import { warn } from "../support/warnings.js";
 
 export function startText({ startTime, startIsKept }: Explanation): string {
   if (!startTime) return "";
   return startIsKept
     ? `by ${timeText(startTime)}, when the time limits of the running jobs leave it room`
     : `at about ${timeText(startTime)}, going by time limits and earlier runs`;
-}
-
-/** For someone who does not stay to watch: says so if the job would wait even with every node empty. */
-export async function warnIfStuck(connection: Connection, jobId: string): Promise<void> {
-  // The job is stored, so a failure to ask is no failure of the command.
-  const answer = await connection
-    .client(JobService)
-    .explainJob({ jobId })
-    .catch(() => undefined);
-  const hold = answer?.explanation?.holds.find(({ kind }) => kind === HoldKind.NO_NODE);
-  if (hold) warn([`the job cannot start on the present nodes: ${hold.message}`]);
 }
 
 /** All that follows the summary, indented. */

@@ -29,7 +29,7 @@ import { warnAboutWork } from "../support/warnings.js";
 import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
 import { warnOfUnknownNodes } from "./exclude.js";
-import { dryRun, warnIfStuck } from "./explanation.js";
+import { dryRun } from "./explanation.js";
 import { conclude, followJobs, tellCauses } from "./follow.js";
 import { attachTo, makeInteractive } from "./interactive.js";
 import { parseNotify } from "./notify.js";
@@ -37,6 +37,7 @@ import { payloadsFor, sendPayloads } from "./run-payloads.js";
 import { jobsOf } from "./run-spec.js";
 import { allOption, ownerOption } from "./selector.js";
 import { refuseDirectives } from "./slurm/detect.js";
+import { warnIfJobStuck } from "./stuck.js";
 import { collectToleration } from "./toleration.js";
 import { parseWarning } from "./warning.js";
 
@@ -236,7 +237,7 @@ export function run(words: string[], options: RunFlags): Promise<void> {
     const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
     if (options.detach) {
       show(options, SubmitJobsResponseSchema, response, () => jobIds);
-      await warnIfStuck(connection, jobIds[0] ?? "");
+      await warnIfJobStuck(connection, jobIds[0] ?? "");
     } else if (options.pty || options.stdin)
       process.exitCode = await attachTo(connection, jobIds[0] ?? "", options);
     else process.exitCode = await attach(connection, selector, options);

@@ -33,6 +33,9 @@ async function heldBy(
   return held;
 }
 
+const stuckText = (which: string, reason: string): string =>
+  `${which} cannot start on the present nodes: ${reason}`;
+
 /** Says which jobs would wait even with every node empty. */
 export async function warnIfStuck(connection: Connection, jobIds: readonly string[]): Promise<void> {
   // The jobs are stored, so a failure to ask is no failure of the command.
@@ -40,10 +43,19 @@ export async function warnIfStuck(connection: Connection, jobIds: readonly strin
   warn(
     [...held].slice(0, MAX_WARNINGS).map(([reason, [first, ...others]]) => {
       const more = others.length > 0 ? ` and ${others.length} more` : "";
-      const which = jobIds.length === 1 ? "the job" : `job ${first}${more}`;
-      return `${which} cannot start on the present nodes: ${reason}`;
+      return stuckText(jobIds.length === 1 ? "the job" : `job ${first}${more}`, reason);
     }),
   );
+}
+
+/** The same for one job. It reads all the job's holds, so it also sees past a dependency or a cordon. */
+export async function warnIfJobStuck(connection: Connection, jobId: string): Promise<void> {
+  const answer = await connection
+    .client(JobService)
+    .explainJob({ jobId })
+    .catch(() => undefined);
+  const hold = answer?.explanation?.holds.find(({ kind }) => kind === HoldKind.NO_NODE);
+  if (hold) warn([stuckText("the job", hold.message)]);
 }
 
 /** For a cell that will get no more nodes, jobs or commands. */
