@@ -13,7 +13,8 @@ import type { Executor, OpenExecutor } from "./executor.js";
 import { readIfThere } from "./files.js";
 import { JobSockets } from "./job-socket.js";
 import { Ledger } from "./ledger.js";
-import { openProcessExecutor, type ProcessOptions } from "./process/executor.js";
+import { openProcessExecutor } from "./process/open.js";
+import type { ProcessOptions } from "./process/options.js";
 import { relayHook } from "./relay-hook.js";
 import { Session } from "./session.js";
 

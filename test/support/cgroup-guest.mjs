@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { create } from "@bufbuild/protobuf";
 import { AssignmentSchema } from "../../dist/gen/muster/v1/agent_service_pb.js";
 import { Ledger } from "../../dist/infra/agent/ledger.js";
-import { openProcessExecutor } from "../../dist/infra/agent/process/executor.js";
+import { openProcessExecutor } from "../../dist/infra/agent/process/open.js";
 import { processTable } from "../../dist/infra/agent/supervisor/processes.js";
 import { createLogger } from "../../dist/infra/support/logger.js";
 

@@ -1,7 +1,6 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import type { Transport } from "@connectrpc/connect";
 import { CPU } from "../../../domain/capacity/resources.js";
 import type { Assignment, PodRef, PodUse } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
@@ -14,32 +13,26 @@ import {
   type ExecutorEvents,
   NO_OUTPUT,
   type OutputPage,
-  type PodHook,
   podKey,
   type Reading,
   type Stop,
   stoppedBeforeStart,
 } from "../executor.js";
-import { type GpuOptions, Gpus } from "../gpus/gpus.js";
-import { type ImageOptions, Images } from "../images/images.js";
+import type { Gpus } from "../gpus/gpus.js";
 import { PODS_DIR } from "../supervisor/protocol.js";
 import { parseStatus, type Status } from "../supervisor/status.js";
-import { endStrays, findPods, resume, tagPrefixOf } from "./adoption.js";
+import { endStrays, findPods, resume } from "./adoption.js";
 import { Archive, DEFAULT_RETENTION } from "./archive.js";
-import { claimCgroup, inheritedCgroup } from "./cgroups.js";
 import { concluded } from "./exit.js";
-import { type FenceOptions, Fences } from "./fence.js";
+import { Fences } from "./fence.js";
 import { DeviceFault, Grants } from "./grants.js";
 import { Health, NodeFault } from "./health.js";
-import { JobFiles } from "./job-files.js";
 import { type LaunchSettings, planLaunch, prepare } from "./launcher.js";
 import { LivePod } from "./live-pod.js";
-import { describeNode, type NodeOptions } from "./node.js";
+import type { ProcessOptions } from "./options.js";
 import { readPage } from "./reading.js";
 import { forgetPayloads, keptCopyOf, ownerIn, signalOf, termsOf } from "./record.js";
 import { memoryLimitOf, requestOf } from "./requests.js";
-import { chooseAccounts } from "./run-as.js";
-import { segmentBytesFor } from "./segments.js";
 import { ProcessSessions } from "./sessions.js";
 import { victimOfShortage } from "./shortage.js";
 import { type News, Supervisors } from "./supervisors.js";
@@ -47,50 +40,8 @@ import { noteFailure, removeScratch, type Scratch } from "./user-files.js";
 
 const ADOPT_AGAIN_MS = 1_000;
 
-export interface ProcessOptions
-  extends NodeOptions,
-    ImageOptions,
-    Omit<GpuOptions, "resources">,
-    FenceOptions {
-  /** How much of the end of each stream is kept, at least. */
-  readonly outputLimitBytes?: number;
-  /** How long a finished pod's output is kept. */
-  readonly keepOutputMs?: number;
-  readonly hooks?: readonly PodHook[];
-  /** To the server, which has the directories that jobs come with. */
-  readonly transport?: Transport;
-  /** "submitter", "self" or a Unix user. */
-  readonly runAs?: string;
-  /** The cgroup in which to make one for each pod. */
-  readonly cgroup?: string;
-}
-
-export async function openProcessExecutor(
-  options: ProcessOptions,
-  events: ExecutorEvents,
-): Promise<Executor> {
-  if (process.platform === "win32") throw new Error("the process executor needs Linux or macOS");
-  const { accountFor, soleUser } = await chooseAccounts(options.runAs, options.dir, options.logger);
-  const cgroup = claimCgroup(options.logger, options.cgroup ?? inheritedCgroup());
-  const spec = describeNode(options, cgroup ? "cgroup" : "watchdog");
-  const gpus = await Gpus.open(options);
-  const images = await Images.open(options);
-  const executor = new ProcessExecutor(options, events, { ...spec, soleUser }, gpus, {
-    host: spec.host,
-    images,
-    segmentBytes: segmentBytesFor(options.outputLimitBytes),
-    tagPrefix: tagPrefixOf(options.dir),
-    hooks: options.hooks ?? [],
-    files: options.transport && new JobFiles(options.dir, options.transport),
-    accountFor,
-    cgroup,
-  });
-  await executor.adopt().catch((error: unknown) => executor.close().then(() => Promise.reject(error)));
-  return executor;
-}
-
 /** Prepares pods, hands them to a supervisor, and tells the agent what the supervisors say of them. */
-class ProcessExecutor implements Executor {
+export class ProcessExecutor implements Executor {
   readonly sessions: ProcessSessions;
   readonly #live = new Map<string, LivePod>();
   readonly #supervisors: Supervisors;

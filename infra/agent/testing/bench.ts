@@ -10,7 +10,7 @@ import { eventually } from "../../../test/support/process.js";
 import { createLogger } from "../../support/logger.js";
 import { podKey } from "../executor.js";
 import { Ledger } from "../ledger.js";
-import { openProcessExecutor } from "../process/executor.js";
+import { openProcessExecutor } from "../process/open.js";
 import { processTable } from "../supervisor/processes.js";
 
 export const logger = createLogger({ level: "silent" });
