@@ -17,10 +17,14 @@ export const row: Row = {
       }
       return median(times);
     }
+    // HyperQueue's client polls once a second, and file times are too coarse for one task.
+    const sides = Object.entries(await runners(bench, turn)).filter(
+      ([side]) => !side.startsWith("hyperqueue"),
+    );
     await bench.compare({
       title: "One `true` job from submit to finish",
       unit: "ms",
-      sides: await runners(bench, turn),
+      sides: Object.fromEntries(sides),
       goals: { slurm: { atMost: 1 / 20 }, nomad: { atMost: 1 / 20 } },
     });
   },
