@@ -19,8 +19,8 @@ function verbsNamedBy([first = "", ...rest]: readonly string[]): string[] {
     : [first];
 }
 
-/** Loads only the verb that the arguments name, so that each starts quickly; or every verb, given "all". */
-export async function createProgram(args: readonly string[] | "all"): Promise<CommandUnknownOpts> {
+/** Loads only the verb that the arguments name, so that each starts quickly. */
+export async function createProgram(args: readonly string[]): Promise<CommandUnknownOpts> {
   const program = new Command("muster")
     .description("A control plane for batch and ML training jobs.")
     .version(VERSION)
@@ -33,11 +33,10 @@ export async function createProgram(args: readonly string[] | "all"): Promise<Co
         ["muster run --help", "see a command's options"],
       ]),
     );
-  const wanted = args === "all" ? undefined : verbsNamedBy(args);
+  const wanted = verbsNamedBy(args);
   for (const [group, verbs] of Object.entries(VERBS)) {
     for (const [name, summary, load] of verbs) {
-      const command: CommandUnknownOpts =
-        !wanted || wanted.includes(name) ? (await load()).command : new Command(name);
+      const command: CommandUnknownOpts = wanted.includes(name) ? (await load()).command : new Command(name);
       program.addCommand(command.summary(summary).helpGroup(`${group}:`));
     }
   }

@@ -1,10 +1,9 @@
 import { create } from "@bufbuild/protobuf";
-import { Code, ConnectError } from "@connectrpc/connect";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { type Dependency, DependencySchema, JobSetNameSchema, Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
-import { retrying } from "../../infra/client/retry.js";
+import { isNotFound, retrying } from "../../infra/client/retry.js";
 import { Misuse } from "../support/failure.js";
 import { collectList } from "../support/options/parsers.js";
 import { note } from "../support/output/print.js";
@@ -22,7 +21,7 @@ async function jobNamed(connection: Connection, jobId: string): Promise<Dependen
     const { id } = await retrying(connection, () => connection.client(JobService).getJob({ jobId }));
     return { case: "jobId", value: id };
   } catch (error) {
-    if (ConnectError.from(error).code === Code.NotFound) return undefined;
+    if (isNotFound(error)) return undefined;
     throw error;
   }
 }

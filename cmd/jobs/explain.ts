@@ -1,4 +1,3 @@
-import { Code, ConnectError } from "@connectrpc/connect";
 import {
   ExplainJobResponseSchema,
   type JobSelector,
@@ -6,7 +5,7 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
-import { retrying } from "../../infra/client/retry.js";
+import { isNotFound, retrying } from "../../infra/client/retry.js";
 import { explainReservation } from "../reservations/calls.js";
 import { type ClientOptions, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -42,10 +41,6 @@ async function explainJob(connection: Connection, jobId: string, options: Client
       ? [`Job ${jobTitle(job)}: ${explanation.summary}`, ...explanationLines(explanation)]
       : [],
   );
-}
-
-function isNotFound(error: unknown): boolean {
-  return ConnectError.from(error).code === Code.NotFound;
 }
 
 export const command = selectingCommand("explain")

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 import type { Connection } from "./connection.js";
 
 const FIRST_PAUSE_MS = 100;
@@ -72,4 +72,8 @@ export async function* resuming<T>(
       abort();
     }
   }
+}
+
+export function isNotFound(error: unknown): boolean {
+  return ConnectError.from(error).code === Code.NotFound;
 }

@@ -10,11 +10,6 @@ export function oneLine(text: string): string {
   return text.replace(/\r?\n|\t/g, " ").replace(UNSAFE, escaped);
 }
 
-/** As `oneLine`, but lines and tabs stay. */
-export function safeLines(text: string): string {
-  return text.replace(UNSAFE, (character) => ("\n\t".includes(character) ? character : escaped(character)));
-}
-
 export function pairsText(pairs: Readonly<Record<string, string | number>>): string {
   return Object.entries(pairs)
     .map(([key, value]) => `${key}=${value}`)

@@ -1,6 +1,6 @@
 // What the eight commands share. They start often, so they load neither the rest of the CLI nor its parser.
 import { userInfo } from "node:os";
-import { Code, ConnectError } from "@connectrpc/connect";
+import type { ConnectError } from "@connectrpc/connect";
 import { Refusal } from "../../../domain/refusal.js";
 import { type Connection, connect } from "../../../infra/client/connection.js";
 import { resolveTarget } from "../../../infra/client/target.js";
@@ -35,10 +35,6 @@ export function unixUser(): string {
     // In a container, the account may have no name.
     return process.env.USER ?? "";
   }
-}
-
-export function isNotFound(error: unknown): boolean {
-  return error instanceof ConnectError && error.code === Code.NotFound;
 }
 
 /** `run` gives the exit code. */

@@ -1,4 +1,5 @@
 // Jobs by Slurm's names for them: `12`, `12_3` and `12_[1-4]`. An array's number means all of its jobs.
+
 import { expandHosts, foldNumerals } from "../../../domain/jobs/host-list.js";
 import { arrayNumberOf } from "../../../domain/jobs/slurm.js";
 import { quoted } from "../../../domain/refusal.js";
@@ -7,8 +8,8 @@ import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { TokenService } from "../../../gen/muster/v1/token_service_pb.js";
 import type { Connection } from "../../../infra/client/connection.js";
 import { listJobs } from "../../../infra/client/jobs.js";
-import { retrying } from "../../../infra/client/retry.js";
-import { isNotFound, unixUser } from "./command.js";
+import { isNotFound, retrying } from "../../../infra/client/retry.js";
+import { unixUser } from "./command.js";
 
 export const UNFINISHED = [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING];
 const CALLS_AT_ONCE = 32;

@@ -1,8 +1,8 @@
 // From the options of sbatch, srun or salloc to jobs.
+
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import { SIGNAL_HINT, signalNamed } from "../../../domain/jobs/signals.js";
 import { invalid, quoted } from "../../../domain/refusal.js";
 import { type NewJob, NewJobSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { NodeService } from "../../../gen/muster/v1/node_service_pb.js";
@@ -19,7 +19,7 @@ import type { Connection } from "../../../infra/client/connection.js";
 import { environmentPayload, type NewPayload } from "../../../infra/client/payloads.js";
 import { retrying } from "../../../infra/client/retry.js";
 import type { Options } from "../../../infra/formats/slurm/options.js";
-import { parseCount, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
+import { parseCount, parseSignal, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
 import type { ArraySpec } from "../array.js";
 import { unixUser } from "./command.js";
 import { parseDependencies, resolveDependencies } from "./dependencies.js";
@@ -52,10 +52,9 @@ export interface Request {
   readonly variables: Variables;
 }
 
-function parseSignal(text: string): { signal: string; secondsBefore: number; scope: SignalScope } {
+function parseWarning(text: string): { signal: string; secondsBefore: number; scope: SignalScope } {
   const [, flags = "", name = "", lead] = /^(?:([BR]{1,2}):)?([^@]*)(?:@(.*))?$/is.exec(text) ?? [];
-  const signal = signalNamed(name);
-  if (!signal) throw invalid("", `${quoted(name)} is not a signal: ${SIGNAL_HINT}`);
+  const signal = parseSignal(name);
   const secondsBefore = lead === undefined ? DEFAULT_WARNING_SECONDS : Math.max(1, parseCount(lead, 0));
   return { signal, secondsBefore, scope: /b/i.test(flags) ? SignalScope.MAIN : SignalScope.STEPS };
 }
@@ -98,7 +97,7 @@ export async function requestOf(
   if (queue.includes(",")) throw invalid("--partition", "a job is in one queue, so name one");
   const shape = shapeOf(options);
   const deadlineSeconds = options.read("time", parseTimeLimit) ?? 0;
-  const [signal, qos] = [options.read("signal", parseSignal), options.text("qos")];
+  const [signal, qos] = [options.read("signal", parseWarning), options.text("qos")];
   const conditions = options.read("dependency", parseDependencies) ?? [];
   if (/^n/i.test(options.text("kill-on-invalid-dep") ?? ""))
     warn("--kill-on-invalid-dep=no has no effect: a job whose dependency cannot be met is cancelled");

@@ -1,10 +1,9 @@
-import { SIGNAL_HINT, signalNamed } from "../../../domain/jobs/signals.js";
-import { invalid, quoted } from "../../../domain/refusal.js";
 import { JobService } from "../../../gen/muster/v1/job_service_pb.js";
 import { SignalScope } from "../../../gen/muster/v1/spec_pb.js";
 import { hasEnded } from "../../../infra/client/jobs.js";
 import { retrying } from "../../../infra/client/retry.js";
 import { formsOf } from "../../../infra/formats/slurm/options.js";
+import { parseSignal } from "../../../infra/formats/slurm/values.js";
 import { runCommand } from "./command.js";
 import { filterOf, jobsOf, ownersIn } from "./filters.js";
 import { distinct, findJobs, Users } from "./find.js";
@@ -12,12 +11,6 @@ import { distinct, findJobs, Users } from "./find.js";
 const MAX_IDS = 10_000;
 const FILTERS = "user,u= me name,jobname,n= state,t= partition,p= account,A= nodelist,w=";
 const forms = formsOf(`${FILTERS} signal,s= batch,b full,f quiet,Q`);
-
-function parseSignal(text: string): string {
-  const signal = signalNamed(text);
-  if (!signal) throw invalid("", `${quoted(text)} is not a signal: ${SIGNAL_HINT}`);
-  return signal;
-}
 
 await runCommand(
   { name: "scancel", usage: "[OPTIONS] [JOB[_INDEX]]...", forms },

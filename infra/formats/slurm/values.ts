@@ -1,4 +1,5 @@
 // Counts, times and amounts of memory, as Slurm reads and prints them.
+import { SIGNAL_HINT, signalNamed } from "../../../domain/jobs/signals.js";
 import { invalid, quoted } from "../../../domain/refusal.js";
 
 const MAX_SECONDS = 2 ** 32 - 1;
@@ -66,4 +67,10 @@ export function parseMoment(text: string, nowMs: number): number {
   if (Number.isNaN(ms))
     throw invalid("", `${quoted(text)} is not a time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM or now-2days`);
   return ms;
+}
+
+export function parseSignal(text: string): string {
+  const signal = signalNamed(text);
+  if (!signal) throw invalid("", `${quoted(text)} is not a signal: ${SIGNAL_HINT}`);
+  return signal;
 }
