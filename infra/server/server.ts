@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { ANONYMOUS, SYSTEM } from "../../domain/access/caller.js";
 import { setAsideAllBut } from "../../domain/jobs/set-aside.js";
 import { urlOf } from "../client/address.js";
+import { consoleDoor } from "../console/door.js";
 import { type TfDataListeners, TfDataPorts } from "../doors/tf-data/ports.js";
 import type { TfDataSettings } from "../effects/tf-data/settings.js";
 import type { Election } from "../log/election.js";
@@ -112,6 +113,7 @@ async function start(options: ServerOptions, closers: Closers): Promise<Server> 
   const port = await openPort({
     ...{ listen, logger, allowedOrigins, limits, authenticate },
     observer: metrics,
+    doorsAtStart: [consoleDoor()],
     allowedHosts: [...hosts, ...(tls?.names ?? [])],
     tls: tls && { cert: tls.cert, key: tls.key },
     plainOnLoopback: makesOwn,

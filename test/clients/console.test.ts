@@ -1,40 +1,12 @@
-import { type Browser, chromium, type Page } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { named, rowOf, status, useConsole } from "../support/console.js";
 import { newGroup } from "../support/coordination.js";
 import { eventually, shellJob, useMuster } from "../support/muster.js";
 import { person } from "../support/people.js";
 
 const muster = useMuster({ verb: "dev", args: ["--cpu", "8"] });
-let browser: Browser;
-beforeAll(async () => {
-  browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
-});
-afterAll(() => browser?.close());
-
-/** A new visitor. An uncaught error, or a breach of the page's content policy, fails the test. */
-async function visit(url: string): Promise<Page> {
-  const page = await browser.newPage();
-  const errors: string[] = [];
-  page.setDefaultTimeout(90_000);
-  page.on("pageerror", (error) => errors.push(String(error)));
-  page.on(
-    "console",
-    (message) => message.text().includes("Content Security Policy") && errors.push(message.text()),
-  );
-  onTestFinished(async () => {
-    await page.close();
-    expect(errors).toEqual([]);
-  });
-  await page.goto(new URL(url, muster.url).href);
-  return page;
-}
-
-const open = (path: string) => visit(`/console/${path}#token=${muster.token}`);
-const named = (name: string, more = {}) => ({ spec: { name, ...more } });
-const rowOf = (page: Page, name: string, state = "") =>
-  page.getByRole("row").filter({ hasText: name }).filter({ hasText: state });
-const status = (page: Page, text: string) => page.getByLabel("Connection").getByText(text).waitFor();
+const { visit, open } = useConsole(muster);
 const untilFile = (name: string) => `until [ -e ${muster.path(name)} ]; do sleep 0.2; done`;
 
 test("the link that dev prints signs in, and every page has a heading and something to say", async () => {

@@ -16,7 +16,9 @@ export const KEY_HELP: Readonly<Record<string, string>> = {
 };
 
 function focus(selector: string): void {
-  document.querySelector<HTMLElement>(selector)?.focus();
+  const input = document.querySelector<HTMLInputElement>(selector);
+  input?.focus();
+  input?.select();
 }
 
 function moveRow(by: number): void {
@@ -38,9 +40,12 @@ const ACTIONS = new Map<string, () => void>([
 
 export function onKey(event: KeyboardEvent): void {
   const { target, key } = event;
-  if (!(target instanceof HTMLElement) || target.closest("dialog")) return;
+  if (!(target instanceof HTMLElement) || target.closest("dialog, .shell")) return;
   if (target.matches("select, input:not([type=checkbox], [type=range])")) {
-    if (key === "Escape") target.blur();
+    if (key !== "Escape") return;
+    // The browser would empty a search field.
+    event.preventDefault();
+    target.blur();
     return;
   }
   const action = ACTIONS.get(key);

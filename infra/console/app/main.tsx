@@ -1,21 +1,18 @@
 import { render } from "preact";
-import { SignIn } from "./pages/sign-in.js";
+import { SignIn, Waiting } from "./pages/sign-in.js";
 import { followLink } from "./route.js";
-import { resume, session } from "./session.js";
+import { heedSignOut, resume, session } from "./session.js";
 import { Shell } from "./shell.js";
 import { useStore } from "./store.js";
 
 function Console() {
   const now = useStore(session);
-  if (now.state === "unknown") return null;
-  return now.state === "in" ? (
-    <Shell key={now.caller.id} user={now.caller.user} hasToken={now.hasToken} />
-  ) : (
-    <SignIn problem={now.problem} />
-  );
+  if (now.state === "in") return <Shell key={now.token} user={now.caller.user} hasToken={now.token !== ""} />;
+  return now.state === "out" ? <SignIn problem={now.problem} /> : <Waiting problem={now.problem} />;
 }
 
 addEventListener("click", followLink);
 addEventListener("hashchange", () => void resume());
+for (const event of ["storage", "pageshow"]) addEventListener(event, heedSignOut);
 render(<Console />, document.body);
 void resume();

@@ -1,16 +1,18 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import { TIME_HINT } from "../../client/times.js";
-import { msOf } from "../../support/time.js";
+import { msOf, timeText } from "../../support/time.js";
 import { helpIsOpen, KEY_HELP, onKey } from "./keys.js";
-import { followLog, useQuery, visible } from "./live.js";
+import { followLog, logStart, now, serverNow, useQuery, visible } from "./live.js";
 import { SECTIONS } from "./pages/all.js";
 import { Clock, Empty, Facts, Notice, Page } from "./parts/basics.js";
 import { Dialog } from "./parts/dialog.js";
 import { TimeControl } from "./parts/time-control.js";
-import { hrefTo, useRoute } from "./route.js";
-import { api, signOut } from "./session.js";
+import { go, hrefTo, hrefWith, useRoute } from "./route.js";
+import { api, linkProblem, signOut } from "./session.js";
 import { useStore } from "./store.js";
 import { nextTheme, theme } from "./theme.js";
+
+const CLOCK_SLACK_MS = 2_000;
 
 interface Visitor {
   readonly user: string;
@@ -44,7 +46,7 @@ function Sidebar({ user, hasToken }: Visitor) {
           Keyboard shortcuts
         </button>
         {hasToken && (
-          <button type="button" onClick={() => signOut()}>
+          <button type="button" onClick={signOut}>
             Sign out
           </button>
         )}
@@ -63,34 +65,43 @@ function NoSuchPage() {
   );
 }
 
-function useNow(): number {
-  const [nowMs, setNow] = useState(Date.now());
+/** The time of the moment in the URL. One that is still to come is taken out of it. */
+function usePastMs(): number | undefined {
+  const { at, param } = useRoute();
+  const { data: time } = useQuery(param("at"), async (call) =>
+    at?.at.case === "position" ? (await api.log.locateMoment({ at }, call)).time : undefined,
+  );
+  const shown = at?.at.case === "time" ? at.at.value : time;
+  const hasServerClock = useStore(logStart) !== undefined;
+  const isFuture = hasServerClock && shown !== undefined && msOf(shown) > serverNow() + CLOCK_SLACK_MS;
   useEffect(() => {
-    const timer = setInterval(() => setNow(Date.now()), 1_000);
-    return () => clearInterval(timer);
-  }, []);
-  return nowMs;
+    if (!isFuture) return;
+    linkProblem.set(`This is the present, since the link's time, ${timeText(shown)}, is in the future.`);
+    go(hrefWith({ at: "" }), true);
+  }, [isFuture]);
+  return shown && msOf(shown);
 }
 
 export function Shell(visitor: Visitor) {
   const { page, id, at, param } = useRoute();
-  const [isVisible, helping, nowMs] = [useStore(visible), useStore(helpIsOpen), useNow()];
-  // A browser opens only six connections to an HTTP/1.1 server, so a hidden tab gives its stream up.
+  const [isVisible, helping, nowMs] = [useStore(visible), useStore(helpIsOpen), useStore(now)];
   useEffect(() => (isVisible ? followLog() : undefined), [isVisible]);
   useEffect(() => {
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
   }, []);
-  const { data: place } = useQuery(param("at"), (call) => api.log.locateMoment({ at }, call));
-  const shown = at && (at.at.case === "time" ? at.at.value : place?.time);
+  const pastMs = usePastMs();
+  const problem = useStore(linkProblem);
+  useEffect(() => () => linkProblem.set(""), [page, id]);
   const section = SECTIONS.find(({ path }) => path === page);
   const Content = (id ? section?.one : section?.list) ?? NoSuchPage;
   return (
-    <Clock.Provider value={shown ? msOf(shown) : nowMs}>
+    <Clock.Provider value={pastMs ?? nowMs}>
       <Sidebar {...visitor} />
       <div class="stage">
-        <TimeControl place={place} />
+        <TimeControl pastMs={pastMs} />
         <main>
+          {problem && <Notice tone="warn">{problem}</Notice>}
           {param("at") && !at && (
             <Notice tone="warn">
               This is the present, since the link's time cannot be read: {TIME_HINT}.

@@ -24,3 +24,7 @@ export function useStore<Value>(store: Store<Value>): Value {
   useLayoutEffect(() => store.listen(() => setSeen({ value: store.value })), [store]);
   return store.value;
 }
+
+export function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}

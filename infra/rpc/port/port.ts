@@ -22,6 +22,8 @@ export interface PortOptions
   readonly lean?: boolean;
   /** For a port that asks for no token. */
   readonly admission?: Admission;
+  /** Served until `serve` is called. */
+  readonly doorsAtStart?: readonly Door[];
 }
 
 export interface Port {
@@ -54,7 +56,7 @@ export async function openPort(options: PortOptions): Promise<Port> {
   });
   let served: Door[] = [];
   const gatewayAtStart = (progress = ""): Gateway => {
-    served = [healthDoor([], () => false, progress)];
+    served = [...(options.doorsAtStart ?? []), healthDoor([], () => false, progress)];
     const otherwise = new Refusal("unavailable", withCause("the server is starting", progress));
     return createGateway(served, guards, { otherwise });
   };

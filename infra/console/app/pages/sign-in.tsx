@@ -1,4 +1,4 @@
-import { Notice } from "../parts/basics.js";
+import { Empty, Notice } from "../parts/basics.js";
 import { signIn } from "../session.js";
 
 export function SignIn({ problem }: { problem: string }) {
@@ -33,6 +33,18 @@ export function SignIn({ problem }: { problem: string }) {
           link that signs you in.
         </p>
       </form>
+    </main>
+  );
+}
+
+export function Waiting({ problem }: { problem: string }) {
+  if (!problem) return null;
+  return (
+    <main class="sign-in">
+      <Empty title="Waiting for the server">
+        {problem.charAt(0).toUpperCase() + problem.slice(1).replace(/\.$/, "")}. This page opens as soon as it
+        can.
+      </Empty>
     </main>
   );
 }

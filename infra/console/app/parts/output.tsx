@@ -1,10 +1,10 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { screenText } from "../format.js";
-import { pause, visible } from "../live.js";
+import { visible } from "../live.js";
 import { useRoute } from "../route.js";
 import { api, problemOf } from "../session.js";
-import { useStore } from "../store.js";
+import { pause, useStore } from "../store.js";
 import { Card, Empty } from "./basics.js";
 import { ChoiceFilter } from "./table.js";
 
