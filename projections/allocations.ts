@@ -15,6 +15,7 @@ export const allocationsProjection: Projection = {
       PRIMARY KEY (job, pod, from_position)
     ) WITHOUT ROWID;
     CREATE INDEX allocations_by_start ON allocations (from_position);
+    CREATE INDEX allocations_by_node ON allocations (node, from_position);
     CREATE TABLE queue_pods (
       queue TEXT NOT NULL, requests TEXT NOT NULL, pods INTEGER NOT NULL, PRIMARY KEY (queue, requests)
     ) WITHOUT ROWID;`,

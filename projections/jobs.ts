@@ -43,7 +43,7 @@ export const jobsProjection: Projection = {
     CREATE TABLE jobs (
       job INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job_set INTEGER NOT NULL, queue TEXT NOT NULL,
       owner TEXT NOT NULL, state INTEGER NOT NULL, since INTEGER NOT NULL, external_uri TEXT,
-      number INTEGER NOT NULL UNIQUE
+      number INTEGER NOT NULL UNIQUE, lower_name TEXT NOT NULL
     );
     CREATE INDEX jobs_by_set ON jobs (job_set);
     CREATE INDEX jobs_by_owner ON jobs (owner);
@@ -61,7 +61,7 @@ export const jobsProjection: Projection = {
       .pluck();
     const addSet = db.prepare("INSERT INTO job_sets (name, queue) VALUES (?, ?)");
     const add = db.prepare(
-      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(number), 0) + 1 FROM jobs))",
+      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(number), 0) + 1 FROM jobs), ?)",
     );
     const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
     const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
@@ -85,7 +85,8 @@ export const jobsProjection: Projection = {
       if (kind.case === "jobSubmitted" && !kind.value.resubmission) {
         const { queue, jobSet: name, owner, spec } = kind.value;
         const jobSet = jobSetOf(name, queue);
-        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, position, spec?.externalUri || null);
+        const [uri, lowerName] = [spec?.externalUri || null, spec?.name.toLowerCase() ?? ""];
+        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, position, uri, lowerName);
         Object.assign(tags, {
           job: position,
           jobSet,

@@ -98,7 +98,7 @@ function answers(views, at) {
     rows,
     filtered: FILTERS.map((filter) => paged(views, { ...filter, at })),
     jobs: rows.map((row) => readJob(views, row, at)),
-    queues: listQueueStatuses(views, at),
+    queues: listQueueStatuses(views, at).queues,
     nodes: listNodes(views, "", at),
   };
 }

@@ -1,15 +1,22 @@
 import { withCause } from "../../domain/text.js";
-import type { ExplainWaitsResponse, Job, Run, RunPod } from "../../gen/muster/v1/job_service_pb.js";
+import type { ExplainWaitsResponse, Job, Run } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
-import { type Dependency, Outcome, type Pod } from "../../gen/muster/v1/spec_pb.js";
-import { durationText, msOf, spanText, timeText } from "../../infra/support/time.js";
+import type { Pod } from "../../gen/muster/v1/spec_pb.js";
+import { efficiencyOf, gpuText } from "../../infra/client/wording/efficiency.js";
+import {
+  dependencyText,
+  leftText,
+  limitText,
+  listedState,
+  nameText,
+  runNotes,
+  silentPods,
+} from "../../infra/client/wording/jobs.js";
+import { durationText, spanText, timeText } from "../../infra/support/time.js";
 import { bytesText, enumText, pairsText, shellWord } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
-import { efficiencyOf, gpuText } from "./efficiency.js";
 
 const MAX_NODES_NAMED = 3;
-
-const OUTCOMES = { [Outcome.UNSPECIFIED]: "", [Outcome.ANY]: " ends", [Outcome.FAILURE]: " fails" };
 
 export function stateText(state: JobState): string {
   return enumText(JobState[state]);
@@ -21,29 +28,10 @@ export function nodesText(run: Pick<Run, "pods"> | undefined): string {
   return names.slice(0, MAX_NODES_NAMED).join(",") + more;
 }
 
-function nameText({ name, arrayIndex }: Job): string {
-  return arrayIndex === undefined ? name : `${name}[${arrayIndex}]`;
-}
-
 /** A person gets the number, which is quick to type. A script gets the id, which `--detach` gave it. */
 export function jobTitle(job: Job): string {
   const handle = (process.stdout.isTTY && job.number) || job.id;
   return nameText(job) ? `${handle} (${nameText(job)})` : String(handle);
-}
-
-export function silentPods({ runs }: Job): RunPod[] {
-  return runs.at(-1)?.pods.filter(({ outOfContact }) => outOfContact) ?? [];
-}
-
-function limitText({ timeLimitSeconds }: Job): string {
-  return timeLimitSeconds > 0 ? durationText(timeLimitSeconds * 1000).replace(".0s", "s") : "";
-}
-
-function leftText({ timeLimitSeconds, runs }: Job, nowMs: number): string {
-  const { startTime, endTime } = runs.at(-1) ?? {};
-  return timeLimitSeconds > 0 && startTime && !endTime
-    ? durationText(msOf(startTime) + timeLimitSeconds * 1000 - nowMs)
-    : "";
 }
 
 /** Such as "running on node-1" or "failed: exited with code 3". */
@@ -64,15 +52,6 @@ export function statusText(job: Job): string {
   return `${state} on ${nodesText(run)}${run.attempt > 1 ? `, attempt ${run.attempt}` : ""}`;
 }
 
-/** What the agents have said about a run, such as where its ports are. */
-export function runNotes(run: Run | undefined): string[] {
-  const notes = run?.pods.flatMap(({ start }) => [
-    ...(start?.notes ?? []),
-    ...Object.entries(start?.addresses ?? {}).map(([port, address]) => `port ${port} is at ${address}`),
-  ]);
-  return [...new Set(notes), ...(run?.idleWarning ? [run.idleWarning] : [])];
-}
-
 export type Waits = Pick<ExplainWaitsResponse, "holds" | "startTimes">;
 
 export function jobTable(
@@ -90,7 +69,7 @@ export function jobTable(
     ...(withOwner && { OWNER: (job: Job) => job.owner }),
     QUEUE: (job) => job.queue,
     "JOB-SET": (job) => job.jobSet,
-    STATE: (job) => (silentPods(job).length > 0 ? "out-of-contact" : stateText(job.state)),
+    STATE: listedState,
     EXIT: (job) => job.exitCode ?? "",
     ...ifAny("GPUS", (job) => job.gpus || ""),
     NODES: (job) => nodesText(job.runs.at(-1)),
@@ -110,10 +89,6 @@ function commandsOf(pod: Pod): string[] {
       .concat(image ? `(image ${image})` : [])
       .join(" "),
   );
-}
-
-function dependencyText({ on, outcome }: Dependency): string {
-  return `${on.case === "jobSet" ? `job set ${on.value.name}` : `job ${on.value}`}${OUTCOMES[outcome] ?? ""}`;
 }
 
 function runText(run: Run, nowMs: number): string {

@@ -8,16 +8,9 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
-import { timeText } from "../../infra/support/time.js";
+import { startText } from "../../infra/client/wording/jobs.js";
 import { note, show } from "../support/output/print.js";
 import { details } from "../support/output/table.js";
-
-export function startText({ startTime, startIsKept }: Explanation): string {
-  if (!startTime) return "";
-  return startIsKept
-    ? `by ${timeText(startTime)}, when the time limits of the running jobs leave it room`
-    : `at about ${timeText(startTime)}, going by time limits and earlier runs`;
-}
 
 /** All that follows the summary, indented. */
 export function explanationLines(explanation: Explanation): string[] {

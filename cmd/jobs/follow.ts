@@ -3,10 +3,11 @@ import type { Job, JobSelector, Run } from "../../gen/muster/v1/job_service_pb.j
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { hasEnded, readOutput, watchJobs } from "../../infra/client/jobs.js";
+import { runNotes, silentPods } from "../../infra/client/wording/jobs.js";
 import { messageOf } from "../support/failure.js";
 import { printOutput } from "../support/output/job-output.js";
 import { note } from "../support/output/print.js";
-import { jobTitle, runNotes, silentPods, stateText, statusText } from "./describe.js";
+import { jobTitle, stateText, statusText } from "./describe.js";
 import { WaitTeller } from "./waits.js";
 
 /** A server allows only so many streams on a connection. The output of further jobs waits its turn. */

@@ -8,6 +8,7 @@ import { JobState, JobStateSchema } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
 import { retrying } from "../../infra/client/retry.js";
+import { startText } from "../../infra/client/wording/jobs.js";
 import { clockOf } from "../support/clock.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -15,7 +16,6 @@ import { atOption } from "../support/options/moment.js";
 import { collectList, parseCount, parseName, refuse } from "../support/options/parsers.js";
 import { note, show } from "../support/output/print.js";
 import { jobDetails, jobTable, stateText, type Waits } from "./describe.js";
-import { startText } from "./explanation.js";
 
 const WAITS_PER_CALL = 1_000;
 const STATES = new Map<string, readonly JobState[]>([

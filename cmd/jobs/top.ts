@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type RunningPod, TopResponseSchema, UsageService } from "../../gen/muster/v1/usage_service_pb.js";
 import { retrying } from "../../infra/client/retry.js";
+import { amountIn, gpuText, loadText } from "../../infra/client/wording/efficiency.js";
 import { durationText } from "../../infra/support/time.js";
 import { bytesText } from "../../infra/support/words.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
@@ -8,7 +9,6 @@ import { examples } from "../support/options/help.js";
 import { parseName } from "../support/options/parsers.js";
 import { show } from "../support/output/print.js";
 import { table } from "../support/output/table.js";
-import { amountIn, gpuText, loadText } from "./efficiency.js";
 
 const REFRESH_MS = 2_000;
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";

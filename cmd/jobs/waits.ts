@@ -2,8 +2,9 @@ import { type Hold, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import { type Job, JobService } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
+import { silentPods } from "../../infra/client/wording/jobs.js";
 import { note } from "../support/output/print.js";
-import { jobTitle, silentPods, statusText } from "./describe.js";
+import { jobTitle, statusText } from "./describe.js";
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 30_000;

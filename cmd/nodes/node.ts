@@ -10,6 +10,7 @@ import {
 } from "../../gen/muster/v1/node_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { retrying } from "../../infra/client/retry.js";
+import { nodeNamed } from "../../infra/client/wording/nodes.js";
 import { TIMED_OUT } from "../support/failure.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
@@ -32,13 +33,12 @@ function nodeCommand(name: string) {
 }
 
 function named(text: string, { cluster }: { readonly cluster?: string }): Named {
-  const slash = cluster === undefined ? text.indexOf("/") : -1;
-  return slash < 0 ? { cluster, name: text } : { cluster: text.slice(0, slash), name: text.slice(slash + 1) };
+  return cluster === undefined ? nodeNamed(text) : { cluster, name: text };
 }
 
 async function fetchNode(connection: Connection, { cluster, name }: Named, at?: Moment): Promise<Node> {
   const { nodes } = await retrying(connection, () =>
-    connection.client(NodeService).listNodes({ cluster, at }),
+    connection.client(NodeService).listNodes({ cluster, name, at }),
   );
   const [node, other] = nodes.filter(({ spec }) => spec?.name === name);
   if (!node) throw new Error(`there ${at ? "was" : "is"} no node "${name}"`);

@@ -1,17 +1,9 @@
 import { percentText, secondsText } from "../../domain/text.js";
-import type { Queue, QueuePermission, ResourceLimits } from "../../gen/muster/v1/queue_pb.js";
+import type { QueuePermission } from "../../gen/muster/v1/queue_pb.js";
 import type { QueueStatus } from "../../gen/muster/v1/queue_service_pb.js";
+import { classLimitTexts, limitsText, ownLimitsText } from "../../infra/client/wording/queues.js";
 import { pairsText } from "../../infra/support/words.js";
 import { details, table } from "../support/output/table.js";
-
-function limitsText({ fractions = {}, amounts = {} }: Partial<ResourceLimits> = {}): string {
-  const shares = Object.entries(fractions).map(([name, share]) => [name, percentText(share)]);
-  return [...Object.entries(amounts), ...shares].map((pair) => pair.join("=")).join(",");
-}
-
-function ownLimitsText(queue: Queue | undefined): string {
-  return queue ? limitsText({ fractions: queue.resourceLimits, amounts: queue.amountLimits }) : "";
-}
 
 function ownerTable({ owners }: QueueStatus): string[] {
   if (owners.length === 0) return [];
@@ -51,9 +43,6 @@ export function queueTable(queues: readonly QueueStatus[]): string[] {
 export function queueDetails(status: QueueStatus): string[] {
   const { queue } = status;
   if (!queue) return [];
-  const classLimits = Object.entries(queue.classLimits).map(
-    ([name, limits]) => `${limitsText(limits)} for class ${name}`,
-  );
   const fields = details({
     Name: queue.name,
     State: stateOf(status),
@@ -69,7 +58,7 @@ export function queueDetails(status: QueueStatus): string[] {
       status.usage > 0
         ? `${percentText(status.usage)} on average, with each week counting half as much as the next`
         : "",
-    Limits: [ownLimitsText(queue), ...classLimits],
+    Limits: [ownLimitsText(queue), ...classLimitTexts(queue)],
     "User limits": limitsText(queue.userLimits),
     "Default time": queue.defaultTimeSeconds ? secondsText(queue.defaultTimeSeconds) : "",
     "Idle GPU time": queue.idleGpuSeconds ? secondsText(queue.idleGpuSeconds) : "",

@@ -1,4 +1,5 @@
 import { invalid, quoted } from "../../domain/refusal.js";
+import { NOW } from "../../projections/queries/now.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 export const MAX_PAGE_SIZE = 1_000;
@@ -37,4 +38,11 @@ export function pageOf<Item>(
     bytes += bytesOf(item);
   }
   return { items, nextPageToken: "" };
+}
+
+/** For a listing that starts with the newest, whose token is the position of the last item given. */
+export function positionBefore(pageToken: string): number {
+  if (!/^\d{0,15}$/.test(pageToken))
+    throw invalid("pageToken", `${quoted(pageToken)} did not come from this server`);
+  return pageToken ? Number(pageToken) : NOW;
 }

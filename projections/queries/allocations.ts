@@ -1,5 +1,6 @@
 import { add, parseResources, type Resources, type Tally } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
+import type { NodeName } from "../../gen/muster/v1/capacity_pb.js";
 import { ACTIVE_STATES } from "../job-counts.js";
 import { COVERS, levelsWithin } from "../spans.js";
 import type { Views } from "../views.js";
@@ -18,7 +19,8 @@ export interface Allocation {
   readonly requests: string;
   readonly fromPosition: number;
   readonly fromMs: number;
-  /** Null if it is still held. */
+  /** These two are null if it is still held. */
+  readonly toPosition?: number | null;
   readonly toMs: number | null;
   /** 1 if it is inside a reservation. */
   readonly reserved: number;
@@ -31,7 +33,7 @@ const PAGE_POSITIONS = 10_000;
 const PAGE_JOBS = 1_000;
 
 const COLUMNS = `SELECT job, pod, id, queue, owner, cluster, node, requests, reserved, cpus_used AS cpusUsed, gpu_load AS gpuLoad,
-  held.from_position AS fromPosition, from_ms AS fromMs, to_ms AS toMs`;
+  held.from_position AS fromPosition, from_ms AS fromMs, held.to_position AS toPosition, to_ms AS toMs`;
 const OPEN_THEN =
   "held.from_position <= :at AND coalesce(held.to_position > :at, true) AND :node IN (node, '')";
 
@@ -82,6 +84,22 @@ export function* allocationsOf(
       { jobs: JSON.stringify(jobs.slice(index, index + PAGE_JOBS)), start, end },
     );
   }
+}
+
+/** Those on the node that began before position `before` and had ended by `at`, latest first. A run is never split. */
+export function endedAllocationsOn(
+  views: Views,
+  { cluster, name }: NodeName,
+  page: { readonly before: number; readonly at: number; readonly least: number },
+): Allocation[] {
+  const table = "allocations AS held INDEXED BY allocations_by_node";
+  const ended = "node = :name AND cluster = :cluster AND from_position < :before AND to_position <= :at";
+  return views.all(
+    `${COLUMNS} FROM ${table} CROSS JOIN jobs USING (job) WHERE ${ended} AND from_position >= coalesce((
+       SELECT from_position FROM ${table} WHERE ${ended} ORDER BY from_position DESC LIMIT 1 OFFSET :least - 1
+     ), 0) ORDER BY from_position DESC`,
+    { cluster, name, ...page },
+  );
 }
 
 /** Most pods ask for one of a few sets of amounts, and each is parsed once. */

@@ -16,7 +16,7 @@ import {
 import type { Views } from "../views.js";
 import { eventAt } from "./events.js";
 import type { JobFilter } from "./job-list.js";
-import { requireJob } from "./jobs.js";
+import { requireJob, submissionsOf } from "./jobs.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 1000;
@@ -79,7 +79,9 @@ export function outlineOf(views: Views, row: CoordinatorRow): Coordinator {
        time_ms AS createMs FROM events WHERE position = :c`,
     { c: row.coordinator },
   );
+  const job = run && submissionsOf(views, [run.jobId]).get(run.jobId);
   return create(CoordinatorSchema, {
+    ...{ jobName: job?.spec?.name, jobNumber: job?.number },
     ...{ id: row.id, state: row.state, owner: row.owner, run, config, address: port?.address },
     createTime: timeOrNone(counts?.createMs),
     failTime: timeOrNone(row.failMs),

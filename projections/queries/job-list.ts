@@ -19,6 +19,14 @@ export interface Visibility {
   readonly queues: readonly string[];
 }
 
+/** With no visibility, everything is. */
+export function isVisible(
+  visibleTo: Visibility | undefined,
+  { queue, owner }: Pick<JobRow, "queue" | "owner">,
+): boolean {
+  return !visibleTo || owner === visibleTo.owner || visibleTo.queues.includes(queue);
+}
+
 /** Each part that is given and not empty narrows the rest. */
 export interface JobFilter {
   readonly queue?: string;
@@ -26,6 +34,10 @@ export interface JobFilter {
   readonly owner?: string;
   readonly states?: readonly JobState[];
   readonly externalUri?: string;
+  /** Part of the name. No index finds it, so bound the search with `from`. */
+  readonly name?: string;
+  /** Without those submitted before this position. */
+  readonly from?: number;
   readonly visibleTo?: Visibility | undefined;
   /** Without those that are over, and were by this position. */
   readonly endedAfter?: number | undefined;
@@ -38,17 +50,21 @@ const ALL_STATES: JobState[] = JobStateSchema.values.slice(1).map(({ number }) =
 /** So many jobs can each be looked at in a few milliseconds. */
 const FEW_JOBS = 5_000;
 
+/** A search by name looks at so many jobs for each page. */
+const SEARCHED_JOBS = 50_000;
+
 /** `queues` is what an index can make of the part of a visibility that is not the viewer's own. */
 type Search = JobFilter & { readonly queues?: readonly string[] };
 
-const STATE_THEN = `CASE WHEN since <= :at THEN jobs.state ELSE
+export const STATE_THEN = `CASE WHEN since <= :at THEN jobs.state ELSE
   (SELECT state FROM events WHERE events.job = jobs.job AND position <= :at ORDER BY position DESC LIMIT 1) END`;
 
 const columns = (state: string): string =>
   `SELECT job, id, queue, owner, ${state} AS state,
    (SELECT name FROM job_sets WHERE job_sets.job_set = jobs.job_set) AS jobSet`;
 
-function conditions({ queue, queues, jobSet, owner, externalUri, endedAfter, visibleTo }: Search): string {
+function conditions(search: Search): string {
+  const { queue, queues, jobSet, owner, externalUri, name, from, endedAfter, visibleTo } = search;
   const parts = [
     queue && "queue = :queue",
     queues && "queue IN (SELECT value FROM json_each(:queues))",
@@ -56,6 +72,8 @@ function conditions({ queue, queues, jobSet, owner, externalUri, endedAfter, vis
       `job_set IN (SELECT job_set FROM job_sets WHERE name = :jobSet${queue ? " AND queue = :queue" : ""})`,
     owner && "owner = :owner",
     externalUri && "external_uri = :externalUri",
+    name && "instr(lower_name, :name)",
+    from && "job >= :from",
     endedAfter && `(+jobs.since > :endedAfter OR +jobs.state < ${JobState.SUCCEEDED})`,
     visibleTo && "(+owner = :viewer OR +queue IN (SELECT value FROM json_each(:visibleQueues)))",
   ];
@@ -103,6 +121,7 @@ function search(views: Views, filter: Search, limit: number, before: number): Jo
   const { states = [], queues, visibleTo, at = NOW, ...texts } = filter;
   const parameters = {
     ...{ ...texts, queues: JSON.stringify(queues), at, limit, before: Math.min(before, at + 1) },
+    name: filter.name?.toLowerCase(),
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },
   };
   const index = indexFor(views, filter);
@@ -133,4 +152,11 @@ export function listJobs(views: Views, filter: JobFilter, limit = -1, before = N
   const own = search(views, { ...rest, owner: visibleTo.owner }, limit, before);
   const others = queues.length > 0 ? search(views, { ...rest, queue: "", queues }, limit, before) : [];
   return newest([...own, ...others], limit);
+}
+
+/** The `from` that bounds one page of a search by name, or 0 if the page reaches the first job. */
+export function searchStart(views: Views, before: number): number {
+  const sql = `SELECT job FROM jobs WHERE number > 1
+    AND number = (SELECT number FROM jobs WHERE job < ? ORDER BY job DESC LIMIT 1) - ${SEARCHED_JOBS - 1}`;
+  return views.get<Pick<JobRow, "job">>(sql, before)?.job ?? 0;
 }

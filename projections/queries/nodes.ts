@@ -17,7 +17,7 @@ export interface NodeRow {
   readonly node: Uint8Array;
 }
 
-function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node[] {
+export function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node[] {
   const holdings = holdingsByNode(allocationsAt(views, at, rows.length === 1 ? rows[0]?.name : ""));
   const reserved = reservedNodes(views, at);
   return rows.map((row) => {
@@ -31,30 +31,51 @@ function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node
   });
 }
 
-/** With no cluster, those of every cluster. */
-export function nodeRows(views: Views, cluster: string, at: number): NodeRow[] {
+/** Each part that is given and not empty narrows the rest. */
+export interface NodeFilter {
+  readonly cluster?: string;
+  readonly name?: string;
+  /** Part of the name. */
+  readonly search?: string;
+  /** Only those that follow this one. */
+  readonly after?: Pick<NodeRow, "cluster" | "name"> | undefined;
+}
+
+/** By cluster, then name. A limit of -1 is none. */
+export function nodeRows(views: Views, filter: NodeFilter, at: number, limit = -1): NodeRow[] {
+  const { cluster = "", name = "", search = "", after } = filter;
   return views.all(
     `SELECT past.* FROM nodes CROSS JOIN node_versions AS past USING (cluster, name)
-     WHERE :cluster IN (cluster, '') AND position = (
+     WHERE (nodes.cluster, nodes.name) > (:afterCluster, :afterName) AND :cluster IN (cluster, '')
+     AND :name IN (name, '') AND instr(lower(name), lower(:search)) AND position = (
        SELECT max(position) FROM node_versions WHERE cluster = nodes.cluster AND name = nodes.name AND position <= :at
-     ) ORDER BY cluster, name`,
-    { cluster, at },
+     ) ORDER BY nodes.cluster, nodes.name LIMIT :limit`,
+    { cluster, name, search, afterCluster: after?.cluster ?? "", afterName: after?.name ?? "", at, limit },
   );
 }
 
 export function listNodes(views: Views, cluster = "", at = NOW): Node[] {
-  return withAllocations(views, nodeRows(views, cluster, at), at);
+  return withAllocations(views, nodeRows(views, { cluster }, at), at);
 }
 
-/** Whether the node's agent was silent or lost at that position. */
-export function isOutOfContact(views: Views, { cluster, name }: NodeName, at = NOW): boolean {
+/** As it was at that position, without what it held. */
+export function nodeAt(
+  views: Views,
+  { cluster, name }: Pick<NodeName, "cluster" | "name">,
+  at: number,
+): Node | undefined {
   const row = views.get<Pick<NodeRow, "node">>(
     "SELECT node FROM node_versions WHERE cluster = ? AND name = ? AND position <= ? ORDER BY position DESC LIMIT 1",
     cluster,
     name,
     at,
   );
-  const state = row && decode(NodeSchema, row.node).state;
+  return row && decode(NodeSchema, row.node);
+}
+
+/** Whether the node's agent was silent or lost at that position. */
+export function isOutOfContact(views: Views, node: NodeName, at = NOW): boolean {
+  const state = nodeAt(views, node, at)?.state;
   return state === NodeState.SILENT || state === NodeState.LOST;
 }
 

@@ -31,7 +31,7 @@ export class CapacityReader {
   at(position: number): Resources {
     const changes =
       this.#position === undefined
-        ? nodeRows(this.views, "", position)
+        ? nodeRows(this.views, {}, position)
         : this.views.all<NodeRow>(
             "SELECT * FROM node_versions WHERE position > ? AND position <= ? ORDER BY position",
             this.#position,
@@ -49,14 +49,17 @@ export class CapacityReader {
   }
 }
 
-/** By name. */
-export function listQueueStatuses(views: Views, at = NOW): QueueStatus[] {
+/** By name, with the capacity that their shares are of. */
+export function listQueueStatuses(
+  views: Views,
+  at = NOW,
+): { queues: QueueStatus[]; capacity: Record<string, string> } {
   const queues = listQueues(views, at);
   const counts = countJobs(views, at);
   const holdings = chargesAt(views, at);
   const capacity = new CapacityReader(views).at(at);
   const entitled = fairShares(queues.filter(({ name }) => counts.has(name)));
-  return queues.map((queue) => {
+  const statuses = queues.map((queue) => {
     const held = holdings.get(queue.name) ?? new Map();
     return create(QueueStatusSchema, {
       queue,
@@ -67,4 +70,5 @@ export function listQueueStatuses(views: Views, at = NOW): QueueStatus[] {
       fairShare: entitled.get(queue.name),
     });
   });
+  return { queues: statuses, capacity: formatResources(capacity) };
 }

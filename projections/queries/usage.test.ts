@@ -3,7 +3,8 @@ import { expect, test } from "vitest";
 import { ADMIN } from "../../domain/workflows/testing/world.js";
 import { UsageGrouping } from "../../gen/muster/v1/usage_service_pb.js";
 import { History } from "../testing/history.js";
-import { shareHistory, sumUsage } from "./usage.js";
+import { shareHistory } from "./share-history.js";
+import { sumUsage } from "./usage.js";
 
 const HOUR = 3_600_000;
 const ALL = { queue: "", owner: "", grouping: UsageGrouping.UNSPECIFIED };
@@ -66,7 +67,9 @@ test("two periods add up to the whole, wherever they meet", () => {
 });
 
 test("shares are means over each step, against the weights of the queues with work", () => {
-  const { timesMs, queues } = finish(shareHistory(views, { startMs: HOUR / 2, endMs: 4.5 * HOUR }, 4));
+  const { timesMs, queues } = finish(
+    shareHistory(views, { startMs: HOUR / 2, endMs: 4.5 * HOUR }, { steps: 4 }),
+  );
   expect(timesMs).toEqual([1.5, 2.5, 3.5, 4.5].map((hours) => hours * HOUR));
   expect(queues).toMatchObject([
     { queue: "a", shares: [0.25, 0.5, 0.25, 0], fairShares: [1, 0.75, 0.75, 0], activeJobs: [1, 1, 0, 0] },

@@ -4,7 +4,7 @@ import { jobFor } from "../../../domain/access/secrecy.js";
 import { writtenOut } from "../../../domain/jobs/like-previous.js";
 import { cancel, reprioritize, type Selection, type Steering } from "../../../domain/jobs/steer.js";
 import { extend, requeue } from "../../../domain/jobs/steer-runs.js";
-import { invalid, quoted, Refusal } from "../../../domain/refusal.js";
+import { Refusal } from "../../../domain/refusal.js";
 import {
   type GetJobRequest,
   type Job,
@@ -12,13 +12,15 @@ import {
   JobService,
   type ListJobsRequest,
 } from "../../../gen/muster/v1/job_service_pb.js";
-import { listJobs } from "../../../projections/queries/job-list.js";
+import { listJobs, searchStart } from "../../../projections/queries/job-list.js";
 import { readJob } from "../../../projections/queries/jobs.js";
 import { positionAtTime, positionOf } from "../../../projections/queries/moments.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
 import { explain, explainWaits, plan } from "../../operations/explain.js";
+import { getJobSet } from "../../operations/job-set.js";
+import { positionBefore } from "../../operations/paging.js";
 import { submitWithPayloads } from "../../operations/payloads.js";
 import { readOutput } from "../../operations/read-output.js";
 import { retry } from "../../operations/retry.js";
@@ -39,18 +41,18 @@ function listPage(
   caller: Caller,
   request: ListJobsRequest,
 ): { jobs: Job[]; nextPageToken: string } {
-  const { queue, jobSet, states, pageToken } = request;
-  if (!/^\d{0,15}$/.test(pageToken))
-    throw invalid("pageToken", `${quoted(pageToken)} did not come from this server`);
+  const { queue, jobSet, states, name, pageToken } = request;
   const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
   const owner = request.owner || (request.allOwners ? "" : caller.user);
   requireKnownQueue(views, queue);
   const at = positionOf(views, request.at);
   const endedAfter = request.endedAfter && positionAtTime(views, timestampMs(request.endedAfter));
-  const filter = { queue, jobSet, owner, states, at, endedAfter, visibleTo: visibleTo(views, caller) };
-  const rows = listJobs(views, filter, size + 1, pageToken ? Number(pageToken) : undefined);
+  const before = Math.min(positionBefore(pageToken), at + 1);
+  const from = name ? searchStart(views, before) : 0;
+  const filter = { queue, jobSet, owner, states, name, from, at, endedAfter };
+  const rows = listJobs(views, { ...filter, visibleTo: visibleTo(views, caller) }, size + 1, before);
   const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row, at)));
-  return { jobs, nextPageToken: rows.length > size ? String(rows[size - 1]?.job) : "" };
+  return { jobs, nextPageToken: String(rows.length > size ? rows[size - 1]?.job : from || "") };
 }
 
 function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job {
@@ -87,6 +89,7 @@ export function jobService(cell: Cell): Service {
       submitJobs: "user",
       getJob: "user",
       listJobs: "user",
+      getJobSet: "user",
       watchJobs: "user",
       cancelJobs: "user",
       reprioritizeJobs: "user",
@@ -109,6 +112,7 @@ export function jobService(cell: Cell): Service {
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
+      getJobSet: (request, context) => getJobSet(cell, callerOf(context), request),
       async *watchJobs({ selector, untilEnded }, context) {
         const options = { selector, untilEnded, signal: context.signal };
         yield* watchJobs(cell, callerOf(context), options);
@@ -136,6 +140,6 @@ export function jobService(cell: Cell): Service {
         plan(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
-    { queries: ["getJob", "listJobs", "watchJobs"] },
+    { queries: ["getJob", "listJobs", "getJobSet", "watchJobs"] },
   );
 }

@@ -3,10 +3,9 @@ import { type Drain, setDraining } from "../../../domain/workflows/drain.js";
 import { removeNode } from "../../../domain/workflows/silent-nodes.js";
 import type { NodeName } from "../../../gen/muster/v1/capacity_pb.js";
 import { type Node, NodeService } from "../../../gen/muster/v1/node_service_pb.js";
-import { positionOf } from "../../../projections/queries/moments.js";
-import { listNodes, requireNode } from "../../../projections/queries/nodes.js";
+import { requireNode } from "../../../projections/queries/nodes.js";
 import type { Cell } from "../../effects/cell.js";
-import { presentNodes } from "../../operations/nodes.js";
+import { listNodes } from "../../operations/nodes.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
 export function nodeService(cell: Cell): Service {
@@ -28,11 +27,7 @@ export function nodeService(cell: Cell): Service {
     NodeService,
     { listNodes: "user", drainNode: "admin", undrainNode: "admin", removeNode: "admin" },
     {
-      listNodes: async ({ cluster, at }) => ({
-        nodes: await (at
-          ? query((views) => listNodes(views, cluster, positionOf(views, at)))
-          : presentNodes(cell, cluster)),
-      }),
+      listNodes: (request) => listNodes(cell, request),
       drainNode: ({ node, reason, evict, gpu }, context) =>
         drain(callerOf(context), node, { draining: true, reason, evict, gpu }),
       async removeNode({ node, reason }, context) {

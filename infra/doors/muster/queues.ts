@@ -76,18 +76,20 @@ export function queueService({ engine, query }: Core): Service {
             .sort((a, b) => b.priority - a.priority),
         })),
       async getQueue({ name, at }, context) {
-        const statuses = await query((views) => listQueueStatuses(views, positionOf(views, at)));
-        const status = statuses.find(({ queue }) => queue?.name === name);
+        const { queues } = await query((views) => listQueueStatuses(views, positionOf(views, at)));
+        const status = queues.find(({ queue }) => queue?.name === name);
         if (!status) throw noSuchQueue(name);
         return at
           ? status
           : engine.read((state, nowMs) => withUsage(state, status, nowMs, callerOf(context)));
       },
       async listQueues({ at }) {
-        const queues = await query((views) => listQueueStatuses(views, positionOf(views, at)));
-        return at
-          ? { queues }
-          : engine.read((state, nowMs) => ({ queues: queues.map((each) => withUsage(state, each, nowMs)) }));
+        const { queues, capacity } = await query((views) => listQueueStatuses(views, positionOf(views, at)));
+        if (at) return { queues, capacity };
+        return engine.read((state, nowMs) => ({
+          queues: queues.map((each) => withUsage(state, each, nowMs)),
+          capacity,
+        }));
       },
     },
     { queries: ["getQueue", "listQueues", "listPriorityClasses"] },

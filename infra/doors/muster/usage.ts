@@ -5,10 +5,11 @@ import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { firstStamp } from "../../../projections/queries/moments.js";
 import { NOW } from "../../../projections/queries/now.js";
 import { requireKnownQueue } from "../../../projections/queries/queues.js";
-import { type Period, shareHistory, sumUsage } from "../../../projections/queries/usage.js";
+import { shareHistory } from "../../../projections/queries/share-history.js";
+import { type Period, sumUsage } from "../../../projections/queries/usage.js";
 import type { Cell } from "../../effects/cell.js";
+import { listEndedPods, listPods, top, useHistory } from "../../operations/pods.js";
 import { rowsOf, watchable } from "../../operations/selector.js";
-import { top } from "../../operations/top.js";
 import { visibleTo } from "../../operations/visibility.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
 
@@ -42,9 +43,22 @@ export function usageService(core: Cell): Service {
   const now = (): Promise<number> => core.engine.read((_, nowMs) => nowMs);
   return service(
     UsageService,
-    { getUsage: "user", getShareHistory: "user", top: "user" },
+    {
+      getUsage: "user",
+      getShareHistory: "user",
+      top: "user",
+      listPods: "user",
+      listEndedPods: "user",
+      getUseHistory: "user",
+    },
     {
       top: async (request, context) => ({ pods: await top(core, callerOf(context), request) }),
+      listPods: async (request, context) => ({ pods: await listPods(core, callerOf(context), request) }),
+      listEndedPods: (request, context) =>
+        core.query((views) => listEndedPods(views, callerOf(context), request)),
+      getUseHistory: async (request, context) => ({
+        points: await useHistory(core, callerOf(context), request),
+      }),
       async getUsage(request, context) {
         const [caller, nowMs] = [callerOf(context), await now()];
         const selected = request.jobs && (await watchable(core, caller, request.jobs));
@@ -63,20 +77,25 @@ export function usageService(core: Cell): Service {
         const rows = await inTurns(sumUsage(core.views, period, filter), context.signal);
         return { rows, startTime: timestampFromMs(period.startMs), endTime: timestampFromMs(period.endMs) };
       },
-      async getShareHistory(request, { signal }) {
+      async getShareHistory(request, context) {
         if (request.steps > MAX_STEPS)
           throw invalid("steps", `${request.steps} is too many; the limit is ${MAX_STEPS}`);
         const nowMs = await now();
-        const period = await core.query(() =>
-          periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS),
+        const { period, options } = await core.query((views) => ({
+          period: periodOf(request, nowMs, (endMs) => endMs - DEFAULT_HISTORY_MS),
+          options: {
+            ...request,
+            steps: request.steps || DEFAULT_STEPS,
+            visibleTo: visibleTo(views, callerOf(context)),
+          },
+        }));
+        const { timesMs, ...history } = await inTurns(
+          shareHistory(core.views, period, options),
+          context.signal,
         );
-        const history = await inTurns(
-          shareHistory(core.views, period, request.steps || DEFAULT_STEPS),
-          signal,
-        );
-        return { times: history.timesMs.map(timestampFromMs), queues: history.queues };
+        return { ...history, times: timesMs.map(timestampFromMs) };
       },
     },
-    { queries: ["getUsage", "getShareHistory"] },
+    { queries: ["getUsage", "getShareHistory", "listEndedPods"] },
   );
 }

@@ -1,9 +1,9 @@
 // What a job's latest run used, against what it asked for.
-import { parseQuantity } from "../../domain/capacity/quantity.js";
-import type { Job } from "../../gen/muster/v1/job_service_pb.js";
-import { JobState } from "../../gen/muster/v1/run_pb.js";
-import { msOf } from "../../infra/support/time.js";
-import { bytesText } from "../../infra/support/words.js";
+import { parseQuantity } from "../../../domain/capacity/quantity.js";
+import type { Job } from "../../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
+import { msOf } from "../../support/time.js";
+import { bytesText } from "../../support/words.js";
 
 const HEADROOM = 1.25;
 const MEMORY_STEP_MIB = 256;
