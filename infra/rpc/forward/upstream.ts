@@ -4,6 +4,7 @@ import type { ConnectionOptions } from "node:tls";
 import { Refusal } from "../../../domain/refusal.js";
 import type { Engine } from "../../engine/engine.js";
 import { ignore } from "../../support/async.js";
+import { dropWhenSilent } from "../http2/side.js";
 
 /** How long a call waits for a writer: longer than a failover takes. */
 const PATIENCE_MS = 15_000;
@@ -107,26 +108,14 @@ export class Upstream {
     const line = { address, session, ready, calls: 0 };
     this.#lines.add(line);
     session.on("error", ignore).once("close", () => this.#lines.delete(line));
-    dropWhenSilent(session);
+    // The writer may be alive, and out of this server's reach only.
+    dropWhenSilent(session, PING_MS, 2);
     return line;
   }
 }
 
 function isOpen({ session }: Line): boolean {
   return !session.closed && !session.destroyed;
-}
-
-/** The writer may be alive, and out of this server's reach only. */
-function dropWhenSilent(session: ClientHttp2Session): void {
-  let unanswered = 0;
-  const timer = setInterval(() => {
-    if (++unanswered > 2) session.destroy();
-    if (session.destroyed || session.connecting) return;
-    session.ping((error) => {
-      if (!error) unanswered = 0;
-    });
-  }, PING_MS).unref();
-  session.once("close", () => clearInterval(timer));
 }
 
 function unavailable(problem: string): Refusal {

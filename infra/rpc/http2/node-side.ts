@@ -6,11 +6,10 @@ import {
 } from "node:http2";
 import {
   CONNECTION_WINDOW_BYTES,
+  dropWhenSilent,
   type Http2Side,
   MAX_STREAMS_PER_CONNECTION,
-  MAX_UNANSWERED_PINGS,
   MAX_UNSENT_BYTES,
-  PING_INTERVAL_MS,
   STREAM_WINDOW_BYTES,
 } from "./side.js";
 
@@ -38,16 +37,4 @@ export function createNodeSide(
       for (const session of sessions) session.close();
     },
   };
-}
-
-function dropWhenSilent(session: ServerHttp2Session): void {
-  let unanswered = 0;
-  const timer = setInterval(() => {
-    if (session.destroyed) return;
-    if (++unanswered > MAX_UNANSWERED_PINGS) return session.destroy();
-    session.ping((error) => {
-      if (!error) unanswered = 0;
-    });
-  }, PING_INTERVAL_MS).unref();
-  session.once("close", () => clearInterval(timer));
 }

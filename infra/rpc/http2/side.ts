@@ -1,3 +1,4 @@
+import type { Http2Session } from "node:http2";
 import type { Socket } from "node:net";
 
 export const MAX_STREAMS_PER_CONNECTION = 4096;
@@ -16,4 +17,20 @@ export interface Http2Side {
   accept(socket: Socket): void;
   /** Tells every client to open no more streams, and closes each connection once it has none. */
   goAway(): void;
+}
+
+export function dropWhenSilent(
+  session: Http2Session,
+  everyMs = PING_INTERVAL_MS,
+  most = MAX_UNANSWERED_PINGS,
+): void {
+  let unanswered = 0;
+  const timer = setInterval(() => {
+    if (++unanswered > most) session.destroy();
+    if (session.destroyed || session.connecting) return;
+    session.ping((error) => {
+      if (!error) unanswered = 0;
+    });
+  }, everyMs).unref();
+  session.once("close", () => clearInterval(timer));
 }
