@@ -16,6 +16,7 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "./connection.js";
+import { covered } from "./output.js";
 import { resuming, retrying } from "./retry.js";
 
 const MAX_PAGE_SIZE = 1000;
@@ -93,22 +94,11 @@ export function readOutput(
   const cursors = { ...request.cursors };
   let { attempt } = request;
   async function* open(call: AbortSignal): AsyncGenerator<Output> {
-    // Until a cursor covers them, these would come again on resuming.
-    let held: Output[] = [];
-    for await (const output of client.readOutput({ ...request, attempt, cursors }, { signal: call })) {
+    const outputs = client.readOutput({ ...request, attempt, cursors: { ...cursors } }, { signal: call });
+    for await (const output of covered(outputs, cursors)) {
       attempt ||= output.attempt;
-      if (output.cursor === 0n && output.data.length > 0) {
-        held.push(output);
-        continue;
-      }
-      if (output.cursor !== 0n) {
-        cursors[output.pod] = output.cursor;
-        yield* held.filter(({ pod }) => pod === output.pod);
-        held = held.filter(({ pod }) => pod !== output.pod);
-      }
       yield output;
     }
-    yield* held;
   }
   return resuming(connection, open, signal);
 }

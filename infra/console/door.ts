@@ -7,6 +7,7 @@ const PAGE = "index.html";
 const TYPES = new Map([
   [PAGE, "text/html; charset=utf-8"],
   ["main.js", "text/javascript; charset=utf-8"],
+  ["screen.js", "text/javascript; charset=utf-8"],
   ["main.css", "text/css; charset=utf-8"],
   ["icon.svg", "image/svg+xml"],
 ]);

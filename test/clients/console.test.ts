@@ -46,7 +46,7 @@ test("a job appears and finishes live, with its output", async () => {
   await page.getByLabel("Output").getByText("begun").waitFor();
   muster.write("go", "");
   await page.getByText(/It succeeded on/).waitFor();
-  await page.getByLabel("Output").getByText("begun ended").waitFor();
+  await page.getByLabel("Output").getByText("ended").waitFor();
   await page.goBack();
   await rowOf(page, "live", "succeeded").waitFor();
   await page.keyboard.press("1");

@@ -1,111 +1,178 @@
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
-import { screenText } from "../format.js";
-import { visible } from "../live.js";
+import { numberText } from "../format.js";
 import { useRoute } from "../route.js";
-import { api, problemOf } from "../session.js";
-import { pause, useStore } from "../store.js";
-import { Card, Empty } from "./basics.js";
+import { problemOf, visitor } from "../session.js";
+import { fetchWhole, follow, type Progress } from "../terminal/follow.js";
+import type { Source } from "../terminal/reader.js";
+import type { Matches, Screen } from "../terminal/screen.js";
+import { SCROLLBACK_ROWS, useScreen } from "../terminal/use-screen.js";
+import { Card } from "./basics.js";
+import { JobShell } from "./job-shell.js";
 import { ChoiceFilter } from "./table.js";
 
-const MAX_CHARACTERS = 200_000;
-const RETRY_MS = 2_000;
-const NEAR_END_PIXELS = 24;
+/** The search stops counting here. */
+const MOST_MATCHES = 1_000;
 
-interface Read {
-  readonly text: string;
-  readonly cut: boolean;
-  readonly problem: string;
+function Search({ screen }: { screen: Screen | undefined }) {
+  const [text, setText] = useState("");
+  const [{ resultIndex, resultCount }, setMatches] = useState<Matches>({ resultIndex: -1, resultCount: 0 });
+  useEffect(() => screen?.onMatches(setMatches), [screen]);
+  const count = `${numberText(resultCount)}${resultCount < MOST_MATCHES ? "" : "+"}`;
+  return (
+    <>
+      <span class="dim" role="status">
+        {text &&
+          (resultCount === 0 ? "No match" : resultIndex < 0 ? count : `${resultIndex + 1} of ${count}`)}
+      </span>
+      <input
+        type="search"
+        aria-label="Find"
+        placeholder="Find"
+        title="Enter goes to the next match, and Shift+Enter to the one before"
+        disabled={!screen}
+        onInput={({ currentTarget: { value } }) => {
+          setText(value);
+          screen?.find(value, "typed");
+        }}
+        onKeyDown={({ key, shiftKey }) =>
+          key === "Enter" && screen?.find(text, shiftKey ? "previous" : "next")
+        }
+      />
+    </>
+  );
 }
 
-const NOTHING: Read = { text: "", cut: false, problem: "" };
-
-/** Goes on from its cursor after a break, so that nothing is shown twice. */
-async function follow(
-  source: { jobId: string; attempt: number; pod: number },
-  signal: AbortSignal,
-  show: (read: Read) => void,
-) {
-  const [out, err] = [new TextDecoder(), new TextDecoder()];
-  const cursors: Record<number, bigint> = {};
-  let read = NOTHING;
-  while (!signal.aborted) {
+function Download({
+  source,
+  name,
+  onRemark,
+}: {
+  source: Source;
+  name: string;
+  onRemark(text: string): void;
+}) {
+  const [stop, setStop] = useState<AbortController>();
+  useEffect(() => () => stop?.abort(), [stop]);
+  async function save({ signal }: AbortController): Promise<void> {
     try {
-      for await (const { data, stderr, cursor, notice } of api.jobs.readOutput(
-        { ...source, follow: true, cursors },
-        { signal },
-      )) {
-        if (cursor > 0n) cursors[source.pod] = cursor;
-        const text =
-          read.text + (notice && `[${notice}]\n`) + (stderr ? err : out).decode(data, { stream: true });
-        read = {
-          text: text.slice(-MAX_CHARACTERS),
-          cut: read.cut || text.length > MAX_CHARACTERS,
-          problem: "",
-        };
-        show(read);
-      }
-      return show(read);
+      const { file, gaps } = await fetchWhole(source, signal);
+      const href = URL.createObjectURL(file);
+      Object.assign(document.createElement("a"), { href, download: name }).click();
+      URL.revokeObjectURL(href);
+      onRemark(gaps.length > 0 ? `The download is not whole: ${gaps.join("; ")}.` : "");
     } catch (error) {
-      if (!signal.aborted) show({ ...read, problem: problemOf(error) });
-      await pause(RETRY_MS);
+      if (!signal.aborted) onRemark(problemOf(error));
     }
+    if (!signal.aborted) setStop(undefined);
   }
+  function toggle(): void {
+    const started = stop ? undefined : new AbortController();
+    setStop(started);
+    if (started) void save(started);
+  }
+  return (
+    <button type="button" onClick={toggle}>
+      {stop ? "Stop downloading" : "Download"}
+    </button>
+  );
+}
+
+interface LogProps {
+  readonly source: Source;
+  readonly isOver: boolean;
+  readonly fileName: string;
+  readonly actions: ComponentChildren;
+}
+
+function Log({ source, isOver, fileName, actions }: LogProps) {
+  const [progress, setProgress] = useState<Progress>();
+  const [remark, setRemark] = useState("");
+  const over = useRef(isOver);
+  over.current = isOver;
+  const { holder, screen } = useScreen((opened, signal) => {
+    opened.showLog();
+    void follow(opened, source, { signal, isOver: () => over.current, report: setProgress });
+  });
+  const { phase = "loading", hasText, isCut, problem } = progress ?? {};
+  const tools = (
+    <>
+      <Search screen={screen} />
+      <Download source={source} name={fileName} onRemark={setRemark} />
+      {actions}
+    </>
+  );
+  const cut = `The last ${numberText(SCROLLBACK_ROWS)} rows are shown and searched. Download has all that is kept.`;
+  return (
+    <Card title="Output" actions={tools}>
+      <div class="screen">
+        <div ref={holder} />
+        {!hasText && !problem && (
+          <p>{phase === "loading" ? "Loading…" : phase === "over" ? "No output" : "No output yet"}</p>
+        )}
+        {phase === "paused" && (
+          <button type="button" class="primary" onClick={() => screen?.goToEnd()}>
+            Paused while you read · Follow
+          </button>
+        )}
+      </div>
+      {[problem, remark, isCut && cut].map(
+        (text) =>
+          text && (
+            <p key={text} class="remark">
+              {text}
+            </p>
+          ),
+      )}
+    </Card>
+  );
 }
 
 export function Output({ job }: { job: Job }) {
   const { param } = useRoute();
+  const [shellRank, setShellRank] = useState<number>();
   const run = job.runs.find(({ attempt }) => String(attempt) === param("run")) ?? job.runs.at(-1);
-  const usualPod = run?.failure?.pod ?? 0;
-  const [attempt, pod] = [run?.attempt ?? 0, Number(param("pod") || usualPod) || 0];
-  const [read, setRead] = useState(NOTHING);
-  const [screen, atEnd] = [useRef<HTMLPreElement>(null), useRef(true)];
-  const isVisible = useStore(visible);
-
-  useEffect(() => {
-    if (!isVisible) return;
-    const stop = new AbortController();
-    setRead(NOTHING);
-    void follow({ jobId: job.id, attempt, pod }, stop.signal, setRead);
-    return () => stop.abort();
-  }, [job.id, attempt, pod, isVisible]);
-
-  useLayoutEffect(() => {
-    if (atEnd.current) screen.current?.scrollTo(0, screen.current.scrollHeight);
-  }, [read]);
+  if (!run) return null;
+  const usualPod = run.failure?.pod ?? 0;
+  const pod = run.pods[Number(param("pod") || usualPod)] ? Number(param("pod") || usualPod) : 0;
+  const { rank = 0, start, exit } = run.pods[pod] ?? {};
+  const isGang = run.pods.length > 1;
+  const { user, role } = visitor();
+  const mayEnter = start && !exit && !run.endTime && (user === job.owner || role === "admin");
 
   const runs = job.runs.map((each) => [`${each.attempt}`, `Run ${each.attempt}`] as const);
-  const pods = (run?.pods ?? []).map(
+  const pods = run.pods.map(
     ({ rank }, index) => [index === usualPod ? "" : `${index}`, `Rank ${rank}`] as const,
   );
   const actions = (
     <>
       {runs.length > 1 && <ChoiceFilter name="run" label="Run" choices={[["", "Latest run"], ...runs]} />}
-      {pods.length > 1 && <ChoiceFilter name="pod" label="Rank" choices={pods} />}
+      {isGang && <ChoiceFilter name="pod" label="Rank" choices={pods} />}
+      {mayEnter && shellRank === undefined && (
+        <button type="button" onClick={() => setShellRank(rank)}>
+          Open a shell
+        </button>
+      )}
     </>
   );
-  const text = useMemo(() => screenText(read.text), [read.text]);
   return (
-    <Card title="Output" actions={actions}>
-      {read.cut && (
-        <p class="remark">
-          Only the end is shown. <code>muster logs {job.id}</code> prints all that is kept.
-        </p>
+    <>
+      <Log
+        key={`${job.id}/${run.attempt}/${pod}`}
+        source={{ jobId: job.id, attempt: run.attempt, pod }}
+        isOver={run.endTime !== undefined && !exit?.unconfirmed}
+        fileName={`job-${job.number}-run-${run.attempt}${isGang ? `-rank-${rank}` : ""}.log`}
+        actions={actions}
+      />
+      {shellRank !== undefined && (
+        <JobShell
+          jobId={job.id}
+          rank={shellRank}
+          title={isGang ? `Shell on rank ${shellRank}` : "Shell"}
+          onClose={() => setShellRank(undefined)}
+        />
       )}
-      {text ? (
-        <pre
-          class="output"
-          ref={screen}
-          onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) => {
-            atEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END_PIXELS;
-          }}
-        >
-          {text}
-        </pre>
-      ) : (
-        !read.problem && <Empty title={run?.endTime ? "No output" : "No output yet"} />
-      )}
-      {read.problem && <p class="remark">{read.problem}</p>}
-    </Card>
+    </>
   );
 }

@@ -1,0 +1,56 @@
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: terminal escapes are this file's subject
+import type { Output } from "../../../../gen/muster/v1/job_service_pb.js";
+
+/** To the start of a line that has wrapped up to so many times: each backspace crosses one wrap, if there is one. */
+const HOME = `${"\r\b".repeat(12)}\r`;
+const MOVES = /\r+(\n?)|\x1b\[(\d?\d?)[AF]/g;
+const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+/** Its meaning depends on what follows. */
+const UNFINISHED = /(?:\r|\x1b(?:\[[0-?]{0,40})?)$/;
+const KEPT_CHARACTERS = 1_000;
+
+class Stream {
+  readonly decoder = new TextDecoder();
+  unfinished = "";
+}
+
+/**
+ * Turns a pod's two streams into text for one terminal. The job did not know the terminal's width, so its
+ * redraws must reach back over wraps, and it wrote to two pipes, so neither may draw over the other's line.
+ */
+export class LogText {
+  readonly #streams = [new Stream(), new Stream()] as const;
+  #last: Stream | undefined;
+  #end = "";
+
+  of({ data, stderr, notice }: Pick<Output, "data" | "stderr" | "notice">): string {
+    if (notice) return `${this.#turnTo(undefined)}\x1b[0;2m[${notice}]\x1b[0m${this.#noted("\n")}`;
+    const stream = this.#streams[stderr ? 1 : 0];
+    const start = this.#turnTo(stream);
+    const text = stream.unfinished + stream.decoder.decode(data, { stream: true });
+    stream.unfinished = UNFINISHED.exec(text.slice(-50))?.[0] ?? "";
+    const finished = this.#noted(text.slice(0, text.length - stream.unfinished.length));
+    return (
+      start +
+      finished.replace(MOVES, (_, newline?: string, rows?: string) =>
+        rows === undefined ? newline || HOME : `${HOME}\x1b[A`.repeat(Number(rows) || 1),
+      )
+    );
+  }
+
+  #noted(text: string): string {
+    this.#end = (this.#end + text).slice(-KEPT_CHARACTERS);
+    return text;
+  }
+
+  /** A line that a bar has blanked, to make way for a message, is used again. */
+  #turnTo(stream: Stream | undefined): string {
+    if (stream === this.#last) return "";
+    this.#last = stream;
+    const end = this.#end.replace(/\r?\x1b\[2K|\r\x1b\[0?K/g, "\n").replace(ESCAPES, "");
+    if (/(^|\n)$/.test(end)) return "";
+    this.#end = "";
+    // Below the cursor there can only be nested bars, which are drawn again.
+    return /[\r\n] +\r*$|\n\r+$/.test(end) ? HOME : "\n\x1b[J";
+  }
+}
