@@ -1,6 +1,7 @@
 import { Command, type CommandUnknownOpts } from "@commander-js/extra-typings";
 import { VERSION } from "../infra/support/version.js";
 import { oneLine } from "../infra/support/words.js";
+import { reportFailure } from "./support/failure.js";
 import { examples } from "./support/options/help.js";
 import { VERBS } from "./verbs.js";
 
@@ -20,7 +21,7 @@ function verbsNamedBy([first = "", ...rest]: readonly string[]): string[] {
 }
 
 /** Loads only the verb that the arguments name, so that each starts quickly. */
-export async function createProgram(args: readonly string[]): Promise<CommandUnknownOpts> {
+async function createProgram(args: readonly string[]): Promise<CommandUnknownOpts> {
   const program = new Command("muster")
     .description("A control plane for batch and ML training jobs.")
     .version(VERSION)
@@ -42,4 +43,24 @@ export async function createProgram(args: readonly string[]): Promise<CommandUnk
   }
   reportMistakesAlike(program);
   return program;
+}
+
+export async function main(args: readonly string[]): Promise<void> {
+  const [verb = ""] = args;
+  // A new title overwrites the arguments, which every user of the machine can read.
+  if (args.some((arg) => /^(--token|--rainbow-secret|--env)(=|$)|^-e/.test(arg)))
+    process.title = `muster ${verb}`;
+
+  // `muster jobs | head` closes the pipe early, which is no mistake. But from some verbs 0 says that jobs succeeded.
+  const brokenPipe = ["run", "submit", "wait", "exec"].includes(verb) ? 141 : 0;
+  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+    process.exit(error.code === "EPIPE" ? brokenPipe : reportFailure(error));
+  });
+  process.stderr.on("error", () => {});
+
+  try {
+    await (await createProgram(args)).parseAsync(args, { from: "user" });
+  } catch (error) {
+    process.exitCode = reportFailure(error);
+  }
 }

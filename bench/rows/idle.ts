@@ -18,7 +18,7 @@ export const row: Row = {
       "ms",
       () =>
         timed(async () => verify("lines", (await muster.ok(["jobs"])).split("\n").length, LISTED_JOBS + 1)),
-      { atMost: 300 },
+      { atMost: 150 },
     );
 
     const share = async (): Promise<number> => {

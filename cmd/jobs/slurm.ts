@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { Command } from "@commander-js/extra-typings";
 import { shellWord } from "../../infra/support/words.js";
 import { examples } from "../support/options/help.js";
@@ -34,7 +35,10 @@ command
         `#!${INTERPRETER} --`,
         MARK,
         `process.env.${BIN_VARIABLE} = ${JSON.stringify(dir)};`,
-        `import(${JSON.stringify(new URL(`slurm/${name}.js`, import.meta.url))});`,
+        `const path = ${JSON.stringify(fileURLToPath(new URL("../bundles/_run.cjs", import.meta.url)))};`,
+        // A package.json above the folder may make this file an ES module.
+        'const loaded = typeof require === "function" ? Promise.resolve(require(path)) : import(path).then((each) => each.default);',
+        `loaded.then(({ runBundle }) => runBundle("slurm.${name}"));`,
       ];
       writeFileSync(join(dir, name), `${lines.join("\n")}\n`, { mode: 0o755 });
     }

@@ -23,6 +23,6 @@ export function reportFailure(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : MISUSED;
   const mistakes: unknown[] = error instanceof AggregateError ? error.errors : [error];
   for (const mistake of mistakes) process.stderr.write(`muster: ${oneLine(messageOf(mistake))}\n`);
-  // Each bundled verb has a copy of the class.
+  // A bundle and what it loads on demand each have a copy of the class.
   return error instanceof Error && error.name === "Misuse" ? MISUSED : FAILED;
 }

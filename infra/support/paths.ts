@@ -15,6 +15,10 @@ export function configDir(): string {
   return xdgDir("XDG_CONFIG_HOME", ".config");
 }
 
+export function cacheDir(): string {
+  return xdgDir("XDG_CACHE_HOME", ".cache");
+}
+
 export function defaultServerDir(): string {
   return join(stateDir(), "server");
 }

@@ -40,6 +40,7 @@ export class Sandbox {
     MUSTER_RUNTIME: "none",
     XDG_STATE_HOME: this.path("state"),
     XDG_CONFIG_HOME: this.path("config"),
+    XDG_CACHE_HOME: this.path("cache"),
   };
   /** For the `node` of each `muster` that it starts. */
   readonly nodeFlags: string[] = [];

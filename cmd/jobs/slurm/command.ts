@@ -47,6 +47,8 @@ export async function runCommand(
   if (args.some((arg) => arg.startsWith("--expo"))) process.title = name;
   process.stdout.on("error", () => process.exit(takesCommand ? 141 : 0));
   process.stderr.on("error", () => {});
+  // Node exits when nothing is left to wait for, which must not pass for a success.
+  process.exitCode = 1;
   let made: Connection | undefined;
   function connection(): Connection {
     made ??= connect({ ...resolveTarget(), notify: note });
@@ -55,14 +57,16 @@ export async function runCommand(
   try {
     const { given, rest } = readOptions([...forms, ...COMMON], args, { anywhere: !takesCommand });
     const options = new Options(given);
+    let code: number | undefined;
     if (options.has("version")) print(`slurm ${SLURM_VERSION}`);
     else if (options.last("help", "usage")) {
       print(`Usage: ${name} ${usage}`);
       print("This is a client of Muster, whose docs/slurm.md lists the options.");
     } else {
       const warn = (message: string): void => note(`${name}: warning: ${message}`);
-      process.exitCode = await run({ options, words: rest, connection, warn });
+      code = await run({ options, words: rest, connection, warn });
     }
+    process.exitCode = code ?? 0;
   } catch (error) {
     const { rawMessage, message } = error as Partial<ConnectError>;
     note(`${name}: error: ${rawMessage || message}`);

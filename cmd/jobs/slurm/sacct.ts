@@ -161,7 +161,7 @@ const forms =
   formsOf(`jobs,job,j= name= user,uid,u= allusers,a starttime,S= endtime,E= state,s= partition,r= account,accounts,A=
   nodelist,N= allocations,X noheader,n parsable,p parsable2,P delimiter= format,fields,o= brief,b clusters,cluster,M= allclusters,L array noconvert`);
 
-await runCommand({ name: "sacct", usage: "[OPTIONS]", forms }, async ({ options, words, connection }) => {
+void runCommand({ name: "sacct", usage: "[OPTIONS]", forms }, async ({ options, words, connection }) => {
   if (words.length > 0) throw new Error(`Unknown arguments: ${words.join(" ")}`);
   const standard = options.has("brief") ? "JobID,State,ExitCode" : process.env.SACCT_FORMAT || DEFAULT;
   const columns = (options.list("format") ?? standard.split(",")).map(columnOf);

@@ -17,7 +17,7 @@ import { LEDGER_VARIABLE } from "./step.js";
 const SIGNAL_BASE = 128;
 const usage = "[OPTIONS] [COMMAND [ARGUMENTS]]";
 
-await runCommand({ name: "salloc", usage, forms: SALLOC_FORMS, takesCommand: true }, (call) => {
+void runCommand({ name: "salloc", usage, forms: SALLOC_FORMS, takesCommand: true }, (call) => {
   const options = new Options([...givenByVariables("SALLOC"), ...call.options.given]);
   const [program = process.env.SHELL || "/bin/sh", ...args] = call.words;
   const name = call.words.length > 0 ? basename(program) : "interactive";

@@ -11,7 +11,7 @@ import { requestOf } from "./request.js";
 
 const usage = "[OPTIONS] [SCRIPT [ARGUMENTS]]";
 
-await runCommand({ name: "sbatch", usage, forms: SBATCH_FORMS, takesCommand: true }, async (call) => {
+void runCommand({ name: "sbatch", usage, forms: SBATCH_FORMS, takesCommand: true }, async (call) => {
   const { options, work } = await readBatch(call.options.given, call.words, call.warn);
   const connection = call.connection();
   const request = await requestOf(connection, options, work, call.warn);

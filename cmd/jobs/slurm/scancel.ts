@@ -12,7 +12,7 @@ const MAX_IDS = 10_000;
 const FILTERS = "user,u= me name,jobname,n= state,t= partition,p= account,A= nodelist,w=";
 const forms = formsOf(`${FILTERS} signal,s= batch,b full,f quiet,Q`);
 
-await runCommand(
+void runCommand(
   { name: "scancel", usage: "[OPTIONS] [JOB[_INDEX]]...", forms },
   async ({ options, words, connection, warn }) => {
     const names = words.flatMap((word) => word.split(/,(?![^[]*\])|\s+/)).filter(Boolean);

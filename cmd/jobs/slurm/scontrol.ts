@@ -154,7 +154,7 @@ async function update(connection: Connection, words: string[]): Promise<void> {
     .extendJobs({ selector, seconds: parseTimeLimit(time), add: plus !== "=" });
 }
 
-await runCommand(
+void runCommand(
   { name: "scontrol", usage, forms: formsOf("oneliner,o details,d all,a quiet,Q") },
   async (call) => {
     const [verb = "", ...rest] = call.words;

@@ -118,7 +118,7 @@ const forms = formsOf(
   "noheader,h Node,N partition,p= nodes,n= states,t= format,o= Format,O= summarize,s long,l list-reasons,R sort,S= all,a exact,e noconvert",
 );
 
-await runCommand({ name: "sinfo", usage: "[OPTIONS]", forms }, async ({ options, connection }) => {
+void runCommand({ name: "sinfo", usage: "[OPTIONS]", forms }, async ({ options, connection }) => {
   const format = formatOf(
     FIELDS,
     options,

@@ -94,7 +94,7 @@ const forms =
   formsOf(`jobs,job,j= user,users,u= me name,n= state,states,t= partition,partitions,p= account,accounts,A=
   nodelist,nodes,w= noheader,h array,r format,o= Format,O= long,l start sort,S= all,a noconvert`);
 
-await runCommand({ name: "squeue", usage: "[OPTIONS]", forms }, async ({ options, words, connection }) => {
+void runCommand({ name: "squeue", usage: "[OPTIONS]", forms }, async ({ options, words, connection }) => {
   const chosen = options.has("start")
     ? START
     : options.has("long")

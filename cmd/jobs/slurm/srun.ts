@@ -10,7 +10,7 @@ import { launchOf, runStep } from "./step.js";
 const OF_THE_JOB = /^(nodes|ntasks|ntasks-per-node|nodelist|exclude|gres|gpus|gpus-per-node|time)$/;
 const usage = "[OPTIONS] COMMAND [ARGUMENTS]";
 
-await runCommand(
+void runCommand(
   { name: "srun", usage, forms: SRUN_FORMS, takesCommand: true },
   async ({ options, words, connection, warn }) => {
     const { env } = process;
