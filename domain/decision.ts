@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Event, EventSchema } from "../gen/muster/v1/event_pb.js";
 import type { Caller } from "./access/caller.js";
 
-/** An event before the engine has given it a time and an actor. */
+/** An event before the engine has given it a time and, unless it names one, an actor. */
 export type Draft = MessageInitShape<typeof EventSchema>;
 
 /** All that a decision may know besides the state. */

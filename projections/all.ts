@@ -12,6 +12,7 @@ import { reservationOperationsProjection } from "./reservation-operations.js";
 import { reservationsProjection } from "./reservations.js";
 import { restoresProjection } from "./restores.js";
 import { runsProjection } from "./runs.js";
+import { stagingProjection } from "./staging.js";
 import { tfDataProjection } from "./tf-data.js";
 import { tfDataDatasetsProjection } from "./tf-data-datasets.js";
 import { tokensProjection } from "./tokens.js";
@@ -19,6 +20,7 @@ import { tokensProjection } from "./tokens.js";
 /** Each sees the tags that those before it have set. */
 export const PROJECTIONS: readonly Projection[] = [
   jobCountsProjection,
+  stagingProjection,
   jobsProjection,
   allocationsProjection,
   runsProjection,

@@ -25,6 +25,8 @@ export function stateAfter(state: JobState, kind: JobEvent["kind"]): JobState {
 /** A condition on `jobs`, with an index. */
 export const UNSUCCESSFUL = `state > ${JobState.SUCCEEDED}`;
 
+const NEXT_NUMBER = "(SELECT max(last, (SELECT coalesce(max(number), 0) FROM jobs)) + 1 FROM taken_numbers)";
+
 interface Row {
   readonly job: number;
   readonly jobSet: number;
@@ -61,7 +63,7 @@ export const jobsProjection: Projection = {
       .pluck();
     const addSet = db.prepare("INSERT INTO job_sets (name, queue) VALUES (?, ?)");
     const add = db.prepare(
-      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(number), 0) + 1 FROM jobs), ?)",
+      `INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, ${NEXT_NUMBER}), ?)`,
     );
     const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
     const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
@@ -83,10 +85,21 @@ export const jobsProjection: Projection = {
       if (area.case !== "jobs") return;
       const { jobId, kind } = area.value;
       if (kind.case === "jobSubmitted" && !kind.value.resubmission) {
-        const { queue, jobSet: name, owner, spec } = kind.value;
+        const { queue, jobSet: name, owner, spec, number } = kind.value;
         const jobSet = jobSetOf(name, queue);
         const [uri, lowerName] = [spec?.externalUri || null, spec?.name.toLowerCase() ?? ""];
-        add.run(position, jobId, jobSet, queue, owner, JobState.QUEUED, position, uri, lowerName);
+        add.run(
+          position,
+          jobId,
+          jobSet,
+          queue,
+          owner,
+          JobState.QUEUED,
+          position,
+          uri,
+          number || null,
+          lowerName,
+        );
         Object.assign(tags, {
           job: position,
           jobSet,

@@ -1,13 +1,12 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { JobSubmittedSchema } from "../../gen/muster/v1/job_events_pb.js";
-import { JobState } from "../../gen/muster/v1/run_pb.js";
-import { type Dependency, type JobSpec, Outcome } from "../../gen/muster/v1/spec_pb.js";
-import type { Draft } from "../decision.js";
-import { invalid, quoted, Refusal } from "../refusal.js";
-import { DEFAULT_CLASS } from "./classes.js";
+import { create } from "@bufbuild/protobuf";
+import { Cause, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
+import { type Dependency, Outcome } from "../../gen/muster/v1/spec_pb.js";
+import type { Decision, Draft } from "../decision.js";
+import { quoted } from "../refusal.js";
 import { dependencyFate } from "./dependencies.js";
 import { jobEvent } from "./events.js";
-import { findGang, type Jobs } from "./state.js";
+import { type Fate, findGang, type Jobs, type StagedSubmission } from "./state.js";
+import { type Applicant, type Entrant, gangKey, type Vetting } from "./vetting.js";
 
 export interface EndedJob {
   readonly id: string;
@@ -17,102 +16,93 @@ export interface EndedJob {
 /** Of the ended jobs that a dependency names, the oldest that did not succeed and the oldest that was handed over. */
 export type FailedDependencies = (dependency: Dependency) => readonly EndedJob[];
 
-export type Entrant = MessageInitShape<typeof JobSubmittedSchema> & {
-  queue: string;
-  owner: string;
-  spec: JobSpec;
-};
-
-interface Forming {
-  readonly terms: string;
-  places: number;
+/**
+ * The job's fate, if what has already ended rules it out, and the indexes of its waits for a failure that have one.
+ * It does not wait for the rest of its array, which `siblingIds` names.
+ */
+export function weighDependencies(
+  id: string,
+  { spec, resubmission }: Entrant,
+  failedDependencies: FailedDependencies,
+  siblingIds?: ReadonlySet<string>,
+): { readonly fate?: Fate; readonly failuresMet: number[] } {
+  const failuresMet: number[] = [];
+  for (const [index, dependency] of spec.after.entries()) {
+    for (const other of failedDependencies(dependency)) {
+      // Ids rise with time: a job that is retried does not depend on those that joined a set after it.
+      if (resubmission && other.id > id) continue;
+      if (dependency.on.case === "jobSet" && siblingIds?.has(other.id)) continue;
+      if (dependency.outcome === Outcome.UNSPECIFIED || other.state === JobState.HANDED_OVER)
+        return { fate: dependencyFate(other.id, other.state), failuresMet };
+      if (dependency.outcome === Outcome.FAILURE) failuresMet.push(index);
+    }
+  }
+  return { failuresMet };
 }
 
-/** Admits the jobs of one command, each in the light of those before it. */
+/** Makes the events of jobs that have passed their checks. It refuses nothing. */
 export class Admission {
   readonly #submitted: Draft[] = [];
   readonly #stillborn: Draft[] = [];
-  readonly #gangs = new Map<string, Forming>();
   #arrayId: string | undefined;
   #siblings = 0;
+  /** Those that earlier steps admitted. */
+  #siblingIds: ReadonlySet<string> | undefined;
 
+  /** `staged` is given for a step of a staged submission, whose earlier jobs may have ended since. */
   constructor(
-    private readonly jobs: Jobs,
     private readonly failedDependencies: FailedDependencies,
-  ) {}
+    private readonly staged?: { readonly jobs: Jobs; readonly submission: StagedSubmission },
+  ) {
+    if (!staged?.submission.array) return;
+    const { id, firstSequence, jobIds } = staged.submission.array;
+    [this.#arrayId, this.#siblings, this.#siblingIds] = [id, staged.jobs.submissions - firstSequence, jobIds];
+  }
 
   get events(): Draft[] {
     return [...this.#submitted, ...this.#stillborn];
   }
 
-  admit(id: string, entrant: Entrant, path: string, retryKey = ""): void {
+  admit({ id, entrant, retryKey }: Applicant): void {
     const { spec } = entrant;
-    if (!this.jobs.classes.has(spec.priorityClass || DEFAULT_CLASS)) {
-      const known = [...this.jobs.classes.keys()].join(", ");
-      throw invalid(`${path}.priorityClass`, `${quoted(spec.priorityClass)} is not one of ${known}`);
-    }
-    this.#joinGang(entrant, `${path}.gang`);
-    this.#siblings = spec.array && spec.array.id === this.#arrayId ? this.#siblings + 1 : 0;
-    this.#arrayId = spec.array?.id;
-    const value = spec.gang ? { ...entrant, ownGang: true } : entrant;
-    const terms = spec.after.length > 0 && {
-      siblingsBefore: this.#siblings,
-      failuresMet: this.#weigh(id, entrant),
-    };
-    this.#submitted.push(
-      jobEvent(id, { case: "jobSubmitted", value: terms ? { ...value, ...terms } : value }, retryKey),
+    if (spec.array && spec.array.id === this.#arrayId) this.#siblings++;
+    else [this.#arrayId, this.#siblings, this.#siblingIds] = [spec.array?.id, 0, undefined];
+    const own = spec.gang ? Object.assign({}, entrant, { ownGang: true }) : entrant;
+    const { fate = this.#fateOfGang(entrant), failuresMet } = weighDependencies(
+      id,
+      entrant,
+      this.failedDependencies,
+      this.#siblingIds,
     );
+    const value =
+      spec.after.length > 0 ? Object.assign({}, own, { siblingsBefore: this.#siblings, failuresMet }) : own;
+    this.#submitted.push(jobEvent(id, { case: "jobSubmitted", value }, retryKey));
+    if (fate) this.#stillborn.push(jobEvent(id, { case: "jobEnded", value: fate }));
   }
 
-  /** Ends the job if what has already ended rules it out. Gives the indexes of the waits for a failure that have one. */
-  #weigh(id: string, { spec, resubmission }: Entrant): number[] {
-    const met: number[] = [];
-    for (const [index, dependency] of spec.after.entries()) {
-      for (const other of this.failedDependencies(dependency)) {
-        // Ids rise with time: a job that is retried does not depend on those that joined a set after it.
-        if (resubmission && other.id > id) continue;
-        if (dependency.outcome === Outcome.UNSPECIFIED || other.state === JobState.HANDED_OVER) {
-          this.#stillborn.push(
-            jobEvent(id, { case: "jobEnded", value: dependencyFate(other.id, other.state) }),
-          );
-          return met;
-        }
-        if (dependency.outcome === Outcome.FAILURE) met.push(index);
-      }
-    }
-    return met;
+  /** A gang that is not yet whole can break only by a cancel. */
+  #fateOfGang(entrant: Entrant): Fate | undefined {
+    const key = this.staged && gangKey(entrant);
+    if (!key) return undefined;
+    const [queue, id] = [this.staged.jobs.queues.get(entrant.queue), entrant.spec.gang?.id ?? ""];
+    const gang = this.staged.submission.gangs.get(key) ?? (queue && findGang(queue, entrant.owner, id));
+    if (!gang?.broken) return undefined;
+    const message = `a job of its gang ${quoted(id)} was cancelled`;
+    return { state: JobState.CANCELLED, failure: create(FailureSchema, { cause: Cause.GANG, message }) };
   }
+}
 
-  /** Refuses unless every gang that the command touches is complete. */
-  requireWholeGangs(): void {
-    if ([...this.#gangs.values()].some(({ places }) => places > 0)) {
-      throw new Refusal(
-        "wrong-state",
-        "a gang of several jobs can only run again whole: retry all its jobs at once",
-      );
-    }
+/** Checks and stores all the jobs in one decision. */
+export function admitAtOnce<Result>(
+  jobs: Jobs,
+  vetting: Vetting<Result>,
+  failedDependencies: FailedDependencies,
+): Decision<Result> {
+  const admission = new Admission(failedDependencies);
+  for (let index = 0; index < vetting.jobs.length; index++) {
+    const applicant = vetting.check(index);
+    if (applicant) admission.admit(applicant);
   }
-
-  #joinGang({ queue, owner, spec: { gang, priorityClass } }: Entrant, path: string): void {
-    if (!gang || gang.size <= 1) return;
-    const termsOf = (size: number, label: string, className: string): string =>
-      `size ${size}, uniformity label ${quoted(label)} and priority class ${quoted(className)}`;
-    const terms = termsOf(gang.size, gang.uniformityLabel, priorityClass || DEFAULT_CLASS);
-    const key = JSON.stringify([queue, owner, gang.id]);
-    const home = this.jobs.queues.get(queue);
-    const live = home && findGang(home, owner, gang.id);
-    const forming = this.#gangs.get(key) ?? {
-      terms: live
-        ? termsOf(live.size, live.uniformityLabel, live.members[0]?.shape.priorityClass ?? "")
-        : terms,
-      places: live?.closed ? 0 : gang.size - (live?.members.length ?? 0),
-    };
-    if (forming.terms !== terms) {
-      throw invalid(path, `gang ${quoted(gang.id)} has ${forming.terms}, but this job has ${terms}`);
-    }
-    if (forming.places-- <= 0) {
-      throw invalid(path, `gang ${quoted(gang.id)} takes no more jobs; use another id until it has ended`);
-    }
-    this.#gangs.set(key, forming);
-  }
+  const { events, result } = vetting.conclude(jobs.lastNumber);
+  return { events: [...events, ...admission.events], result };
 }

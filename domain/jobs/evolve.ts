@@ -10,6 +10,7 @@ import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { putAside } from "./set-aside.js";
 import { type Shape, shapeOf, withTimeLimit } from "./shape.js";
+import { noteAdmitted } from "./staging.js";
 import {
   arrayOf,
   findGang,
@@ -128,7 +129,7 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted, nowMs: number): 
   const set = queue.sets.get(name) ?? { queue, name, jobs: new Set(), arrays: new Map(), awaited: new Map() };
   queue.sets.set(name, set);
   const shape = share(jobs, shapeOf(jobs.shapes, spec, submitted));
-  if (!submitted.resubmission) jobs.lastNumber++;
+  if (!submitted.resubmission && !submitted.number) jobs.lastNumber++;
   const account = accountOf(queue, shape.owner);
   accrue(account, nowMs);
   noteChange(queue, account);
@@ -160,6 +161,7 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted, nowMs: number): 
   gangOf(job)?.members.push(job);
   waitForDependencies(jobs, job, submitted);
   joinHeapIfReady(job);
+  if (jobs.staged.size > 0) noteAdmitted(jobs, job, submitted);
 }
 
 function remove(jobs: Jobs, job: Job, ended: JobEnded): void {

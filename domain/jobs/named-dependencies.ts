@@ -24,6 +24,10 @@ export interface PastJobs {
   /** The queue in which the set has jobs of its owner, or of anyone. Throws if none or several do. */
   queueOfSet(set: JobSetName): { readonly name: string; readonly config: Queue | undefined };
   hasJobs(home: Home): boolean;
+}
+
+/** How they have ended. */
+export interface EndedJobs {
   /** The oldest job in one of the states for which `counts` holds. */
   oldestIn(home: Home, states: readonly JobState[], counts: (id: string) => boolean): EndedJob | undefined;
   /** By id. Those that it has not seen are left out. */
@@ -53,16 +57,21 @@ function resolveSet(past: PastJobs, caller: Caller, named: JobSetName): JobSetNa
   return { ...named, queue, owner };
 }
 
-/** Replaces id prefixes by ids, and gives each job set its queue and owner. */
-export function resolveNames(past: PastJobs, caller: Caller, jobs: readonly NewJob[]): void {
+/** Given the index of each job in turn, it replaces id prefixes by ids, and gives each job set its queue and owner. */
+export function nameResolver(
+  past: PastJobs,
+  caller: Caller,
+  jobs: readonly NewJob[],
+): (index: number) => void {
   const resolve = memoized(({ on }): Dependency["on"] => {
     if (on.case === "jobId") return { case: "jobId", value: past.watchableId(caller, on.value) };
     if (on.case === undefined) throw invalid("", "names neither a job nor a job set");
     return { case: "jobSet", value: resolveSet(past, caller, on.value) };
   });
-  for (const [index, { spec }] of jobs.entries()) {
+  return (index) => {
+    const spec = jobs[index]?.spec;
     // The members of an array may share one list.
-    if (spec?.after === jobs[index - 1]?.spec?.after) continue;
+    if (spec?.after === jobs[index - 1]?.spec?.after) return;
     try {
       for (const dependency of spec?.after ?? []) dependency.on = resolve(dependency);
     } catch (error) {
@@ -70,7 +79,7 @@ export function resolveNames(past: PastJobs, caller: Caller, jobs: readonly NewJ
         ? new Refusal(error.code, error.problem, `jobs[${index}].spec.after`)
         : error;
     }
-  }
+  };
 }
 
 const UNSUCCESSFUL = [[JobState.FAILED, JobState.CANCELLED], [JobState.HANDED_OVER]];
@@ -90,7 +99,7 @@ function setKey({ queue, jobSet, owner }: Home): string {
 
 /** The jobs that did not succeed, under the key of their owner's part of their set and under that of the whole. */
 function bySet(
-  past: PastJobs,
+  past: EndedJobs,
   events: Iterable<Event>,
   endings: Map<string, JobState>,
 ): Map<string, EndedJob[]> {
@@ -110,7 +119,7 @@ function bySet(
 
 /** `unprojected` gives the events that `past` has yet to see. The jobs in `returning` are being retried. */
 export function failedDependenciesOf(
-  past: PastJobs,
+  past: EndedJobs,
   jobs: Jobs,
   unprojected: () => Iterable<Event>,
   returning: ReadonlySet<string> = new Set(),

@@ -20,6 +20,8 @@ interface Watch {
   readonly counts: Counts;
   readonly isArray: boolean;
   live: number;
+  /** More of the array has yet to be admitted. */
+  goesOn: boolean;
   hasStarted: boolean;
   wasIdle: boolean;
   firstFailedId: string | undefined;
@@ -47,7 +49,8 @@ export function createNotices(): Notices {
   return { byJob: new Map(), byKey: new Map(), open: new Map() };
 }
 
-function watch({ byJob, byKey }: Notices, jobId: string, { queue, jobSet, owner, spec }: JobSubmitted): void {
+function watch({ byJob, byKey }: Notices, jobId: string, submitted: JobSubmitted): void {
+  const { queue, jobSet, owner, spec } = submitted;
   if (!spec?.notify) return;
   const { notify, array } = spec;
   const key = array ? [queue, jobSet, owner, array.id].join("\0") : jobId;
@@ -57,6 +60,7 @@ function watch({ byJob, byKey }: Notices, jobId: string, { queue, jobSet, owner,
       notify,
       isArray: !!array,
       live: 0,
+      goesOn: false,
       hasStarted: false,
       wasIdle: false,
       firstFailedId: undefined,
@@ -64,6 +68,7 @@ function watch({ byJob, byKey }: Notices, jobId: string, { queue, jobSet, owner,
     counts: { jobs: 0, succeeded: 0, failed: 0, cancelled: 0 },
   };
   found.live++;
+  found.goesOn = submitted.arrayGoesOn;
   found.counts.jobs++;
   byKey.set(key, found);
   byJob.set(jobId, found);
@@ -99,7 +104,7 @@ export function evolveNotices(notices: Notices, { jobId, kind }: JobEvent, nowMs
     else if (state === JobState.CANCELLED) counts.cancelled++;
     else if (state === JobState.FAILED && counts.failed++ === 0) found.firstFailedId = jobId;
     notices.byJob.delete(jobId);
-    if (--found.live > 0) return;
+    if (--found.live > 0 || found.goesOn) return;
     notices.byKey.delete(found.key);
     if (counts.failed > 0 && (notify.fail || notify.end)) open("fail", found.firstFailedId);
     else if (notify.end) open("end");

@@ -2,7 +2,8 @@ import { beforeEach, expect, test } from "vitest";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import { setDraining } from "../workflows/drain.js";
 import { ADMIN, World } from "../workflows/testing/world.js";
-import { retryJobs } from "./retry.js";
+import { admitAtOnce } from "./admission.js";
+import { vetRetry } from "./retry.js";
 import { cancel } from "./steer.js";
 
 let world: World;
@@ -28,7 +29,10 @@ function retry(ids, caller = ADMIN) {
     ...{ id, priority: 0, attempts: world.job(id).runs.length },
     submitted: world.eventsOf(id)[0].area.value.kind.value,
   }));
-  return world.run(({ jobs }, context) => retryJobs(jobs, context, retried, () => []), caller);
+  return world.run(
+    ({ jobs }, context) => admitAtOnce(jobs, vetRetry(jobs, context, retried), () => []),
+    caller,
+  );
 }
 
 test("a pipeline runs in order, and its array never passes its limit", () => {

@@ -6,6 +6,7 @@ import { parseResources } from "../capacity/resources.js";
 import { type Decision, type Draft, record } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkName, plural } from "../text.js";
+import { isArriving } from "./claims.js";
 import { queueEvent } from "./events.js";
 import { checkTimeLimit } from "./limits.js";
 import type { Jobs, QueueState } from "./state.js";
@@ -153,6 +154,8 @@ export function deleteQueue(jobs: Jobs, caller: Caller, name: string): Decision<
   if (unfinished > 0) {
     throw new Refusal("wrong-state", `queue ${quoted(name)} has ${plural(unfinished, "unfinished job")}`);
   }
+  if (isArriving(jobs, { queue: name }))
+    throw new Refusal("wrong-state", `queue ${quoted(name)} is taking in the jobs of a large request`);
   if (queue.held.size > 0) throw new Refusal("wrong-state", `queue ${quoted(name)} still holds capacity`);
   return { events: [queueEvent({ case: "queueDeleted", value: { name } })], result: true };
 }

@@ -1,6 +1,7 @@
+import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import type { Failure, JobState, PodStart } from "../../gen/muster/v1/run_pb.js";
-import type { Outcome } from "../../gen/muster/v1/spec_pb.js";
+import type { JobSpec, Outcome } from "../../gen/muster/v1/spec_pb.js";
 import type { Tally } from "../capacity/resources.js";
 import type { Allocation, Node } from "../capacity/state.js";
 import type { Account, Ledger } from "./accounts.js";
@@ -24,6 +25,21 @@ export interface Jobs {
   keeps: number;
   /** The families that have deferred jobs. */
   readonly deferring: Set<Family>;
+  /** By id. */
+  readonly staged: Map<string, StagedSubmission>;
+}
+
+/** A large submit or retry, from its first staged job until its last is admitted. */
+export interface StagedSubmission {
+  /** `spec` is whole, which that of `job` may not be. */
+  readonly jobs: { readonly id: string; readonly job: JobSubmitted; readonly spec: JobSpec }[];
+  readonly claims: Set<string>;
+  accepted: (Record<"actor" | "tokenId" | "requestId", string> & { lastNumber: number }) | undefined;
+  /** The index of the first job that has yet to be admitted. The rest is about those before it. */
+  next: number;
+  /** That of the last job. */
+  array: { readonly id: string; readonly firstSequence: number; readonly jobIds: Set<string> } | undefined;
+  readonly gangs: Map<string, Gang>;
 }
 
 /** Its ledger has what counts against its share and limits. */
@@ -220,6 +236,7 @@ export function createJobs(): Jobs {
     lastNumber: 0,
     keeps: 0,
     deferring: new Set(),
+    staged: new Map(),
   };
 }
 

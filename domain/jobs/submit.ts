@@ -2,16 +2,17 @@ import type { NewJob, SubmitJobsRequest } from "../../gen/muster/v1/job_service_
 import type { Queue } from "../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../gen/muster/v1/spec_pb.js";
 import { requireVerb } from "../access/permissions.js";
-import type { Context, Decision } from "../decision.js";
+import type { Context, Decision, Draft } from "../decision.js";
 import { invalid, quoted, Refusal } from "../refusal.js";
 import { checkLine } from "../text.js";
-import { Admission, type FailedDependencies } from "./admission.js";
+import { admitAtOnce, type FailedDependencies } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import { requireClassGrant } from "./class-grants.js";
 import { claimClientId, differenceFrom, type EarlierJob } from "./client-ids.js";
 import { LimitCheck, withDefaultTime } from "./limits.js";
 import { DEFAULT_QUEUE, noSuchQueue, submitQueues } from "./queues.js";
 import type { Jobs } from "./state.js";
+import { type Applicant, PlaceCheck, type Vetting } from "./vetting.js";
 
 export const DEFAULT_JOB_SET = "default";
 export const MAX_JOBS_PER_REQUEST = 10_000;
@@ -61,9 +62,9 @@ function withJobId(spec: JobSpec, id: string): JobSpec {
   return { ...spec, labels: fill(spec.labels), annotations: fill(spec.annotations) };
 }
 
-/** Stores all of the submission or none of it. */
-export function submitJobs(jobs: Jobs, context: Context, submission: Submission): Decision<Submitted[]> {
-  const { queues = [], pulled = false, failedDependencies = () => [] } = submission;
+/** The result is in the order of the submission's jobs. */
+export function vetSubmission(jobs: Jobs, context: Context, submission: Submission): Vetting<Submitted[]> {
+  const { queues = [], pulled = false, replaceQueues = false } = submission;
   const { byAdmin = context.caller.role === "admin" } = submission;
   if (submission.jobs.length > MAX_JOBS_PER_REQUEST) {
     throw invalid(
@@ -78,13 +79,16 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       `the jobs have ${waits} dependencies in all, and the limit is ${MAX_DEPENDENCIES_PER_REQUEST}; name a job set in place of its jobs`,
     );
   }
-  const queueEvents = submitQueues(jobs, context.caller, queues, submission.replaceQueues ?? false);
-  const admission = new Admission(jobs, failedDependencies);
+  const queueEvents = (): Draft[] => submitQueues(jobs, context.caller, queues, replaceQueues);
+  // A fault in a queue is named before those that it causes in jobs.
+  queueEvents();
+  const places = new PlaceCheck(jobs);
   const limits = new LimitCheck();
-  const byRetryKey = new Map<string, EarlierJob>();
-  let number = jobs.lastNumber;
+  const byClientId = new Map<string, EarlierJob>();
+  const outcomes: Omit<Submitted, "number">[] = [];
 
-  const result = submission.jobs.map((job, index): Submitted => {
+  function check(index: number): Applicant | undefined {
+    const job = submission.jobs[index] as NewJob;
     const path = `jobs[${index}]`;
     const queue = job.queue || DEFAULT_QUEUE;
     const asked = checkJob(job, path, pulled);
@@ -98,7 +102,8 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
     const { retryKey = "", earlier: stored } = job.clientId
       ? claimClientId(context, queue, job.clientId)
       : {};
-    const earlier = stored ?? byRetryKey.get(retryKey);
+    const ownKey = clientId && `${queue}\0${clientId}`;
+    const earlier = stored ?? byClientId.get(ownKey);
     if (earlier) {
       const difference =
         !submission.ignoresChanges &&
@@ -108,7 +113,8 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
         const problem = `${quoted(job.clientId)} is the client id of ${holder}, which has ${difference}; give this job an id of its own`;
         throw new Refusal("already-exists", problem, `${path}.clientId`);
       }
-      return { jobId: earlier.jobId, duplicate: true, number: 0 };
+      outcomes.push({ jobId: earlier.jobId, duplicate: true });
+      return undefined;
     }
 
     requireClassGrant(jobs, context.caller, config, spec);
@@ -126,9 +132,29 @@ export function submitJobs(jobs: Jobs, context: Context, submission: Submission)
       pulled,
       spec: withJobId(spec, jobId),
     };
-    if (retryKey) byRetryKey.set(retryKey, { jobId, jobSet, priority, spec: entrant.spec });
-    admission.admit(jobId, entrant, `${path}.spec`, retryKey);
-    return { jobId, duplicate: false, number: ++number };
-  });
-  return { events: [...queueEvents, ...admission.events], result };
+    if (ownKey) byClientId.set(ownKey, { jobId, jobSet, priority, spec: entrant.spec });
+    places.admit(jobId, entrant, `${path}.spec`);
+    outcomes.push({ jobId, duplicate: false });
+    return { id: jobId, entrant, retryKey };
+  }
+
+  function conclude(lastNumber: number): Decision<Submitted[]> {
+    let number = lastNumber;
+    const result = outcomes.map(({ jobId, duplicate }) => ({
+      jobId,
+      duplicate,
+      number: duplicate ? 0 : ++number,
+    }));
+    return { events: queueEvents(), result };
+  }
+  return { jobs: submission.jobs, check, conclude };
+}
+
+/** Stores all of the submission or none of it, in one decision. */
+export function submitJobs(jobs: Jobs, context: Context, submission: Submission): Decision<Submitted[]> {
+  return admitAtOnce(
+    jobs,
+    vetSubmission(jobs, context, submission),
+    submission.failedDependencies ?? (() => []),
+  );
 }

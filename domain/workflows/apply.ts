@@ -13,9 +13,9 @@ export function applyDrafts(state: State, drafts: readonly Draft[], context: Con
   const apply = (draft: Draft, actor: string): void => {
     const event = build(EventSchema, draft);
     event.time = time;
-    event.actor = actor;
+    event.actor ||= actor;
     event.requestId ||= context.caller.requestId ?? "";
-    event.tokenId = context.caller.tokenId ?? "";
+    event.tokenId ||= context.caller.tokenId ?? "";
     evolve(state, event);
     events.push(event);
   };

@@ -1,6 +1,9 @@
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import type { Context, Draft } from "../decision.js";
+import type { FailedDependencies } from "../jobs/admission.js";
+import { STEP_BULK } from "../jobs/bulk.js";
 import { settle } from "../jobs/settle.js";
+import { admitStaged } from "../jobs/staging.js";
 import { rerouteRetried } from "./federation/routing.js";
 import { coordinate } from "./jax-gangs.js";
 import { setSuspectsAside } from "./outages.js";
@@ -20,7 +23,12 @@ export type Reaction = (state: State, event: Event, context: Context) => readonl
  * chore goes on. The engine may drop it between groups, and then starts it afresh. An empty group
  * offers a pause, so only a chore that remembers how far it has come may yield one.
  */
-export type Chore = (state: State, context: Context) => Iterable<readonly Draft[]>;
+export type Chore = (state: State, context: ChoreContext) => Iterable<readonly Draft[]>;
+
+export interface ChoreContext extends Context {
+  /** The jobs in `returning` are being retried. Without this, no job is known to have failed. */
+  failedDependencies?(returning?: ReadonlySet<string>): FailedDependencies;
+}
 
 const settleJob: Reaction = ({ jobs }, { area }) => {
   const job = area.case === "jobs" ? jobs.byId.get(area.value.jobId) : undefined;
@@ -31,6 +39,15 @@ const settleDoomed: Chore = function* ({ jobs }) {
   for (const job of jobs.doomed) {
     const events = settle(job);
     if (events.length > 0) yield events;
+  }
+};
+
+const admitAccepted: Chore = function* ({ jobs }, context) {
+  const { failedDependencies = () => () => [] } = context;
+  while (jobs.staged.size > 0) {
+    const events = admitStaged(jobs, context, failedDependencies, STEP_BULK.admitting);
+    if (events.length === 0) return;
+    yield events;
   }
 };
 
@@ -48,4 +65,9 @@ const unlessHeld =
   (state, context) =>
     state.restore.heldAt ? [] : chore(state, context);
 
-export const CHORES: readonly Chore[] = [settleDoomed, unlessHeld(provision), unlessHeld(schedule)];
+export const CHORES: readonly Chore[] = [
+  admitAccepted,
+  settleDoomed,
+  unlessHeld(provision),
+  unlessHeld(schedule),
+];

@@ -14,6 +14,7 @@ import { evolveJobs } from "../jobs/evolve.js";
 import { evolveQueues } from "../jobs/evolve-queues.js";
 import { createNotices, evolveNotices, type Notices } from "../jobs/notices.js";
 import { bringBack } from "../jobs/set-aside.js";
+import { dropUnaccepted, evolveStaging } from "../jobs/staging.js";
 import { createJobs, type Jobs } from "../jobs/state.js";
 import { excuse } from "../jobs/suspicion.js";
 import { evolveReservations } from "../reservations/evolve.js";
@@ -61,12 +62,14 @@ function withRole({ tokens }: Access, event: JobEvent, actor: string, tokenId: s
   return { ...event, kind: { case: kind.case, value: { ...kind.value, byAdmin } } };
 }
 
-export function evolve(state: State, { area, actor, time, tokenId, retryKey }: Event): void {
+export function evolve(state: State, event: Event): void {
+  const { area, actor, time, tokenId, retryKey } = event;
   const nowMs = time ? timestampMs(time) : 0;
   switch (area.case) {
     case "writer":
       silenceAgents(state.capacity);
       bringBack(state.jobs);
+      dropUnaccepted(state.jobs);
       noteNewWriter(state.tfData);
       break;
     case "cell":
@@ -84,6 +87,9 @@ export function evolve(state: State, { area, actor, time, tokenId, retryKey }: E
       break;
     case "queues":
       evolveQueues(state.jobs, area.value);
+      break;
+    case "staging":
+      evolveStaging(state.jobs, area.value, event);
       break;
     case "reservations":
       for (const queue of state.jobs.queues.values()) accrue(queue, nowMs);

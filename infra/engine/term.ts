@@ -1,11 +1,13 @@
 import { type Caller, SYSTEM } from "../../domain/access/caller.js";
 import type { Context, Decision, Draft } from "../../domain/decision.js";
 import type { Entry } from "../../domain/entry.js";
+import type { FailedDependencies } from "../../domain/jobs/admission.js";
+import { failedDependenciesOf } from "../../domain/jobs/named-dependencies.js";
 import { Refusal } from "../../domain/refusal.js";
 import { applyDrafts } from "../../domain/workflows/apply.js";
-import { CHORES, type Chore } from "../../domain/workflows/follow-ups.js";
+import { CHORES, type Chore, type ChoreContext } from "../../domain/workflows/follow-ups.js";
 import type { State } from "../../domain/workflows/state.js";
-import type { Event } from "../../gen/muster/v1/event_pb.js";
+import { endedJobsIn } from "../../projections/queries/ended-jobs.js";
 import { eventWithRetryKey } from "../../projections/queries/events.js";
 import type { Checkpoint, Log } from "../log/log.js";
 import { ignore } from "../support/async.js";
@@ -39,10 +41,7 @@ export interface Surroundings {
   readonly after: After;
 }
 
-export interface CommandContext extends Context {
-  /** The events, oldest first, that the read models may not show yet. */
-  unprojected(): readonly Event[];
-}
+export type CommandContext = Required<ChoreContext>;
 
 export type Decide<Result> = (state: State, context: CommandContext) => Decision<Result>;
 
@@ -68,7 +67,7 @@ export class Term {
   #cancelLater: (() => void) | undefined;
   #cancelIdleChores: (() => void) | undefined;
   #choresDue = true;
-  /** The log's end when chores were last done. */
+  /** The log's end when chores were last done, with their own events. */
   #choresDoneAt = 0;
   #awaitsProjector = false;
   #ended: Refusal | undefined;
@@ -109,6 +108,21 @@ export class Term {
     this.#outbox.failAll(refusal);
   }
 
+  /** Answers from the read models and, above their position, from memory. Most jobs never ask. */
+  readonly #failedDependencies: CommandContext["failedDependencies"] = (returning) => {
+    let find: FailedDependencies | undefined;
+    return (dependency) => {
+      const unprojected = () => this.#unprojected.all();
+      find ??= failedDependenciesOf(
+        endedJobsIn(this.world.models.views),
+        this.start.state.jobs,
+        unprojected,
+        returning,
+      );
+      return find(dependency);
+    };
+  };
+
   #contextFor(caller: Caller): CommandContext {
     const { now, newId, models } = this.world;
     this.#timeMs = Math.max(this.#timeMs, now());
@@ -118,7 +132,7 @@ export class Term {
       caller,
       newId: () => newId(nowMs),
       earlier: (key) => this.#unprojected.withRetryKey(key) ?? eventWithRetryKey(models.views, key),
-      unprojected: () => this.#unprojected.all(),
+      failedDependencies: this.#failedDependencies,
     };
   }
 
@@ -228,7 +242,9 @@ export class Term {
       }
       // It starts afresh each time, so one that is slow to find its first step gets at least as long again.
       if (events === 0) untilMs = nowMs + Math.max(CHORE_MS, nowMs - startMs);
-      events += this.#post(drafts, context, ignore);
+      const posted = this.#post(drafts, context, ignore);
+      events += posted;
+      this.#choresDoneAt += posted;
       if (this.#ended || events >= CHORE_EVENTS || nowMs >= untilMs) return;
     }
   }

@@ -22,8 +22,9 @@ import { routeOf } from "../../projections/queries/clusters.js";
 import { readJob } from "../../projections/queries/jobs.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
-import { paced } from "./pacing.js";
-import { failedDependenciesIn, resolveDependencies } from "./submit.js";
+import { despiteClashes } from "./admit.js";
+import { pacedSteps } from "./pacing.js";
+import { resolveDependencies } from "./submit.js";
 import { watchableJob } from "./visibility.js";
 import { coordinatorFindings } from "./wording/coordinator-findings.js";
 import { failedRuns, killingOf, silenceOf, standingOf } from "./wording/standing.js";
@@ -103,17 +104,18 @@ export async function plan(
   submission: Submission,
 ): Promise<Pick<PlanJobsResponse, "jobs" | "queueChanges">> {
   await resolveDependencies(core, caller, submission);
+  return despiteClashes(core, () => planOnce(core, caller, submission));
+}
+
+async function planOnce(core: Core, caller: Caller, submission: Submission): ReturnType<typeof plan> {
   const { steps, restore, changes } = await core.engine.execute(caller, (state, context) => {
-    const failedDependencies = failedDependenciesIn(core.views, state, context);
+    const failedDependencies = context.failedDependencies();
     const jobs = intoReservations(state, caller, submission.jobs);
     const steps = planJobs(state, context, { ...submission, jobs, failedDependencies });
     const { queues = [], replaceQueues = false } = submission;
     const changes = queues.flatMap((queue) => queueChanges(state.jobs, queue, replaceQueues));
     return { events: [], result: { steps, changes, restore: { ...state.restore } } };
   });
-  for (;;) {
-    const step = await paced(() => steps.next());
-    if (step.done)
-      return { jobs: step.value.map((each) => withRestore({ restore }, each)), queueChanges: changes };
-  }
+  const explanations = await pacedSteps(steps);
+  return { jobs: explanations.map((each) => withRestore({ restore }, each)), queueChanges: changes };
 }

@@ -38,20 +38,30 @@ export function paced<Result>(read: () => Result): Promise<Result> {
   });
 }
 
+/** Takes the steps to their end, and other calls are heard between them. */
+export async function pacedSteps<Result>(steps: Iterator<unknown, Result>): Promise<Result> {
+  for (;;) {
+    const last = await paced(() => {
+      const untilMs = performance.now() + SLICE_MS;
+      let step = steps.next();
+      while (!step.done && performance.now() < untilMs) step = steps.next();
+      return step;
+    });
+    if (last.done) return last.value;
+  }
+}
+
 /** Like `map`, but other calls are heard meanwhile. */
-export async function pacedMap<Item, Result>(
+export function pacedMap<Item, Result>(
   items: readonly Item[],
   read: (item: Item) => Result,
 ): Promise<Result[]> {
-  const results: Result[] = [];
-  while (results.length < items.length) {
-    await paced(() => {
-      const untilMs = performance.now() + SLICE_MS;
-      do results.push(read(items[results.length] as Item));
-      while (results.length < items.length && performance.now() < untilMs);
-    });
+  function* steps(): Generator<unknown, Result[]> {
+    const results: Result[] = [];
+    for (const item of items) yield results.push(read(item));
+    return results;
   }
-  return results;
+  return pacedSteps(steps());
 }
 
 export function pacedQueries({ query, views }: Core): Core["query"] {

@@ -1,6 +1,6 @@
 import type { Caller } from "../../domain/access/caller.js";
 import { payloadsOf } from "../../domain/jobs/payloads.js";
-import { type Retried, retryJobs } from "../../domain/jobs/retry.js";
+import { type Retried, vetRetry } from "../../domain/jobs/retry.js";
 import { MAX_JOBS_PER_REQUEST } from "../../domain/jobs/submit.js";
 import { Refusal } from "../../domain/refusal.js";
 import { mayRunTwice } from "../../domain/workflows/silent-nodes.js";
@@ -12,9 +12,9 @@ import { isOutOfContact } from "../../projections/queries/nodes.js";
 import { NOW } from "../../projections/queries/now.js";
 import type { Views } from "../../projections/views.js";
 import type { Cell } from "../effects/cell.js";
+import { admit } from "./admit.js";
 import { pacedMap } from "./pacing.js";
 import { rowsOf, watchable } from "./selector.js";
-import { failedDependenciesIn } from "./submit.js";
 
 /** A job that was cancelled on a silent node has ended without its agent's word. */
 function requireGone(views: Views, { id, spec, runs }: Job): void {
@@ -52,6 +52,7 @@ export async function retry(
     );
   }
   const retried = (await pacedMap(rows, (row) => retriable(core.views, row))).flat();
+  const jobs = retried.map(({ submitted }) => submitted);
   const returning = new Set(rows.map(({ id }) => id));
   return core.payloads.whileKept(
     retried.flatMap(({ id, submitted }) => payloadsOf(submitted).map((payload) => ({ ...payload, id }))),
@@ -61,8 +62,10 @@ export async function retry(
         `the ${noun} of job ${id} has been deleted, as it is some time after a job ends (serve --keep-payloads): submit the job again`,
       ),
     () =>
-      core.engine.execute(caller, (state, context) =>
-        retryJobs(state.jobs, context, retried, failedDependenciesIn(core.views, state, context, returning)),
-      ),
+      admit(core, caller, {
+        jobs,
+        returning,
+        vet: (state, context) => vetRetry(state.jobs, context, retried),
+      }),
   );
 }

@@ -8,6 +8,7 @@ import { type JobRow, listJobs } from "../../projections/queries/job-list.js";
 import { type JobSetRow, requireJob, requireJobSet } from "../../projections/queries/jobs.js";
 import { findQueue } from "../../projections/queries/queues.js";
 import type { Core } from "../engine/core.js";
+import { untilArrived } from "./admit.js";
 import { paced, pacedMap } from "./pacing.js";
 import { requireWatch } from "./visibility.js";
 
@@ -32,6 +33,7 @@ export async function resolveSelector(
   const owner = ownerIn(selector, caller);
   if (jobIds.length === 0) {
     if (jobSet === "") throw invalid("selector", "name jobs by their ids or by their job set");
+    await untilArrived(core, { queue, jobSet, owner });
     return { set: await core.query((views) => requireJobSet(views, queue, jobSet, owner)), owner };
   }
   if (jobIds.length > MAX_JOBS_PER_REQUEST)

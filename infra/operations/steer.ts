@@ -2,6 +2,7 @@ import type { Caller } from "../../domain/access/caller.js";
 import { type Selection, type Steering, select, steer } from "../../domain/jobs/steer.js";
 import { protectKeptStarts } from "../../domain/workflows/scheduling/extensions.js";
 import type { Core } from "../engine/core.js";
+import { untilArrived } from "./admit.js";
 
 /** A command on more jobs than this is carried out in steps, so that other calls are still answered. */
 const STEP_JOBS = 500;
@@ -11,11 +12,13 @@ const STEP_JOBS = 500;
  * The newest go first, so that the room that one leaves is not given to another that is about to go.
  */
 export async function steerJobs(
-  { engine, query }: Core,
+  core: Core,
   caller: Caller,
   selection: Selection,
   steering: Steering,
 ): Promise<string[]> {
+  const { engine, query } = core;
+  if (!selection.jobIds?.length) await untilArrived(core, selection);
   let left: string[] | undefined;
   const done: string[][] = [];
   do {

@@ -19,6 +19,8 @@ import type { Log } from "../log/log.js";
 import { Payloads } from "../log/payloads/payloads.js";
 import { openChunks } from "../log/payloads/store.js";
 import { holdIfRestored } from "../log/restored.js";
+import { untilArrived } from "../operations/admit.js";
+import { ignore } from "../support/async.js";
 import { idFactory } from "../support/ids.js";
 
 export interface CellOptions extends SnapshotOptions {
@@ -101,6 +103,8 @@ async function openOn(options: CellOptions): Promise<Cell> {
       report,
       () => Promise.race([models.failed.then((error) => Promise.reject(error)), engine.start()]),
     );
+    // Nobody is to see half of a submission that the last writer accepted. A full disk is reported elsewhere.
+    if (engine.isWriter) await untilArrived(core, {}).catch(ignore);
   } catch (error) {
     await close();
     throw error;

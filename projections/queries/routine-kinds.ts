@@ -2,6 +2,8 @@
 export const ROUTINE_KINDS: ReadonlySet<string> = new Set([
   // Capacity.
   "agentsHeard",
+  // Large submits.
+  "jobsStaged",
   // Federation.
   "clusterStateUpdated",
   // tf.data.

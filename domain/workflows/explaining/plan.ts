@@ -1,13 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { NodeNameSchema } from "../../../gen/muster/v1/capacity_pb.js";
-import { EventSchema } from "../../../gen/muster/v1/event_pb.js";
 import {
   type Explanation,
   ExplanationSchema,
   HoldKind,
   HoldSchema,
 } from "../../../gen/muster/v1/explanation_pb.js";
-import type { JobSubmitted } from "../../../gen/muster/v1/job_events_pb.js";
 import type { Queue } from "../../../gen/muster/v1/queue_pb.js";
 import type { JobSpec } from "../../../gen/muster/v1/spec_pb.js";
 import type { Caller } from "../../access/caller.js";
@@ -16,15 +14,16 @@ import { obstacleTo } from "../../capacity/obstacles.js";
 import { nodeKey } from "../../capacity/state.js";
 import type { Context } from "../../decision.js";
 import { type Account, newAccount } from "../../jobs/accounts.js";
+import { weighDependencies } from "../../jobs/admission.js";
 import { isOpen } from "../../jobs/dependencies.js";
 import { newQueue } from "../../jobs/evolve-queues.js";
 import { requireQueue } from "../../jobs/queues.js";
 import { compareInClass } from "../../jobs/ready-heaps.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
 import { findGang, type Job, type JobArray, ownedKey, type QueueState } from "../../jobs/state.js";
-import { type Submission, submitJobs } from "../../jobs/submit.js";
+import { type Submission, vetSubmission } from "../../jobs/submit.js";
+import { type Applicant, gangKey } from "../../jobs/vetting.js";
 import { plural } from "../../text.js";
-import { build } from "../../wire/build.js";
 import { boardOf } from "../scheduling/board.js";
 import { forecast } from "../scheduling/forecast.js";
 import { Contender, type Waiting } from "../scheduling/line.js";
@@ -37,7 +36,7 @@ import { incompleteGang } from "./explain.js";
 
 interface Entrant {
   readonly id: string;
-  readonly job: JobSubmitted;
+  readonly job: Applicant["entrant"];
   readonly spec: JobSpec;
   readonly shape: Shape;
 }
@@ -231,44 +230,40 @@ class DryRun {
   }
 }
 
-/**
- * Refuses what `submitJobs` refuses. Otherwise it gives the steps of a dry run, which may be taken later and end
- * with, for each job, where it would start or why it would wait.
- */
-export function planJobs(
+/** The steps of a dry run. They refuse what a submit refuses, or end with where each job would start or why it would wait. */
+export function* planJobs(
   state: State,
   context: Context,
   submission: Submission,
 ): Generator<void, Explanation[]> {
-  const { events, result } = submitJobs(state.jobs, context, submission);
-  const dryRun = new DryRun(state, context.nowMs, context.caller, submission.queues ?? []);
-  const { explanations } = dryRun;
+  const vetting = vetSubmission(state.jobs, context, submission);
+  const stillborn = new Map<string, Explanation>();
   const entries = new Map<string, [Entrant, ...Entrant[]]>();
   const shapes = new Map<string, Shape>();
-  for (const draft of events) {
-    const { area } = build(EventSchema, draft);
-    if (area.case !== "jobs") continue;
-    const { jobId: id, kind } = area.value;
-    if (kind.case === "jobEnded") {
-      const summary = `It would be cancelled: ${kind.value.failure?.message}.`;
-      explanations.set(id, create(ExplanationSchema, { summary }));
-      entries.delete(id);
-    }
-    if (kind.case !== "jobSubmitted" || !kind.value.spec) continue;
-    const { spec, queue } = kind.value;
-    const entrant = { id, job: kind.value, spec, shape: shapeOf(shapes, spec, kind.value) };
+  for (const index of submission.jobs.keys()) {
+    yield;
+    const applicant = vetting.check(index);
+    if (!applicant) continue;
+    const { id, entrant: job } = applicant;
+    const { fate } = weighDependencies(id, job, submission.failedDependencies ?? (() => []));
+    const summary = fate && `It would be cancelled: ${fate.failure.message}.`;
+    if (summary) stillborn.set(id, create(ExplanationSchema, { summary }));
+    const entrant = { id, job, spec: job.spec, shape: shapeOf(shapes, job.spec, job) };
     shapes.set(entrant.shape.key, entrant.shape);
-    const key = spec.gang && spec.gang.size > 1 ? JSON.stringify([queue, spec.gang.id]) : id;
+    const key = gangKey(job) || id;
     if (!entries.get(key)?.push(entrant)) entries.set(key, [entrant]);
   }
-  for (const entry of entries.values()) if (!entry.some(({ id }) => explanations.has(id))) dryRun.add(entry);
-  return (function* () {
-    yield* dryRun.run();
-    return result.map(({ jobId, duplicate }) => {
-      const summary = duplicate
-        ? "It would not be stored: an earlier job has its client id."
-        : "It would be cancelled with its gang.";
-      return (!duplicate && explanations.get(jobId)) || create(ExplanationSchema, { summary });
-    });
-  })();
+  const dryRun = new DryRun(state, context.nowMs, context.caller, submission.queues ?? []);
+  for (const entry of entries.values()) {
+    if (!entry.some(({ id }) => stillborn.has(id))) dryRun.add(entry);
+    yield;
+  }
+  yield* dryRun.run();
+  return vetting.conclude(0).result.map(({ jobId, duplicate }) => {
+    const summary = duplicate
+      ? "It would not be stored: an earlier job has its client id."
+      : "It would be cancelled with its gang.";
+    const own = duplicate ? undefined : (stillborn.get(jobId) ?? dryRun.explanations.get(jobId));
+    return own ?? create(ExplanationSchema, { summary });
+  });
 }

@@ -29,15 +29,18 @@ function runsCommands({ spec }: Node): boolean {
  * for them.
  */
 export function checkJobspecFiles({ capacity }: State, jobs: readonly NewJob[]): void {
+  let nodes: Node[] | undefined;
+  const offered = new Set([CPU, MEMORY, GPU]);
   for (const [index, { spec }] of jobs.entries()) {
     if (spec?.origin?.door !== JOBSPEC_FILE) continue;
     const path = `jobs[${index}].spec.pods[0].requests`;
-    const nodes = [...capacity.nodes.values()].filter(runsCommands);
+    if (!nodes) {
+      nodes = [...capacity.nodes.values()].filter(runsCommands);
+      for (const { total } of nodes) for (const name of total.keys()) offered.add(name);
+    }
     if (nodes.length === 0 && capacity.nodes.size > 0)
       throw invalid(path, "a jobspec names no image, and every node here needs one");
-    const unknown = Object.keys(spec.pods[0]?.requests ?? {}).find(
-      (name) => ![CPU, MEMORY, GPU].includes(name) && !nodes.some(({ total }) => total.has(name)),
-    );
+    const unknown = Object.keys(spec.pods[0]?.requests ?? {}).find((name) => !offered.has(name));
     if (unknown)
       throw invalid(path, `no agent offers ${quoted(unknown)}; start one with --resource ${unknown}=N`);
   }

@@ -6,6 +6,7 @@ import { summarizeCoordination } from "./coordination.js";
 import { summarizeFederation } from "./federation.js";
 import { summarizeJob, summarizeQueue } from "./jobs.js";
 import { summarizeReservation } from "./reservations.js";
+import { summarizeStaging } from "./staging.js";
 import { summarizeTfData } from "./tf-data.js";
 
 /** One line for a person. It holds users' text as they gave it. */
@@ -31,6 +32,8 @@ export function summarize({ area }: Event): string {
       return summarizeReservation(area.value);
     case "jobs":
       return summarizeJob(area.value);
+    case "staging":
+      return summarizeStaging(area.value);
     case undefined:
       return "";
   }
