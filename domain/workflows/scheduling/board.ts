@@ -72,11 +72,6 @@ export class LiveBoard extends Board {
     this.fleet.sync(this.state, (node, opened) => this.noteChange(opened ? node : undefined));
     if (this.#roster !== capacity.roster) this.line.restand();
     this.#roster = capacity.roster;
-    for (const queue of this.#configs.keys())
-      if (jobs.queues.get(queue.config.name) !== queue) {
-        this.#configs.delete(queue);
-        this.#reload(queue);
-      }
     for (const queue of jobs.queues.values()) {
       const changes = takeChanges(queue);
       if (!changes || this.#configs.get(queue) !== queue.config) {
@@ -86,6 +81,12 @@ export class LiveBoard extends Board {
         for (const change of changes)
           if ("jobs" in change) this.#readHeap(change);
           else this.line.restand({ queue, account: change });
+    }
+    if (this.#configs.size === jobs.queues.size) return;
+    for (const queue of this.#configs.keys()) {
+      if (jobs.queues.get(queue.config.name) === queue) continue;
+      this.#configs.delete(queue);
+      this.#reload(queue);
     }
   }
 

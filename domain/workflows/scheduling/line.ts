@@ -74,23 +74,48 @@ export class Party {
   }
 }
 
-interface BranchView {
-  readonly atMs: number;
-  readonly queue: QueueState;
-  readonly owners: readonly Party[];
-  readonly next: Contender;
+/** The parties of one queue, and where the queue stood at `atMs`. */
+class Branch {
+  /** Sorted at `atMs`: the owner that is furthest below an equal share first. */
+  readonly parties: Party[] = [];
+  readonly byAccount = new Map<Account, Party>();
+  /** -1 once any of its owners has changed. */
+  atMs = -1;
+  isOpen = true;
+  /** Of its next job. */
+  sequence = 0;
+  isPreemptible = false;
   /** The shares of its next job, of what it holds, and of what it has used. */
-  readonly size: number;
-  readonly held: number;
-  readonly usage: number;
-  turn: number;
-}
+  size = 0;
+  held = 0;
+  usage = 0;
+  /** Since when the oldest of its parties' first jobs has been ready. */
+  oldestMs = 0;
+  turn = 0;
 
-interface Branch {
-  readonly parties: Party[];
-  readonly byAccount: Map<Account, Party>;
-  /** Where the queue stood at `atMs`, with its owners sorted. It is dropped when any of them changes. */
-  view?: BranchView | undefined;
+  constructor(readonly queue: QueueState) {}
+
+  review(board: Board, nowMs: number): void {
+    const queue = board.read(this.queue);
+    this.isOpen = !queue.config.cordoned;
+    if (this.atMs === nowMs || !this.isOpen) return;
+    this.atMs = nowMs;
+    this.oldestMs = Infinity;
+    for (const party of this.parties) {
+      this.oldestMs = Math.min(this.oldestMs, party.first.readyMs);
+      if (party.standing && party.turnAtMs === nowMs) continue;
+      party.standing ??= standingOf(board.read(party.account), board.total);
+      party.turn = ownerTurn(party.standing, nowMs);
+      party.turnAtMs = nowMs;
+    }
+    const { sequence, unit } = (this.parties.sort(byTurn)[0] as Party).first;
+    const standing = standingOf(queue, board.total);
+    this.sequence = sequence;
+    this.isPreemptible = unit.rule.preemptible;
+    this.size = dominantShare(unit.total, board.total);
+    this.held = standing.held;
+    this.usage = usageOf(standing, nowMs);
+  }
 }
 
 /** All that waits in the classes of one priority. */
@@ -99,6 +124,8 @@ export interface Tier {
   /** By when their room was first kept. */
   readonly kept: Party[];
   readonly queues: Map<QueueState, Branch>;
+  /** The values of `queues` in their last order, which the next sort has little to change. */
+  readonly branches: Branch[];
 }
 
 const keptSince = ({ first }: Party): number => first.job.kept?.serial ?? 0;
@@ -116,7 +143,7 @@ export class Line {
   #tier(rank: number): Tier {
     const known = this.tiers.find((tier) => tier.rank === rank);
     if (known) return known;
-    const tier: Tier = { rank, kept: [], queues: new Map() };
+    const tier: Tier = { rank, kept: [], queues: new Map(), branches: [] };
     this.tiers.push(tier);
     this.tiers.sort((a, b) => b.rank - a.rank);
     return tier;
@@ -125,12 +152,12 @@ export class Line {
   add(contender: Contender): void {
     const { queue, account, rule } = contender.unit;
     const tier = this.#tier(rule.priority);
-    const branch: Branch = tier.queues.get(queue) ?? { parties: [], byAccount: new Map() };
+    const branch = tier.queues.get(queue) ?? new Branch(queue);
     const party = (!contender.job.kept && branch.byAccount.get(account)) || new Party(queue, account);
     party.contenders.splice(bisect(party.contenders, contender, compareInClass), 0, contender);
     party.floor = least(party.floor, contender.unit.smallest);
     party.due = true;
-    branch.view = undefined;
+    branch.atMs = -1;
     this.#parties.set(contender, party);
     if (party.contenders.length > 1) return;
     if (contender.job.kept) {
@@ -140,7 +167,7 @@ export class Line {
         party,
       );
     } else {
-      branch.parties.push(party);
+      if (branch.parties.push(party) === 1) tier.branches.push(branch);
       branch.byAccount.set(account, party);
       tier.queues.set(queue, branch);
     }
@@ -151,14 +178,16 @@ export class Line {
     if (!party) return;
     this.#parties.delete(contender);
     party.contenders.splice(bisect(party.contenders, contender, compareInClass), 1);
-    const { kept, queues } = this.#tier(contender.unit.rule.priority);
+    const { kept, queues, branches } = this.#tier(contender.unit.rule.priority);
     const branch = queues.get(party.queue);
-    if (branch) branch.view = undefined;
+    if (branch) branch.atMs = -1;
     if (party.contenders.length > 0) return;
     if (branch?.byAccount.get(party.account) === party) {
       branch.byAccount.delete(party.account);
       branch.parties.splice(branch.parties.indexOf(party), 1);
-      if (branch.parties.length === 0) queues.delete(party.queue);
+      if (branch.parties.length > 0) return;
+      queues.delete(party.queue);
+      branches.splice(branches.indexOf(branch), 1);
     } else kept.splice(kept.indexOf(party), 1);
   }
 
@@ -174,7 +203,7 @@ export class Line {
     for (const { queues } of this.tiers) {
       for (const branch of home ? [queues.get(home.queue)] : queues.values()) {
         if (!branch) continue;
-        branch.view = undefined;
+        branch.atMs = -1;
         for (const party of home ? [branch.byAccount.get(home.account)] : branch.parties)
           if (party) party.standing = undefined;
       }
@@ -182,57 +211,42 @@ export class Line {
   }
 }
 
-/** It sorts the queue's owners, the one that is furthest below an equal share first. */
-function viewOf(board: Board, queue: QueueState, branch: Branch, nowMs: number): BranchView {
-  if (branch.view?.atMs === nowMs) return branch.view;
-  const { parties } = branch;
-  for (const party of parties) {
-    if (party.standing && party.turnAtMs === nowMs) continue;
-    party.standing ??= standingOf(board.read(party.account), board.total);
-    party.turn = ownerTurn(party.standing, nowMs);
-    party.turnAtMs = nowMs;
-  }
-  const { first: next } = parties.sort(byTurn)[0] as Party;
-  const standing = standingOf(queue, board.total);
-  const size = dominantShare(next.unit.total, board.total);
-  branch.view = {
-    atMs: nowMs,
-    queue,
-    owners: parties,
-    next,
-    size,
-    held: standing.held,
-    usage: usageOf(standing, nowMs),
-    turn: 0,
-  };
-  return branch.view;
-}
-
-function oldestOverdue(board: Board, parties: readonly Party[], nowMs: number): Party | undefined {
-  let [oldest, sinceMs]: [Party | undefined, number] = [undefined, nowMs - OVERDUE_MS + 1];
-  for (const party of parties) {
-    const { readyMs, unit } = party.first;
-    if (readyMs >= sinceMs || board.read(party.account).ready > MAX_READY_WHEN_OVERDUE) continue;
-    if (board.fleet.couldFit(unit, nowMs)) [oldest, sinceMs] = [party, readyMs];
+function oldestOverdue(board: Board, branches: readonly Branch[], nowMs: number): Party | undefined {
+  let oldest: Party | undefined;
+  let sinceMs = nowMs - OVERDUE_MS + 1;
+  for (const { oldestMs, parties } of branches) {
+    if (oldestMs >= sinceMs) continue;
+    for (const party of parties) {
+      if (board.read(party.account).ready > MAX_READY_WHEN_OVERDUE) continue;
+      const { readyMs, unit } = party.first;
+      if (readyMs < sinceMs && board.fleet.couldFit(unit, nowMs)) [oldest, sinceMs] = [party, readyMs];
+    }
   }
   return oldest;
 }
 
-/** Those for which room is kept, then the oldest overdue job, then by queue and by owner. */
-export function inOrder(board: Board, tier: Tier, nowMs: number): Party[] {
-  const isOpen = (queue: QueueState): boolean => !board.read(queue).config.cordoned;
-  const views: BranchView[] = [];
-  for (const [queue, branch] of tier.queues)
-    if (isOpen(queue)) views.push(viewOf(board, board.read(queue), branch, nowMs));
+/**
+ * Those for which room is kept, then the oldest overdue job, then by queue and by owner.
+ * Most passes end at the first, so the owners are not listed until they are asked for.
+ */
+export function* inOrder(board: Board, { kept, branches }: Tier, nowMs: number): Generator<Party> {
+  for (const party of kept) if (!board.read(party.queue).config.cordoned) yield party;
   // The smallest of the next jobs, so that a large one is not put back for its size.
-  const grain = views.reduce((low, { size }) => Math.min(low, size), 1);
+  let grain = 1;
   // Preemption looks only at what is held, and would at once take back what past usage had granted.
-  const countsUsage = !views.some(({ next }) => next.unit.rule.preemptible);
-  for (const view of views) view.turn = queueTurn(view.queue, view.held, grain, countsUsage ? view.usage : 0);
-  views.sort((a, b) => a.turn - b.turn || a.next.sequence - b.next.sequence);
-  const fair: Party[] = [];
-  for (const { owners } of views) for (const party of owners) fair.push(party);
-  const overdue = oldestOverdue(board, fair, nowMs);
-  if (overdue) fair.unshift(...fair.splice(fair.indexOf(overdue), 1));
-  return tier.kept.filter(({ queue }) => isOpen(queue)).concat(fair);
+  let countsUsage = true;
+  for (const branch of branches) {
+    branch.review(board, nowMs);
+    if (!branch.isOpen) continue;
+    grain = Math.min(grain, branch.size);
+    countsUsage &&= !branch.isPreemptible;
+  }
+  for (const branch of branches)
+    branch.turn = queueTurn(board.read(branch.queue), branch.held, grain, countsUsage ? branch.usage : 0);
+  const open = branches
+    .sort((a, b) => a.turn - b.turn || a.sequence - b.sequence)
+    .filter(({ isOpen }) => isOpen);
+  const overdue = oldestOverdue(board, open, nowMs);
+  if (overdue) yield overdue;
+  for (const { parties } of open) for (const party of parties) if (party !== overdue) yield party;
 }

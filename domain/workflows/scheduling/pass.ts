@@ -54,8 +54,9 @@ export class Pass extends Judge {
   readonly #orders = new Map<Tier, Party[]>();
   #verdictsLeft = VERDICTS_PER_PAUSE;
 
+  /** The whole of it, for those who look at the line and take no step. */
   order(tier: Tier): Party[] {
-    const order = this.#orders.get(tier) ?? inOrder(this.board, tier, this.nowMs);
+    const order = this.#orders.get(tier) ?? [...inOrder(this.board, tier, this.nowMs)];
     this.#orders.set(tier, order);
     return order;
   }
@@ -90,7 +91,7 @@ export class Pass extends Judge {
     let [sizes, tries] = [[...open.values()], MAX_KEEP_TRIES];
     const fitsSome = (wanted: Vector): boolean => sizes.some((size) => mayFit(wanted, size));
     for (const tier of line.tiers) {
-      for (const party of this.order(tier)) {
+      for (const party of inOrder(board, tier, nowMs)) {
         if (!fitsSome(party.floor)) continue;
         const headroom = headroomOf(board, party);
         for (const contender of party.contenders) {
@@ -133,7 +134,7 @@ export class Pass extends Judge {
     const rivals = new Map<QueueState, Openings | undefined>();
     const hasGap = this.keeps.all.some(({ contender }) => contender.unit.rule.priority === tier.rank);
     for (const longestMs of hasGap ? [SHORT_MS, Infinity] : [Infinity]) {
-      for (const party of this.order(tier)) {
+      for (const party of inOrder(this.board, tier, this.nowMs)) {
         if (!rivals.has(party.queue))
           rivals.set(party.queue, fairShareOpenings(this, tier.rank, party.queue));
         const step = this.#tryParty(party, longestMs, opened, rivals.get(party.queue));
