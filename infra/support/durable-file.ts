@@ -11,17 +11,24 @@ export function syncPath(path: string): void {
   }
 }
 
-/** Replaces a file, so that a crash leaves either the old content or the new. */
-export function writeDurably(path: string, content: string | Uint8Array): void {
+/** Replaces a file with what `write` puts in a descriptor, so that a crash leaves either the old content or the new. */
+export function replaceDurably(path: string, write: (descriptor: number) => void): void {
   const draft = `${path}.tmp`;
+  const descriptor = openSync(draft, "w", 0o600);
   try {
-    writeFileSync(draft, content, { mode: 0o600 });
+    write(descriptor);
+    fsyncSync(descriptor);
   } catch (error) {
     // Half a file would keep a full disk full.
     rmSync(draft, { force: true });
     throw error;
+  } finally {
+    closeSync(descriptor);
   }
-  syncPath(draft);
   renameSync(draft, path);
   syncPath(dirname(path));
+}
+
+export function writeDurably(path: string, content: string | Uint8Array): void {
+  replaceDurably(path, (descriptor) => writeFileSync(descriptor, content));
 }

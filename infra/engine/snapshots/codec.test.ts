@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decodeData, encodeData } from "./codec.js";
+import { decodeChunks, decodeData, encodeChunks, encodeData } from "./codec.js";
 
 const copyOf = <T>(value: T) => decodeData(encodeData(value)) as T;
 
@@ -32,6 +32,18 @@ test("shared references and cycles are kept, however long the chain", () => {
   const copy = copyOf({ first, byLink: new Map([[last, "last"]]) });
   const [copiedLast] = copy.byLink.keys();
   expect(copiedLast.next === copy.first && copy.first !== first).toBe(true);
+});
+
+test("large data comes in small chunks, all of which are needed", () => {
+  const jobs = Array.from({ length: 40_000 }, (_, index) => ({ id: `job-${index}`, atMs: index + 0.5 }));
+  const data = { byId: new Map(jobs.map((job) => [job.id, job])), jobs, script: "x".repeat(100_000) };
+  const chunks: Uint8Array[] = [];
+  encodeChunks(data, (chunk) => chunks.push(chunk));
+  expect(Math.max(...chunks.map(({ length }) => length))).toBe(100_000);
+  const copy = decodeChunks(chunks) as typeof data;
+  expect(JSON.stringify([[...copy.byId], copy])).toBe(JSON.stringify([[...data.byId], data]));
+  expect(copy.jobs.every((job) => copy.byId.get(job.id) === job)).toBe(true);
+  expect(() => decodeChunks(chunks.slice(0, -1))).toThrow("cut short");
 });
 
 test.each([new Date(), new Float64Array(1), () => {}])("%s is refused, not copied wrongly", (value) => {

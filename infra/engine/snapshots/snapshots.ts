@@ -12,6 +12,8 @@ export const DEFAULT_SNAPSHOT_EVENTS = 50_000;
 const FAR_BEHIND_EVENTS = 100_000;
 /** How long a snapshot may take on idle processors alone: so long, or so many times the last one's processor time. */
 const PATIENCE = { ms: 30_000, times: 4 };
+/** The process holds a whole state beside the server's, so it keeps little garbage. */
+const NODE_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=20"];
 const CHECK_MS = 1_000;
 const REST_AFTER_FAILURE_MS = 30_000;
 
@@ -90,7 +92,7 @@ export class Snapshots {
     const { dir, kafka } = this.options;
     return new Promise((resolve, reject) => {
       const child = fork(new URL("./take.js", import.meta.url), {
-        execArgv: [],
+        execArgv: NODE_FLAGS,
         signal: patience,
         killSignal: "SIGKILL",
         serialization: "advanced",
