@@ -1,7 +1,7 @@
 import { invalid, quoted } from "../../domain/refusal.js";
 import { NOW } from "../../projections/queries/now.js";
 
-const DEFAULT_PAGE_SIZE = 100;
+export const DEFAULT_PAGE_SIZE = 100;
 export const MAX_PAGE_SIZE = 1_000;
 /** Within what gRPC clients accept by default. */
 const MAX_PAGE_BYTES = 2_000_000;

@@ -50,9 +50,6 @@ const ALL_STATES: JobState[] = JobStateSchema.values.slice(1).map(({ number }) =
 /** So many jobs can each be looked at in a few milliseconds. */
 const FEW_JOBS = 5_000;
 
-/** A search by name looks at so many jobs for each page. */
-const SEARCHED_JOBS = 50_000;
-
 /** `queues` is what an index can make of the part of a visibility that is not the viewer's own. */
 type Search = JobFilter & { readonly queues?: readonly string[] };
 
@@ -117,21 +114,29 @@ function newest(rows: readonly JobRow[], limit: number): JobRow[] {
   return distinct.sort((a, b) => b.job - a.job).slice(0, limit < 0 ? undefined : limit);
 }
 
-function search(views: Views, filter: Search, limit: number, before: number): JobRow[] {
-  const { states = [], queues, visibleTo, at = NOW, ...texts } = filter;
-  const parameters = {
-    ...{ ...texts, queues: JSON.stringify(queues), at, limit, before: Math.min(before, at + 1) },
-    name: filter.name?.toLowerCase(),
+function parametersOf({ states, queues, visibleTo, name, at = NOW, ...texts }: Search, before: number) {
+  return {
+    ...{ ...texts, at, before: Math.min(before, at + 1), name: name?.toLowerCase() },
+    ...{ states: JSON.stringify(states), queues: JSON.stringify(queues) },
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },
   };
+}
+
+/** The SQL that looks at each job that the index gives. */
+function scan(index: string, filter: Search): string {
+  const inStates = filter.states?.length ? `AND ${STATE_THEN} IN (SELECT value FROM json_each(:states))` : "";
+  return `FROM jobs ${index} WHERE ${conditions(filter)} ${inStates}`;
+}
+
+function search(views: Views, filter: Search, limit: number, before: number): JobRow[] {
+  const { states = [], at = NOW } = filter;
+  const parameters = { ...parametersOf(filter, before), limit };
   const index = indexFor(views, filter);
-  if (index) {
-    const inStates = states.length > 0 ? `AND ${STATE_THEN} IN (SELECT value FROM json_each(:states))` : "";
+  if (index)
     return views.all(
-      `${columns(STATE_THEN)} FROM jobs ${index} WHERE ${conditions(filter)} ${inStates} ORDER BY job DESC LIMIT :limit`,
-      { ...parameters, states: JSON.stringify(states) },
+      `${columns(STATE_THEN)} ${scan(index, filter)} ORDER BY job DESC LIMIT :limit`,
+      parameters,
     );
-  }
   const levels = at === NOW ? [] : levelsWithin(views.position());
   const rows = [...new Set(states.length > 0 ? states : ALL_STATES)].flatMap((state) => [
     ...views.all<JobRow>(stillIn(state, filter), { ...parameters, state }),
@@ -154,9 +159,22 @@ export function listJobs(views: Views, filter: JobFilter, limit = -1, before = N
   return newest([...own, ...others], limit);
 }
 
-/** The `from` that bounds one page of a search by name, or 0 if the page reaches the first job. */
-export function searchStart(views: Views, before: number): number {
+/** It looks at every job from `from` on, so bound it with that. */
+export function countJobs(views: Views, filter: JobFilter, before: number, withIds: boolean) {
+  const sql = `SELECT queue, owner, ${STATE_THEN} AS state, count(*) AS count,
+    ${withIds ? "group_concat(id)" : "NULL"} AS ids
+    ${scan(indexFor(views, { ...filter, states: [] }) ?? "NOT INDEXED", filter)} GROUP BY 1, 2, 3`;
+  return views
+    .all<Pick<JobRow, "queue" | "owner" | "state"> & { count: number; ids: string | null }>(
+      sql,
+      parametersOf(filter, before),
+    )
+    .map(({ ids, ...group }) => ({ ...group, jobIds: ids?.split(",") ?? [] }));
+}
+
+/** The `from` that leaves so many jobs before `before`, or 0 if that reaches the first job. */
+export function searchStart(views: Views, before: number, jobs: number): number {
   const sql = `SELECT job FROM jobs WHERE number > 1
-    AND number = (SELECT number FROM jobs WHERE job < ? ORDER BY job DESC LIMIT 1) - ${SEARCHED_JOBS - 1}`;
-  return views.get<Pick<JobRow, "job">>(sql, before)?.job ?? 0;
+    AND number = (SELECT number FROM jobs WHERE job < ? ORDER BY job DESC LIMIT 1) - ?`;
+  return views.get<Pick<JobRow, "job">>(sql, before, jobs - 1)?.job ?? 0;
 }

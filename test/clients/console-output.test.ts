@@ -89,11 +89,16 @@ test("text stands still while it is read or hidden, is searched, and is download
   await follow.click();
   await shows(page, "more 25000.");
 
+  await page.locator(".xterm").hover();
   const { x, y } = (await page.locator(".xterm").boundingBox()) as { x: number; y: number };
-  const touch = await page.context().newCDPSession(page);
-  await touch.send("Input.synthesizeScrollGesture", {
-    ...{ x: x + 50, y: y + 20, yDistance: 200, gestureSourceType: "touch" },
-  });
+  const finger = await page.context().newCDPSession(page);
+  for (const [type, down] of [
+    ["touchStart", 200],
+    ["touchMove", 250],
+    ["touchMove", 300],
+  ] as const)
+    await finger.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x: x + 50, y: y + down }] });
+  await follow.waitFor();
   await eventually(async () => !(await rows(page)).includes("more 25000."));
 });
 

@@ -61,7 +61,8 @@ test("a job is cancelled, and is then seen running in the past, also through a l
   await page.getByLabel("Select doomed").check();
   await page.getByRole("button", { name: "Cancel", exact: true }).click();
   await page.getByLabel("Reason").fill("wrong data");
-  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Cancel 1 job" }).click();
+  await page.getByRole("button", { name: "Close" }).click();
   await rowOf(page, "doomed", "cancelled").waitFor();
   expect((await muster.jobs.getJob({ jobId: id })).failure?.message).toContain("wrong data");
 

@@ -1,4 +1,3 @@
-import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Caller } from "../../../domain/access/caller.js";
 import { jobFor } from "../../../domain/access/secrecy.js";
 import { writtenOut } from "../../../domain/jobs/like-previous.js";
@@ -10,50 +9,23 @@ import {
   type Job,
   type JobSelector,
   JobService,
-  type ListJobsRequest,
 } from "../../../gen/muster/v1/job_service_pb.js";
-import { listJobs, searchStart } from "../../../projections/queries/job-list.js";
 import { readJob } from "../../../projections/queries/jobs.js";
-import { positionAtTime, positionOf } from "../../../projections/queries/moments.js";
-import { requireKnownQueue } from "../../../projections/queries/queues.js";
+import { positionOf } from "../../../projections/queries/moments.js";
 import type { Views } from "../../../projections/views.js";
 import type { Cell } from "../../effects/cell.js";
 import { explain, explainWaits, plan } from "../../operations/explain.js";
 import { getJobSet } from "../../operations/job-set.js";
-import { positionBefore } from "../../operations/paging.js";
+import { count, listPage } from "../../operations/list-jobs.js";
 import { submitWithPayloads } from "../../operations/payloads.js";
 import { readOutput } from "../../operations/read-output.js";
 import { retry } from "../../operations/retry.js";
 import { ownerIn, resolveSelector } from "../../operations/selector.js";
 import { signalJobs } from "../../operations/signal.js";
 import { steerJobs } from "../../operations/steer.js";
-import { visibleTo, watchableJob } from "../../operations/visibility.js";
+import { watchableJob } from "../../operations/visibility.js";
 import { watchJobs } from "../../operations/watch-jobs.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
-
-const DEFAULT_PAGE_SIZE = 100;
-const MAX_PAGE_SIZE = 1_000;
-
-const withoutSpec = (job: Job): Job => ({ ...job, spec: undefined });
-
-function listPage(
-  views: Views,
-  caller: Caller,
-  request: ListJobsRequest,
-): { jobs: Job[]; nextPageToken: string } {
-  const { queue, jobSet, states, name, pageToken } = request;
-  const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
-  const owner = request.owner || (request.allOwners ? "" : caller.user);
-  requireKnownQueue(views, queue);
-  const at = positionOf(views, request.at);
-  const endedAfter = request.endedAfter && positionAtTime(views, timestampMs(request.endedAfter));
-  const before = Math.min(positionBefore(pageToken), at + 1);
-  const from = name ? searchStart(views, before) : 0;
-  const filter = { queue, jobSet, owner, states, name, from, at, endedAfter };
-  const rows = listJobs(views, { ...filter, visibleTo: visibleTo(views, caller) }, size + 1, before);
-  const jobs = rows.slice(0, size).map((row) => withoutSpec(readJob(views, row, at)));
-  return { jobs, nextPageToken: String(rows.length > size ? rows[size - 1]?.job : from || "") };
-}
 
 function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job {
   const [row, position] = [watchableJob(views, caller, jobId), positionOf(views, at)];
@@ -89,6 +61,7 @@ export function jobService(cell: Cell): Service {
       submitJobs: "user",
       getJob: "user",
       listJobs: "user",
+      countJobs: "user",
       getJobSet: "user",
       watchJobs: "user",
       cancelJobs: "user",
@@ -112,6 +85,7 @@ export function jobService(cell: Cell): Service {
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
+      countJobs: (request, context) => count(cell, callerOf(context), request, context.signal),
       getJobSet: (request, context) => getJobSet(cell, callerOf(context), request),
       async *watchJobs({ selector, untilEnded }, context) {
         const options = { selector, untilEnded, signal: context.signal };
@@ -140,6 +114,6 @@ export function jobService(cell: Cell): Service {
         plan(cell, callerOf(context), { jobs: writtenOut(jobs), queues, replaceQueues }),
       readOutput: (request, context) => readOutput(cell, callerOf(context), request, context.signal),
     },
-    { queries: ["getJob", "listJobs", "getJobSet", "watchJobs"] },
+    { queries: ["getJob", "listJobs", "countJobs", "getJobSet", "watchJobs"] },
   );
 }

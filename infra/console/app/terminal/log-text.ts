@@ -4,7 +4,7 @@ import type { Output } from "../../../../gen/muster/v1/job_service_pb.js";
 /** To the start of a line that has wrapped up to so many times: each backspace crosses one wrap, if there is one. */
 const HOME = `${"\r\b".repeat(12)}\r`;
 const MOVES = /\r+(\n?)|\x1b\[(\d?\d?)[AF]/g;
-const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+const TOKENS = /\x1b\[([0-?]*)[ -/]*([@-~])|[\r\n]|[^\r\n\x1b]+/g;
 /** Its meaning depends on what follows. */
 const UNFINISHED = /(?:\r|\x1b(?:\[[0-?]{0,40})?)$/;
 const KEPT_CHARACTERS = 1_000;
@@ -46,11 +46,24 @@ export class LogText {
   /** A line that a bar has blanked, to make way for a message, is used again. */
   #turnTo(stream: Stream | undefined): string {
     if (stream === this.#last) return "";
-    this.#last = stream;
-    const end = this.#end.replace(/\r?\x1b\[2K|\r\x1b\[0?K/g, "\n").replace(ESCAPES, "");
-    if (/(^|\n)$/.test(end)) return "";
-    this.#end = "";
+    const isDrawnOn = endsOnDrawnLine(this.#end);
+    [this.#last, this.#end] = [stream, ""];
     // Below the cursor there can only be nested bars, which are drawn again.
-    return /[\r\n] +\r*$|\n\r+$/.test(end) ? HOME : "\n\x1b[J";
+    return `${isDrawnOn ? "\n" : HOME}\x1b[J`;
   }
+}
+
+/** Whether anything shows on the line where the text leaves the cursor. If that cannot be told, it does. */
+function endsOnDrawnLine(text: string): boolean {
+  const isDrawn = new Map(text.length < KEPT_CHARACTERS ? [[0, false]] : []);
+  let [line, isAtStart] = [0, false];
+  for (const [token, amount, final] of text.matchAll(TOKENS)) {
+    if (token === "\n") isDrawn.set(++line, isDrawn.get(line) ?? false);
+    else if (final === "A" || final === "F") line -= Number(amount) || 1;
+    else if (final === "K" && (isAtStart || amount === "2")) isDrawn.set(line, false);
+    else if (final) continue;
+    else if (token !== "\r" && (isAtStart || token.trim())) isDrawn.set(line, token.trim() !== "");
+    isAtStart = token === "\r";
+  }
+  return isDrawn.get(line) ?? true;
 }
