@@ -1,7 +1,7 @@
-import { create } from "@bufbuild/protobuf";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { parseQuantity } from "../domain/capacity/quantity.js";
 import { GPU } from "../domain/capacity/resources.js";
+import { build } from "../domain/wire/build.js";
 import type { Event } from "../gen/muster/v1/event_pb.js";
 import type { JobEnded, JobEvent, RunLeased } from "../gen/muster/v1/job_events_pb.js";
 import { type Job, JobSchema, type Run, type RunPod, RunSchema } from "../gen/muster/v1/job_service_pb.js";
@@ -10,7 +10,7 @@ import { stateAfter } from "./jobs.js";
 
 function newRun({ runId, attempt, nodes, firstRank, devices }: RunLeased, leaseTime: Event["time"]): Run {
   const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod, devices: devices[pod]?.ids }));
-  return create(RunSchema, { id: runId, attempt, leaseTime, pods });
+  return build(RunSchema, { id: runId, attempt, leaseTime, pods });
 }
 
 function gpusIn(quantity: string | undefined): number {
@@ -101,7 +101,7 @@ export function applyToJob(job: Job, { area, time }: Event): void {
 
 /** The job, with its spec, as its events leave it. */
 export function jobFrom(events: Iterable<Event>): Job {
-  const job = create(JobSchema);
+  const job = build(JobSchema, {});
   for (const event of events) applyToJob(job, event);
   return job;
 }

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { Option } from "@commander-js/extra-typings";
 import { parseQuantity, toMillis } from "../../domain/capacity/quantity.js";
 import { type Agent, DEFAULT_CLUSTER, startAgent } from "../../infra/agent/agent.js";
+import { optimizeLightly } from "../../infra/agent/compiler.js";
 import { parseRight, type Right } from "../../infra/agent/kubernetes/allowances.js";
 import { SELF } from "../../infra/agent/process/run-as.js";
 import { isShuttingDown } from "../../infra/agent/shutdown.js";
@@ -179,6 +180,7 @@ export const command = agentCommand.action((flags) =>
     const logger = createLogger({ level: flags.logLevel });
     const signalled = untilSignal().then(() => undefined);
     const agent = await start(flags, connection, logger);
+    optimizeLightly();
     const outcome = await Promise.race([signalled, agent.failed, agent.due]);
     const shutdown = !outcome && flags.executor === "process" && (await isShuttingDown());
     const reason =

@@ -1,6 +1,6 @@
-import { randomBytes } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, lchownSync, renameSync, rmSync } from "node:fs";
+import { chmodSync, lchownSync, renameSync, unlinkSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -21,10 +21,9 @@ interface Listener {
   readonly sockets: Set<Socket>;
 }
 
-function newPath(): string {
-  const folder = Buffer.byteLength(tmpdir()) > LONGEST_FOLDER_BYTES ? "/tmp" : tmpdir();
-  return join(folder, `muster-${randomBytes(12).toString("hex")}`);
-}
+const FOLDER = Buffer.byteLength(tmpdir()) > LONGEST_FOLDER_BYTES ? "/tmp" : tmpdir();
+
+const newPath = (): string => join(FOLDER, `muster-${randomUUID().replaceAll("-", "")}`);
 
 /** Gives each pod a socket of its account's own, on which `muster` needs no token. */
 export class JobSockets implements PodHook {
@@ -72,9 +71,9 @@ export class JobSockets implements PodHook {
     listener.server.close();
     for (const socket of listener.sockets) socket.destroy();
     try {
-      if (!this.isLeaving) rmSync(listener.path, { force: true });
+      if (!this.isLeaving) unlinkSync(listener.path);
     } catch {
-      // The job has put something else there.
+      // The job has deleted it, or put a folder there.
     }
   }
 }

@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import { create } from "@bufbuild/protobuf";
+import { build } from "../../domain/wire/build.js";
 import {
   type Assignment,
   type PodRef,
@@ -104,8 +104,9 @@ export class Ledger
   }
 
   #reportOf(ref: PodRef): PodReport {
-    const report = this.#reports.get(podKey(ref)) ?? create(PodReportSchema, { ref });
-    this.#reports.set(podKey(ref), report);
+    const key = podKey(ref);
+    const report = this.#reports.get(key) ?? build(PodReportSchema, { ref });
+    this.#reports.set(key, report);
     return report;
   }
 }

@@ -68,8 +68,10 @@ function readPage(views: Views, filter: EventFilter, { order, from, to, size }: 
     break;
   }
   const entries = kept.map(({ row: { position, data, job, queue }, folded }) => ({
+    job,
+    queue,
+    folded,
     ...decodeEntry(position, data),
-    ...{ job, queue, folded },
   }));
   return { entries, position };
 }

@@ -1,4 +1,3 @@
-import { nodeKey } from "../../domain/capacity/state.js";
 import { decodeEntry } from "../../domain/entry.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
@@ -8,9 +7,9 @@ import { ACTIVE_STATES, COUNTS_AT } from "../job-counts.js";
 import { jobFrom } from "../job-fold.js";
 import { UNSUCCESSFUL } from "../jobs.js";
 import type { Views } from "../views.js";
+import { Contacts } from "./contacts.js";
 import { eventAt, eventsOfJob } from "./events.js";
 import type { JobRow } from "./job-list.js";
-import { isOutOfContact } from "./nodes.js";
 import { NOW } from "./now.js";
 
 export const UNFINISHED_STATES = [JobState.QUEUED, ...ACTIVE_STATES];
@@ -80,15 +79,15 @@ export function requireJob(views: Views, idOrPrefix: string): JobRow {
 }
 
 /** The job with its runs and its spec. */
-export function readJob(views: Views, { job }: Pick<JobRow, "job">, at = NOW): Job {
+export function readJob(
+  views: Views,
+  { job }: Pick<JobRow, "job">,
+  at = NOW,
+  contacts = new Contacts(views),
+): Job {
   const read = jobFrom(eventsOfJob(views, job, at));
   read.number = views.get<{ number: number }>("SELECT number FROM jobs WHERE job = ?", job)?.number ?? 0;
-  const silent = new Map<string, boolean>();
-  for (const pod of read.runs.at(-1)?.pods ?? []) {
-    if (pod.exit || !pod.node) continue;
-    pod.outOfContact = silent.get(nodeKey(pod.node)) ?? isOutOfContact(views, pod.node, at);
-    silent.set(nodeKey(pod.node), pod.outOfContact);
-  }
+  contacts.mark(read, at);
   return read;
 }
 

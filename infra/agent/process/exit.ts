@@ -1,5 +1,5 @@
-import { create } from "@bufbuild/protobuf";
 import { quoted } from "../../../domain/refusal.js";
+import { build } from "../../../domain/wire/build.js";
 import { Cause, type PodExit, PodExitSchema } from "../../../gen/muster/v1/run_pb.js";
 import { describeExit, KILLED, signalOf } from "../exit-codes.js";
 import { explainImageRefusal } from "../images/shell.js";
@@ -22,7 +22,7 @@ export function explainRefusal(refusal: string, { program, dir, image }: StepSum
 
 function exitOf({ steps, pid: wrapper }: PodRecord, status: Status): PodExit {
   const { stop, warned, refusals } = status;
-  if (!status.ended && !stop) return create(PodExitSchema, { cause: Cause.LOST, message: VANISHED });
+  if (!status.ended && !stop) return build(PodExitSchema, { cause: Cause.LOST, message: VANISHED });
   const exitCodes = new Map(status.exitCodes);
   // A wrapper of 0.1.0 is killed along with its containers.
   for (const index of wrapper ? status.began : []) if (!exitCodes.has(index)) exitCodes.set(index, KILLED);
@@ -31,7 +31,7 @@ function exitOf({ steps, pid: wrapper }: PodRecord, status: Status): PodExit {
     .map(([index, exitCode]) => ({ name: steps[index]?.name ?? "", exitCode, signal: signalOf(exitCode) }));
   const failed = containers.find(({ exitCode }) => exitCode !== 0);
   const exit = (cause: Cause, message: string, exitCode: number | undefined): PodExit =>
-    create(PodExitSchema, { cause, message, exitCode, containers, warned });
+    build(PodExitSchema, { cause, message, exitCode, containers, warned });
 
   for (const [index, step] of steps.entries()) {
     const refusal = refusals.get(index);

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { basename, isAbsolute, join } from "node:path";
-import { create } from "@bufbuild/protobuf";
 import { containersOf, obstacleTo, runsInImages } from "../../../domain/capacity/obstacles.js";
 import { DEFAULT_POD_LINGER_SECONDS } from "../../../domain/jobs/sessions.js";
+import { build } from "../../../domain/wire/build.js";
 import type { Assignment } from "../../../gen/muster/v1/agent_service_pb.js";
 import { PodStartSchema, type Rendezvous, RendezvousSchema } from "../../../gen/muster/v1/run_pb.js";
 import type { Pod } from "../../../gen/muster/v1/spec_pb.js";
@@ -101,23 +101,28 @@ export async function prepare(
   if (runtime && become(account).length > 0) sofar.scratch = fenced(sofar.scratch ?? createScratch(account));
   const { scratch } = sofar;
   const pod = scratch?.isKept ? placedIn(scratch.path, assignment.pod) : assignment.pod;
-  const outputFile = await createOutputFile({ ...assignment, pod }, account);
+  const placed = pod === assignment.pod ? assignment : { ...assignment, pod };
+  const outputFile = await createOutputFile(placed, account);
   sofar.outputFile = outputFile;
   const { slurm } = assignment.spec ?? {};
-  const errorFile = await createOutputFile({ ...assignment, pod }, account, slurm?.error ?? "");
+  const errorFile = await createOutputFile(placed, account, slurm?.error ?? "");
   const obstacle = obstacleTo(pod, images.describe());
   if (obstacle) throw new Error(obstacle);
   const boxing = runtime && (await prepareBoxing(runtime, images.mounts, pod, account, scratch?.path));
   const filed = await readEnvFiles(pod, account);
   const leads = inGang(assignment) && assignment.rank === 0;
   const rendezvous = leads
-    ? create(RendezvousSchema, { host: settings.host, port: await freePort() })
+    ? build(RendezvousSchema, { host: settings.host, port: await freePort() })
     : undefined;
   const leader = rendezvous ?? assignment.rendezvous;
   const hookEnv: Environment = {};
   for (const hook of settings.hooks) Object.assign(hookEnv, await hook.attach(assignment, account.uid));
   const env = {
-    ...baseEnvironment(account, !boxing),
+    USER: account.name,
+    LOGNAME: account.name,
+    ...(!boxing && hostEnvironment(account)),
+    // Python holds output back when it writes to a pipe, and loses it if the job is killed.
+    PYTHONUNBUFFERED: "1",
     // These include what the submitter exported, where a RANK or MASTER_ADDR is that of some other gang.
     ...Object.fromEntries(assignment.env.map(({ name, value }) => [name, value])),
     ...(leader && !slurm && gangEnvironment(assignment, leader.host, leader.port)),
@@ -142,18 +147,13 @@ export async function prepare(
   };
 }
 
-function baseEnvironment({ name, home, shell }: Account, isOnHost: boolean): Environment {
-  const env: Environment = {
-    USER: name,
-    LOGNAME: name,
-    ...(isOnHost && { PATH: SYSTEM_PATH, HOME: home, SHELL: shell }),
-  };
-  for (const variable of isOnHost ? INHERITED : []) {
+function hostEnvironment({ home, shell }: Account): Environment {
+  const env: Environment = { PATH: SYSTEM_PATH, HOME: home, SHELL: shell };
+  for (const variable of INHERITED) {
     const value = process.env[variable];
     if (value) env[variable] = value;
   }
-  // Python holds output back when it writes to a pipe, and loses it if the job is killed.
-  return { ...env, PYTHONUNBUFFERED: "1" };
+  return env;
 }
 
 async function freePort(): Promise<number> {
@@ -188,7 +188,7 @@ export function planLaunch(dir: string, prepared: Prepared, grant: Grant, settin
     prepared.scratch ?? (needsDir && become(account).length > 0 ? createScratch(account) : undefined);
   try {
     const { record, launch } = planIn(dir, scratch, prepared, grant, settings);
-    return { record, launch: { ...launch, needsWorkDir: needsDir && !scratch } };
+    return { record, launch: { needsWorkDir: needsDir && !scratch, ...launch } };
   } catch (error) {
     if (scratch) void removeScratch(scratch).catch(() => {});
     throw error;
@@ -207,9 +207,9 @@ function planIn(
   const engine = boxing && isEngine(boxing.runtime) ? boxing.runtime : undefined;
   const tag = settings.tagPrefix + randomUUID();
   const fixed = {
+    [TAG_VARIABLE]: tag,
     ...grant.env,
     ...(engine && { CUDA_VISIBLE_DEVICES: gpusInside(engine, gpus).join(",") }),
-    [TAG_VARIABLE]: tag,
   };
   const place = { assignment, account, gpus, tag, podDir: dir, dir: scratch?.path ?? join(dir, "work") };
   const defaults = boxing ? defaultsInside(boxing, env, account, place.dir) : env;
@@ -249,7 +249,7 @@ function planIn(
     dir: dir || place.dir,
     image: box?.image,
   }));
-  const start = create(PodStartSchema, {
+  const start = build(PodStartSchema, {
     notes: [
       ...notesOn(pod, around, !boxing),
       ...(boxing ? notesOnBoxes(boxing) : []),

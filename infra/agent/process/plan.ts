@@ -48,7 +48,7 @@ export function expandReferences(text: string, env: ReadonlyMap<string, string>)
 }
 
 export function stepOf(pod: Pod, container: Container, { defaults, filed, fixed, dir }: Surroundings): Step {
-  const env = new Map(Object.entries({ ...defaults, ...filed, ...fixed }));
+  const env = new Map([...Object.entries(defaults), ...Object.entries(filed), ...Object.entries(fixed)]);
   // A command line that never was a Kubernetes spec is taken as typed.
   const expand = (text: string): string =>
     pod.kubernetesSpec.length > 0 ? expandReferences(text, env) : text;

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { fromBinary } from "@bufbuild/protobuf";
 import { DEFAULT_GRACE_SECONDS } from "../../../domain/jobs/limits.js";
 import { quoted } from "../../../domain/refusal.js";
+import { encode } from "../../../domain/wire/encode.js";
 import { type Assignment, AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { type PodStart, PodStartSchema } from "../../../gen/muster/v1/run_pb.js";
 import { type Container, SignalScope } from "../../../gen/muster/v1/spec_pb.js";
@@ -48,8 +49,8 @@ type Stored = Omit<PodRecord, "assignment" | "start"> & { assignment: string; st
 function textOf(record: PodRecord): string {
   return JSON.stringify({
     ...record,
-    assignment: Buffer.from(toBinary(AssignmentSchema, record.assignment)).toString("base64"),
-    start: Buffer.from(toBinary(PodStartSchema, record.start)).toString("base64"),
+    assignment: Buffer.from(encode(AssignmentSchema, record.assignment)).toString("base64"),
+    start: Buffer.from(encode(PodStartSchema, record.start)).toString("base64"),
   } satisfies Stored);
 }
 

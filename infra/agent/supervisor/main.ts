@@ -1,8 +1,10 @@
 // The supervisor: a small process that an agent starts in its directory, and that outlives it. It runs that
 // agent's pods to their end, serves whichever agent comes next, and then exits.
+
 import { rmSync, utimesSync } from "node:fs";
 import { createServer, Socket } from "node:net";
 import { join } from "node:path";
+import { optimizeLightly } from "../compiler.js";
 import { makeFolders, reasonOf } from "../files.js";
 import { Census } from "./census.js";
 import { closeInherited } from "./descriptors.js";
@@ -182,4 +184,5 @@ class Supervisor implements Host {
 }
 
 closeInherited(PARENT_FD);
+optimizeLightly();
 new Supervisor().open();

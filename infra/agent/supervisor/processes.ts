@@ -47,12 +47,18 @@ const procTable: ProcessTable = {
     const stat = readIfThere(`/proc/${pid}/stat`);
     if (!stat) return undefined;
     // The name comes first, in brackets, and may hold anything.
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 20);
     const [state, parent, group, session] = fields;
     if (state === "X" || (state === "Z" && Number(fields[17]) <= 1)) return undefined;
-    const ids = { pid, parent: Number(parent), group: Number(group), session: Number(session) };
     const ticks = Number(fields[11]) + Number(fields[12]) + Number(fields[13]) + Number(fields[14]);
-    return { ...ids, birth: `${BOOT_ID}/${fields[19]}`, cpuMs: ticks * CLOCK_TICK_MS };
+    return {
+      pid,
+      parent: Number(parent),
+      group: Number(group),
+      session: Number(session),
+      birth: `${BOOT_ID}/${fields[19]}`,
+      cpuMs: ticks * CLOCK_TICK_MS,
+    };
   },
   tag: (pid) => TAG.exec(readIfThere(`/proc/${pid}/environ`) ?? "")?.[1],
   handles(pid, signal) {

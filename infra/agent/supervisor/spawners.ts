@@ -88,7 +88,7 @@ export class Spawner {
   /** Gives the exit code, which is 128 + N for signal N. */
   run(command: Command, streams: Streams, terms: Terms, progress: Progress): Promise<number> {
     return new Promise((exited) => {
-      this.#running = { ...progress, exited };
+      this.#running = { exited, ...progress };
       this.hasTerminal ||= streams[0] === streams[1];
       this.#shell.stdin.write(programOf(command, streams, terms));
     });

@@ -32,9 +32,11 @@ export interface Status {
 }
 
 export function parseStatus(text: string): Status {
-  const lists = { began: [], leaders: [], exitCodes: new Map(), refusals: new Map() };
   const status: Status = {
-    ...lists,
+    began: [],
+    leaders: [],
+    exitCodes: new Map(),
+    refusals: new Map(),
     warned: false,
     ended: false,
     over: false,
@@ -46,7 +48,7 @@ export function parseStatus(text: string): Status {
   for (const line of text.split("\n").slice(0, -1)) {
     const [word, first = "", second = "", third = "", fourth = ""] = line
       .split(" ")
-      .map((each) => querystring.unescape(each));
+      .map((each) => (each.includes("%") ? querystring.unescape(each) : each));
     if (word === "began") status.began.push(Number(first));
     if (word === "began" && second) status.leaders.push({ pid: Number(second), birth: third });
     else if (word === "exited") status.exitCodes.set(Number(first), Number(second));
@@ -56,7 +58,7 @@ export function parseStatus(text: string): Status {
     else if (word === "time") status.time = { cpuMs: Number(first), wallMs: Number(second) };
     else if (word === "ended") status.ended = true;
     else if (word === "over") {
-      const lateMs = third === BOOT_ID ? uptimeMs() - Number(fourth) : 0;
+      const lateMs = third === BOOT_ID ? Math.max(0, uptimeMs() - Number(fourth)) : 0;
       Object.assign(status, { over: true, peakBytes: Number(first), ranMs: Number(second), lateMs });
     } else if (word === "stop") {
       status.stop ??= { cause: Number(first), immediately: second === "true", message: third };

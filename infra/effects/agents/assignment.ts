@@ -2,11 +2,12 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { StartOrder } from "../../../domain/workflows/orders.js";
 import type { AssignmentSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import type { NumberedSubmission } from "../../../projections/queries/jobs.js";
-import { slurmParts } from "./slurm.js";
+import { type SlurmParts, slurmParts } from "./slurm.js";
 
 function variables(
   { ref, rank, worldSize, attempt, node }: StartOrder,
   { queue, jobSet, spec, number }: NumberedSubmission,
+  slurm: SlurmParts | undefined,
 ): Record<string, unknown> {
   const gang = spec?.gang && { ARMADA_GANG_ID: spec.gang.id, ARMADA_GANG_CARDINALITY: spec.gang.size };
   return {
@@ -25,6 +26,7 @@ function variables(
       ARMADA_JOB_SET_ID: jobSet,
       ...gang,
     }),
+    ...slurm?.variables,
   };
 }
 
@@ -57,8 +59,8 @@ export function assignmentFor(
       outputPath: parts?.outputPath || pod.outputPath,
     },
     coordinator: spec?.jax ? ref.runId : "",
-    spec: spec && { ...spec, pods: [], origin: undefined, slurm: parts?.slurm },
-    env: Object.entries({ ...variables(order, submitted), ...parts?.variables }).map(([name, value]) => ({
+    spec: spec && Object.assign({}, spec, { pods: [], origin: undefined, slurm: parts?.slurm }),
+    env: Object.entries(variables(order, submitted, parts)).map(([name, value]) => ({
       name,
       value: String(value),
     })),

@@ -26,6 +26,8 @@ export function formatHostPort({ host, port }: HostPort): string {
 }
 
 export function isLoopback(host: string): boolean {
+  // A call may be checked for this, and the list is slow to ask.
+  if (host === "127.0.0.1" || host === "::1" || host === "::ffff:127.0.0.1") return true;
   if (!isIP(host)) return host.toLowerCase() === "localhost";
   return LOOPBACK.check(host, isIPv6(host) ? "ipv6" : "ipv4");
 }
