@@ -9,7 +9,7 @@ import { noteChange } from "./changes.js";
 import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { allowanceFor } from "./settle.js";
-import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod } from "./state.js";
+import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod, spentOf } from "./state.js";
 import { familyOf, noteExit, noteHeld } from "./suspicion.js";
 
 const WARNED = "it ended after the warning of its time limit, so its work may be unfinished";
@@ -102,7 +102,7 @@ function lease(
   nowMs: number,
 ): void {
   leaveHeap(job);
-  job.kept = undefined;
+  job.kept &&= undefined;
   const pods = job.shape.demands.map(({ requests }, pod): RunPod => {
     const name = nodes[pod];
     const node = name && capacity.nodes.get(nodeKey(name));
@@ -196,6 +196,6 @@ function endRun(job: Job, run: Run, { failure, requeued }: RunEnded): void {
   if (array) array.running--;
   if (!requeued || !failure) return;
   const used = run.requeue ? undefined : allowanceFor(job, failure.cause);
-  if (used) job[used]++;
+  if (used) job.spent = { ...job.spent, [used]: spentOf(job, used) + 1 };
   joinHeapIfReady(job);
 }

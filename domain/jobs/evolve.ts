@@ -143,17 +143,8 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted, nowMs: number): 
     priority: submitted.priority,
     heapIndex: -1,
     readyMs: nowMs,
-    kept: undefined,
-    failedOn: undefined,
     attempts: submitted.resubmission?.earlierAttempts ?? 0,
-    failures: 0,
-    losses: 0,
-    interruptions: 0,
-    resumes: 0,
     waitingFor: 0,
-    waits: undefined,
-    dependents: undefined,
-    fate: undefined,
     run: undefined,
   };
   jobs.byId.set(id, job);

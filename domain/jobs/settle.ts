@@ -2,7 +2,7 @@ import { Cause, type Failure, JobState } from "../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../gen/muster/v1/spec_pb.js";
 import type { Draft } from "../decision.js";
 import { jobEvent } from "./events.js";
-import { gangOf, type Job, type Run } from "./state.js";
+import { type Allowance, gangOf, type Job, type Run, spentOf } from "./state.js";
 
 /** So that a job that takes its node down does not take them all. */
 export const MAX_REQUEUES_AFTER_LOSS = 3;
@@ -13,13 +13,11 @@ export function isLoss(cause: Cause): boolean {
   return cause === Cause.LOST || cause === Cause.EVICTED || cause === Cause.NODE_FAULT;
 }
 
-type Allowance = "failures" | "losses" | "interruptions" | "resumes";
-
 /** The count that another run after this cause uses up, if any. */
-export function allowanceFor({ resumes, shape }: Job, cause: Cause): Allowance | undefined {
+export function allowanceFor(job: Job, cause: Cause): Allowance | undefined {
   if (cause === Cause.PREEMPTED) return undefined;
   if (isLoss(cause)) return cause === Cause.LOST ? "losses" : "interruptions";
-  return cause === Cause.DEADLINE && resumes < shape.resumes ? "resumes" : "failures";
+  return cause === Cause.DEADLINE && spentOf(job, "resumes") < job.shape.resumes ? "resumes" : "failures";
 }
 
 export function getsAnotherRun(job: Job, cause: Cause): boolean {
@@ -29,13 +27,13 @@ export function getsAnotherRun(job: Job, cause: Cause): boolean {
   if (cause === Cause.CANNOT_START || cause === Cause.CANCELLED || cause === Cause.IDLE) return false;
   switch (allowanceFor(job, cause)) {
     case "losses":
-      return requeue !== Requeue.NEVER && job.losses < MAX_REQUEUES_AFTER_LOSS;
+      return requeue !== Requeue.NEVER && spentOf(job, "losses") < MAX_REQUEUES_AFTER_LOSS;
     case "interruptions":
-      return requeue !== Requeue.NEVER && job.interruptions < MAX_REQUEUES_AFTER_INTERRUPTION;
+      return requeue !== Requeue.NEVER && spentOf(job, "interruptions") < MAX_REQUEUES_AFTER_INTERRUPTION;
     case "resumes":
       return true;
     case "failures":
-      return job.failures < retries;
+      return spentOf(job, "failures") < retries;
     case undefined:
       return requeue === Requeue.ALWAYS || requeue === Requeue.ONCE_STOPPED;
   }

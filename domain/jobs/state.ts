@@ -158,6 +158,9 @@ export interface Fate {
   readonly failure: Failure;
 }
 
+/** What a further run counts against: after a failure, a lost node, a node's shutdown or fault, or a time limit. */
+export type Allowance = "failures" | "losses" | "interruptions" | "resumes";
+
 export interface Job {
   readonly id: string;
   readonly sequence: number;
@@ -171,24 +174,21 @@ export interface Job {
   heapIndex: number;
   /** Since when it has been ready to start. */
   readyMs: number;
-  /** Set once room is kept for it: in which turn, and on which nodes if it has preempted others there. */
-  kept: { readonly serial: number; readonly nodes: readonly Node[] } | undefined;
-  /** The names of the nodes on which its latest runs failed. */
-  failedOn: readonly string[] | undefined;
   attempts: number;
-  /** Runs that used up a retry. */
-  failures: number;
-  /** Runs that went with a lost node, that a node's shutdown or fault ended, and that used up a resume. */
-  losses: number;
-  interruptions: number;
-  resumes: number;
   /** How many of its dependencies are still open. */
   waitingFor: number;
-  waits: Wait[] | undefined;
-  /** The waits that name it by id. */
-  dependents: Wait[] | undefined;
-  fate: Fate | undefined;
   run: Run | undefined;
+  // Most jobs never get the fields below, each of which would take 8 MB of a million jobs.
+  /** Set once room is kept for it: in which turn, and on which nodes if it has preempted others there. */
+  kept?: { readonly serial: number; readonly nodes: readonly Node[] } | undefined;
+  /** The names of the nodes on which its latest runs failed. */
+  failedOn?: readonly string[];
+  /** How many of its runs have used up each allowance. */
+  spent?: Partial<Record<Allowance, number>>;
+  waits?: Wait[] | undefined;
+  /** The waits that name it by id. */
+  dependents?: Wait[];
+  fate?: Fate;
   isAside?: boolean;
   /** It keeps away from a GPU on which it has just failed. */
   isDeferred?: boolean;
@@ -238,6 +238,10 @@ export function createJobs(): Jobs {
     deferring: new Set(),
     staged: new Map(),
   };
+}
+
+export function spentOf({ spent }: Job, allowance: Allowance): number {
+  return spent?.[allowance] ?? 0;
 }
 
 export function gangOf({ group }: Job): Gang | undefined {

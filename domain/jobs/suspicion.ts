@@ -3,7 +3,7 @@ import { Cause, type PodExit } from "../../gen/muster/v1/run_pb.js";
 import { clearRecord, WHOLE_NODE } from "../capacity/devices.js";
 import { type Node, nodeKey } from "../capacity/state.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
-import type { Family, Job, Jobs, RunPod, Site } from "./state.js";
+import { type Family, type Job, type Jobs, type RunPod, type Site, spentOf } from "./state.js";
 
 /** A run that fails later than this has shown that its device works. */
 const QUICK_MS = 300_000;
@@ -89,8 +89,8 @@ function noteQuickFailure(family: Family, job: Job, pod: RunPod, ranMs: number):
     family.failing.add(site);
     site.failures++;
     site.longestMs = Math.max(site.longestMs, ranMs);
-    if (job.failures < job.shape.retries) site.retried?.add(job.id);
-    else if (job.failures === 0 && (site.lastChances?.length ?? 0) < MAX_LAST_CHANCES)
+    if (spentOf(job, "failures") < job.shape.retries) site.retried?.add(job.id);
+    else if (spentOf(job, "failures") === 0 && (site.lastChances?.length ?? 0) < MAX_LAST_CHANCES)
       site.lastChances?.push(job.sequence);
   }
 }
@@ -131,7 +131,8 @@ export function suspectsOf(family: Family): Site[] {
 
 /** Whether the job would spend a retry on a device where it has just failed, while its like run on others. */
 export function shouldDefer(job: Job, node: Node, devices: readonly string[]): boolean {
-  const family = job.failures > 0 && !job.kept?.nodes.length && job.set.families?.get(job.shape.key);
+  const family =
+    spentOf(job, "failures") > 0 && !job.kept?.nodes.length && job.set.families?.get(job.shape.key);
   if (!family) return false;
   const failed = [...family.failing].filter((site) => failedIn(site, job));
   return (
@@ -182,7 +183,7 @@ export function leaveFamily(jobs: Jobs, job: Job): void {
 export function excuse(jobs: Jobs, jobIds: readonly string[]): void {
   for (const id of jobIds) {
     const job = jobs.byId.get(id);
-    if (job && job.failures > 0) job.failures--;
+    if (job?.spent?.failures) job.spent.failures--;
   }
   for (const family of jobs.deferring) resume(jobs, family, Number.POSITIVE_INFINITY);
 }

@@ -105,7 +105,7 @@ export class Pass extends Judge {
           const verdict = this.verdict(contender);
           if (verdict.kind === "start" || verdict.kind === "preempt") {
             // On a kind that is kept, it must take its turn among those that backfill.
-            if (verdict.placed.every(isOpen)) yield { ...verdict, contender };
+            if (verdict.placed.every(isOpen)) yield { contender, ...verdict };
             line.wake(contender);
             if (--tries === 0) return;
           }
@@ -164,7 +164,7 @@ export class Pass extends Judge {
       if (contender.judgedAt >= 0 && !opened.mayTake(contender) && !rivals?.mayTake(contender)) continue;
       const isOver = !mayFit(contender.total, headroom) && contender.unit.shape.reservation === "";
       const verdict = isOver ? undefined : this.verdict(contender);
-      if (verdict?.kind === "start" || verdict?.kind === "preempt") return { ...verdict, contender };
+      if (verdict?.kind === "start" || verdict?.kind === "preempt") return { contender, ...verdict };
       if (verdict?.kind !== "no-room") {
         // It misses what opens while a limit holds it, so it stays due.
         contender.judgedAt = -1;
