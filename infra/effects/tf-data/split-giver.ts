@@ -14,6 +14,8 @@ import { ignore } from "../../support/async.js";
 import type { SentMark } from "./sent-mark.js";
 
 const CONFIRM_MS = 1_000;
+/** The most turns of the event loop that a call waits for others to join it. */
+const GATHERING_TURNS = 5;
 
 /** Calls with one request, which will share one event. */
 interface Group {
@@ -34,6 +36,7 @@ const inEveryPool = ({ pools }: TfData, decide: (pool: Pool) => Decision<void>):
 export class SplitGiver {
   #groups = new Map<string, Group>();
   #isBusy = false;
+  #calls = 0;
   #recovered: Promise<void> = Promise.resolve();
   /** Undefined until the mark has been written in this term. */
   #term: number | undefined;
@@ -61,6 +64,7 @@ export class SplitGiver {
   async next(caller: Caller, pool: PoolName, request: SplitRequest, callId?: string): Promise<Split> {
     const key = `${request.iterationId} ${request.provider} ${request.repetition} ${!callId} ${poolKey(pool)}`;
     const group = this.#groups.get(key) ?? this.#open(key, caller, pool, request, callId !== undefined);
+    this.#calls++;
     const place = group.places?.get(callId ?? "") ?? group.count++;
     group.places?.set(callId ?? "", place);
     return (await group.answers)[place];
@@ -93,7 +97,7 @@ export class SplitGiver {
   async #run(): Promise<void> {
     this.#isBusy = true;
     while (this.#groups.size > 0) {
-      await new Promise(setImmediate);
+      await this.#gather();
       // The mark is what a further crash would need, until the recovery is durable.
       await this.#recovered;
       const groups = [...this.#groups.values()];
@@ -102,6 +106,15 @@ export class SplitGiver {
       await Promise.allSettled(groups.map(({ answers }) => answers));
     }
     this.#isBusy = false;
+  }
+
+  /** Takes in calls for as long as more have arrived, since a sync costs as much as thirty of them. It never idles. */
+  async #gather(): Promise<void> {
+    await new Promise(setImmediate);
+    for (let turns = 1, seen = -1; turns < GATHERING_TURNS && seen !== this.#calls; turns++) {
+      seen = this.#calls;
+      await new Promise(setImmediate);
+    }
   }
 
   async #decide({ caller, pool, request, places, count }: Group): Promise<readonly Split[]> {
