@@ -9,7 +9,7 @@ import { enumText } from "../../support/words.js";
 
 const OUTCOMES = { [Outcome.UNSPECIFIED]: "", [Outcome.ANY]: " ends", [Outcome.FAILURE]: " fails" };
 
-export function nameText({ name, arrayIndex }: Job): string {
+export function nameText({ name, arrayIndex }: Pick<Job, "name" | "arrayIndex">): string {
   return arrayIndex === undefined ? name : `${name}[${arrayIndex}]`;
 }
 

@@ -1,14 +1,24 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import { parseQuantity } from "../../../domain/capacity/quantity.js";
-import { CPU, GPU, MEMORY, STORAGE } from "../../../domain/capacity/resources.js";
+import {
+  AMD_GPU,
+  CPU,
+  GPU,
+  isExtended,
+  isInBytes,
+  MEMORY,
+  STORAGE,
+} from "../../../domain/capacity/resources.js";
+import { amountIn } from "../../client/wording/efficiency.js";
 import { durationText, msOf } from "../../support/time.js";
 import { bytesText } from "../../support/words.js";
 
 const LABELS = new Map([
+  [GPU, "GPU"],
+  [AMD_GPU, "AMD GPU"],
+  ["google.com/tpu", "TPU"],
   [CPU, "CPU"],
   [MEMORY, "Memory"],
-  [GPU, "GPU"],
-  [STORAGE, "disk"],
+  [STORAGE, "Disk"],
 ]);
 
 export type Quantities = Readonly<Record<string, string>>;
@@ -17,33 +27,51 @@ export function resourceLabel(name: string): string {
   return LABELS.get(name) ?? name;
 }
 
-export function amountIn(quantities: Quantities | undefined, name: string): number {
-  return Number(parseQuantity(quantities?.[name] ?? "0")?.nanos ?? 0n) / 1e9;
+/** The resources of which any of them has some: GPUs first, then other devices, CPUs, memory and the rest. */
+export function resourcesIn(...all: readonly (Quantities | undefined)[]): string[] {
+  const names = all.flatMap((each = {}) => Object.keys(each).filter((name) => each[name] !== "0"));
+  const rankOf = (name: string): number =>
+    [name === GPU, name === AMD_GPU, isExtended(name), name === CPU, name === MEMORY, true].indexOf(true);
+  return [...new Set(names)].sort((a, b) => rankOf(a) - rankOf(b) || a.localeCompare(b));
 }
 
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+
 export function numberText(amount: number | bigint): string {
-  return amount.toLocaleString("en", { maximumFractionDigits: 2 });
+  return NUMBERS.format(amount);
+}
+
+export function sum<Item>(items: readonly Item[], of: (item: Item) => number): number {
+  return items.reduce((total, item) => total + of(item), 0);
 }
 
 export function amountText(name: string, amount: number): string {
-  return name === MEMORY || name === STORAGE ? bytesText(amount) : numberText(amount);
+  return isInBytes(name) ? bytesText(amount) : numberText(amount);
 }
 
 export function resourcesText(quantities: Quantities): string {
-  const nameOf = (name: string): string => (name === MEMORY ? name : resourceLabel(name));
-  return Object.keys(quantities)
-    .map((name) => `${amountText(name, amountIn(quantities, name))} ${nameOf(name)}`)
+  const nameOf = (name: string): string =>
+    isInBytes(name) ? resourceLabel(name).toLowerCase() : resourceLabel(name);
+  return resourcesIn(quantities)
+    .map((name) => `${amountText(name, amountIn(quantities[name]))} ${nameOf(name)}`)
     .join(" · ");
+}
+
+/** Such as "a, b, c and 4 more". */
+export function someText(names: readonly string[], most: number): string {
+  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+}
+
+export function capitalized(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** A refusal without the path of the request's field, which means nothing on a page. */
+export function sentence(problem: string): string {
+  return capitalized(problem.replace(/^[a-z][\w.[\]]*: /, "")).replace(/\.?$/, ".");
 }
 
 export function agoText(time: Timestamp, nowMs: number): string {
   const ms = nowMs - msOf(time);
   return ms < 10_000 ? "just now" : `${durationText(ms).replace(/(?<=[a-z]).+/, "")} ago`;
-}
-
-/** Output as a terminal would leave it: no colour codes, and only the last state of a line that redraws itself. */
-export function screenText(raw: string): string {
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: terminal escapes are what it removes
-  const lines = raw.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").split("\n");
-  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
 }

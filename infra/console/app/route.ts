@@ -10,13 +10,40 @@ const BASE = "/console/";
 type Params = Readonly<Record<string, string | undefined>>;
 
 const here = new Store(new URL(location.href));
-addEventListener("popstate", () => here.set(new URL(location.href)));
+
+/** A page is short while its rows load, so its place is sought again each time that it grows. */
+function returnTo(top: number): void {
+  seeking.abort();
+  seeking = new AbortController();
+  const growth = new ResizeObserver(() => scrollTo(0, top));
+  growth.observe(document.body);
+  seeking.signal.addEventListener("abort", () => growth.disconnect());
+  for (const input of ["wheel", "pointerdown", "keydown"])
+    addEventListener(input, () => seeking.abort(), { signal: seeking.signal, passive: true });
+}
+
+function notePlace(): void {
+  if (seeking.signal.aborted) history.replaceState({ top: scrollY }, "");
+}
+
+let seeking = new AbortController();
+seeking.abort();
+history.scrollRestoration = "manual";
+if (history.state?.top) returnTo(history.state.top);
+addEventListener("scrollend", notePlace);
+addEventListener("popstate", ({ state }) => {
+  here.set(new URL(location.href));
+  returnTo(state?.top ?? 0);
+});
 
 export function go(href: string, replace = false): void {
-  const moved = new URL(href, location.href).pathname !== location.pathname;
+  const [from, to] = [here.value, new URL(href, location.href)];
+  seeking.abort();
+  notePlace();
   history[replace ? "replaceState" : "pushState"](null, "", href);
-  here.set(new URL(location.href));
-  if (moved) scrollTo(0, 0);
+  here.set(to);
+  if (to.pathname !== from.pathname || to.searchParams.get("page") !== from.searchParams.get("page"))
+    scrollTo(0, 0);
 }
 
 function withQuery(path: string, params: Params): string {
@@ -29,7 +56,10 @@ function withQuery(path: string, params: Params): string {
 /** A link to another page, at the same moment. */
 export function hrefTo(page: string, id = "", params: Params = {}): string {
   const at = here.value.searchParams.get("at") ?? undefined;
-  return withQuery(`${BASE}${page}${id && `/${encodeURIComponent(id)}`}`, { at, ...params });
+  return withQuery(`${BASE}${page}${id && `/${encodeURIComponent(id).replaceAll("%2F", "/")}`}`, {
+    at,
+    ...params,
+  });
 }
 
 /** A link to this page with other parameters. Unless they name one, it starts from the first page of rows. */
@@ -37,6 +67,7 @@ export function hrefWith(params: Params): string {
   return withQuery(here.value.pathname, {
     ...Object.fromEntries(here.value.searchParams),
     page: "",
+    back: "",
     ...params,
   });
 }
@@ -62,7 +93,9 @@ export function momentOf(text: string): Moment | undefined {
 
 export function useRoute(): Route {
   const { pathname, search, searchParams } = useStore(here);
-  const [page = "", id = ""] = pathname.slice(BASE.length).split("/");
+  const [page = "", ...rest] = pathname.slice(BASE.length).split("/");
+  // Unlike decodeURIComponent, this takes a stray percent sign.
+  const id = new URLSearchParams(`id=${rest.join("/").replace(/[+&]/g, encodeURIComponent)}`).get("id") ?? "";
   const param = (name: string): string => searchParams.get(name) ?? "";
   return { page: page || "queues", id, key: pathname + search, at: momentOf(param("at")), param };
 }

@@ -5,6 +5,7 @@ import { helpIsOpen, KEY_HELP, onKey } from "./keys.js";
 import { followLog, logStart, now, serverNow, useQuery, visible } from "./live.js";
 import { SECTIONS } from "./pages/all.js";
 import { Clock, Empty, Facts, Notice, Page } from "./parts/basics.js";
+import { CellHold } from "./parts/cell-hold.js";
 import { Dialog } from "./parts/dialog.js";
 import { TimeControl } from "./parts/time-control.js";
 import { go, hrefTo, hrefWith, useRoute } from "./route.js";
@@ -42,7 +43,7 @@ function Sidebar({ user, hasToken }: Visitor) {
         <button type="button" onClick={nextTheme}>
           Theme: {useStore(theme)}
         </button>
-        <button type="button" onClick={() => helpIsOpen.set(true)}>
+        <button type="button" class="keys" onClick={() => helpIsOpen.set(true)}>
           Keyboard shortcuts
         </button>
         {hasToken && (
@@ -94,13 +95,14 @@ export function Shell(visitor: Visitor) {
   const problem = useStore(linkProblem);
   useEffect(() => () => linkProblem.set(""), [page, id]);
   const section = SECTIONS.find(({ path }) => path === page);
-  const Content = (id ? section?.one : section?.list) ?? NoSuchPage;
+  const Content = (id ? (section?.named?.get(id) ?? section?.one) : section?.list) ?? NoSuchPage;
   return (
     <Clock.Provider value={pastMs ?? nowMs}>
       <Sidebar {...visitor} />
       <div class="stage">
         <TimeControl pastMs={pastMs} />
         <main>
+          {!at && <CellHold />}
           {problem && <Notice tone="warn">{problem}</Notice>}
           {param("at") && !at && (
             <Notice tone="warn">

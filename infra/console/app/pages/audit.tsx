@@ -2,10 +2,12 @@ import type { LogEntry } from "../../../../gen/muster/v1/log_service_pb.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
 import { timeText } from "../../../support/time.js";
 import { useQuery } from "../live.js";
-import { Card, Empty, JobLink, Loaded, Page } from "../parts/basics.js";
+import { Card, Empty, Loaded, Page } from "../parts/basics.js";
+import { JobLink } from "../parts/links.js";
 import { ChoiceFilter, Pager, Table, TextFilter } from "../parts/table.js";
 import { hrefTo, useRoute } from "../route.js";
 import { api } from "../session.js";
+import { readUnseen } from "../unseen.js";
 
 /** What `ListEvents` takes to end at the moment. */
 export async function beforePosition(at: Moment | undefined, call: { signal: AbortSignal }): Promise<bigint> {
@@ -50,14 +52,16 @@ export function AuditPage() {
       kinds: list("kind"),
       requestId: param("request"),
     };
-    const before = /^\d+$/.test(param("page")) ? BigInt(param("page")) : await beforePosition(at, call);
+    const before = /^\d{1,15}$/.test(param("page")) ? BigInt(param("page")) : await beforePosition(at, call);
     const request = { jobs: { jobIds: list("job") }, filter, brief: true, fold: param("routine") === "" };
-    return api.log.listEvents({ ...request, beforePosition: before }, call);
+    const page = await api.log.listEvents({ ...request, beforePosition: before }, call);
+    const listing = { noun: "events", rows: page.entries.length, queue: filter.queue, owner: filter.actor };
+    return { ...page, unseen: await readUnseen(listing, call) };
   });
   return (
     <Page title="Audit">
       <div class="filters">
-        <TextFilter name="job" label="Job id" />
+        <TextFilter name="job" label="Job" />
         <TextFilter name="queue" label="Queue" />
         <TextFilter name="node" label="Node" />
         <TextFilter name="actor" label="Actor" />
@@ -73,13 +77,13 @@ export function AuditPage() {
         />
       </div>
       <Loaded answer={answer}>
-        {({ entries, nextBeforePosition }) => (
+        {({ entries, nextBeforePosition, unseen }) => (
           <Card>
             <Table
               rows={entries}
               keyOf={({ position }) => position}
               empty={
-                <Empty title="No event matches">
+                <Empty title="No event matches" unseen={unseen}>
                   <a href={hrefTo("audit")}>Clear the filters</a>
                 </Empty>
               }
@@ -95,6 +99,7 @@ export function AuditPage() {
                 "~What happened": (entry) => <Summary entry={entry} />,
               }}
             />
+            {unseen && entries.length > 0 && <p class="remark">{unseen}</p>}
             <Pager next={nextBeforePosition > 0n ? String(nextBeforePosition) : ""} />
           </Card>
         )}

@@ -2,10 +2,11 @@ import type { Cluster } from "../../../../gen/muster/v1/cluster_service_pb.js";
 import { ClusterKind } from "../../../../gen/muster/v1/federation_pb.js";
 import { numberText, resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
-import { Ago, Card, Empty, Loaded, Page } from "../parts/basics.js";
+import { Ago, Card, Loaded, Page } from "../parts/basics.js";
 import { Table } from "../parts/table.js";
 import { hrefTo } from "../route.js";
 import { api } from "../session.js";
+import { NoNodes } from "./nodes.js";
 
 const isSite = ({ kind }: Cluster): boolean => kind === ClusterKind.SITE;
 
@@ -25,18 +26,14 @@ export function ClustersPage() {
             <Table
               rows={clusters}
               keyOf={({ name }) => name}
-              empty={
-                <Empty title="No clusters yet" command="muster cluster register tundra --graph tundra.json">
-                  Start an agent, or register a site that keeps its own scheduler.
-                </Empty>
-              }
+              empty={<NoNodes title="No clusters yet" />}
               columns={{
                 Cluster: (cluster) => (
                   <a
                     href={
                       isSite(cluster)
                         ? hrefTo("jobs", "", { owner: `rainbow:${cluster.name}` })
-                        : hrefTo("nodes", "", { name: `${cluster.name}/` })
+                        : hrefTo("nodes", "", { cluster: cluster.name })
                     }
                   >
                     {cluster.name}

@@ -7,6 +7,7 @@ import {
 } from "../../../../gen/muster/v1/coordinator_service_pb.js";
 import { timeText } from "../../../support/time.js";
 import { enumText } from "../../../support/words.js";
+import { capitalized } from "../format.js";
 import { useQuery } from "../live.js";
 import {
   Ago,
@@ -14,7 +15,6 @@ import {
   Card,
   Empty,
   Facts,
-  JobLink,
   Loaded,
   Meter,
   Notice,
@@ -23,62 +23,52 @@ import {
   type Tone,
   toneOf,
 } from "../parts/basics.js";
+import { Grid, Legend } from "../parts/grid.js";
+import { JobLink } from "../parts/links.js";
 import { Pager, Table } from "../parts/table.js";
 import { hrefTo, useRoute } from "../route.js";
 import { api } from "../session.js";
+import { readUnseen } from "../unseen.js";
 
-interface Cell {
-  readonly index: number;
-  readonly tone: Tone;
-  readonly text: string;
+type Standing = readonly [Tone, string];
+
+function standingOf({ state, trouble, waitingAt }: CoordinatorTask): Standing {
+  if (trouble && state === TaskState.FAILED) return ["bad", "at fault"];
+  if (trouble) return ["warn", "keeping others waiting"];
+  if (waitingAt.length > 0) return ["busy", "at a barrier"];
+  if (state === TaskState.FAILED) return ["idle", "ended by another's failure"];
+  return [toneOf(TaskState[state] ?? ""), enumText(TaskState[state])];
 }
 
-function Grid({ cells, tasks }: { cells: readonly Cell[]; tasks: readonly CoordinatorTask[] }) {
-  const kinds = new Map(cells.map(({ text, tone }) => [text, tone]));
+/** `standings` is by a task's index, and leaves out those that take no part. */
+function TaskGrid({
+  tasks,
+  standings,
+}: {
+  tasks: readonly CoordinatorTask[];
+  standings: ReadonlyMap<number, Standing>;
+}) {
+  const cells = [...standings]
+    .sort(([a], [b]) => a - b)
+    .map(([mark, [tone, text]]) => ({ mark, name: tasks[mark]?.name ?? "", tone, text }));
   return (
     <div class="padded">
-      <ul class="grid">
-        {cells.map(({ index, tone, text }) => {
-          const title = `${tasks[index]?.name}: ${text}`;
-          return (
-            <li key={index} class={tone} title={title} aria-label={title}>
-              {index}
-            </li>
-          );
-        })}
-      </ul>
-      <ul class="legend">
-        {[...kinds].map(([text, tone]) => (
-          <li key={text}>
-            <i class={tone} />
-            {cells.filter((cell) => cell.text === text).length} {text}
-          </li>
-        ))}
-      </ul>
+      <Grid cells={cells} />
+      <Legend cells={cells} />
     </div>
   );
 }
 
-function cellOf({ state, trouble, waitingAt }: CoordinatorTask, index: number): Cell {
-  if (trouble && state === TaskState.FAILED) return { index, tone: "bad", text: "at fault" };
-  if (trouble) return { index, tone: "warn", text: "keeping others waiting" };
-  if (waitingAt.length > 0) return { index, tone: "busy", text: "at a barrier" };
-  if (state === TaskState.FAILED) return { index, tone: "idle", text: "ended by another's failure" };
-  return { index, tone: toneOf(TaskState[state] ?? ""), text: enumText(TaskState[state]) };
+function titleOf({ run, jobName, jobNumber }: Coordinator): string | undefined {
+  return run && `${jobName || `Job ${jobNumber}`}, run ${run.attempt}`;
 }
 
 function Barrier({ barrier, tasks }: { barrier: CoordinatorBarrier; tasks: readonly CoordinatorTask[] }) {
   const { title, arrived, missing, cameLate, blames, openTime, endTime } = barrier;
-  const cells = [
-    ...arrived.map((index): Cell => ({ index, tone: "busy", text: "arrived" })),
-    ...missing.map(
-      (index): Cell => ({
-        index,
-        tone: "warn",
-        text: cameLate.includes(index) ? "came late" : "missing",
-      }),
-    ),
-  ];
+  const standings = new Map<number, Standing>();
+  for (const index of arrived) standings.set(index, ["busy", "arrived"]);
+  for (const index of missing) standings.set(index, ["warn", "missing"]);
+  for (const index of cameLate) standings.set(index, ["warn", "came late"]);
   const status = (
     <>
       <span class="dim">
@@ -88,8 +78,8 @@ function Barrier({ barrier, tasks }: { barrier: CoordinatorBarrier; tasks: reado
     </>
   );
   return (
-    <Card title={title.charAt(0).toUpperCase() + title.slice(1)} actions={status}>
-      <Grid cells={cells.sort((a, b) => a.index - b.index)} tasks={tasks} />
+    <Card title={capitalized(title)} actions={status}>
+      <TaskGrid tasks={tasks} standings={standings} />
       {blames.map(({ message }) => (
         <p key={message} class="remark">
           {message}
@@ -104,7 +94,7 @@ function Ranks({ coordinator }: { coordinator: Coordinator }) {
   const troubled = tasks.filter(({ trouble }) => trouble);
   const facts = {
     Id: <span class="mono">{id}</span>,
-    Job: run && <JobLink id={run.jobId} />,
+    Job: run && <JobLink id={run.jobId}>{`${coordinator.jobNumber} ${coordinator.jobName}`}</JobLink>,
     Run: run?.attempt,
     Owner: owner,
     Address: address,
@@ -121,7 +111,7 @@ function Ranks({ coordinator }: { coordinator: Coordinator }) {
       <div class="columns">
         <div>
           <Card title="Ranks">
-            <Grid cells={tasks.map(cellOf)} tasks={tasks} />
+            <TaskGrid tasks={tasks} standings={new Map(tasks.map(standingOf).entries())} />
             <Table
               rows={troubled}
               keyOf={({ name }) => name}
@@ -154,7 +144,7 @@ export function CoordinatorPage() {
   const answer = useQuery(id, (call) => api.coordinators.getCoordinator({ id }, call));
   return (
     <Page
-      title="Coordinator"
+      title={(answer.data && titleOf(answer.data)) ?? "Coordinator"}
       beside={answer.data && <Badge state={CoordinatorState[answer.data.state]} />}
       presentOnly
     >
@@ -165,28 +155,38 @@ export function CoordinatorPage() {
 
 export function CoordinatorsPage() {
   const pageToken = useRoute().param("page");
-  const answer = useQuery(pageToken, (call) =>
-    api.coordinators.listCoordinators({ includeEnded: true, pageToken }, call),
-  );
+  const answer = useQuery(pageToken, async (call) => {
+    const page = await api.coordinators.listCoordinators({ includeEnded: true, pageToken }, call);
+    return {
+      ...page,
+      unseen: await readUnseen({ noun: "coordinators", rows: page.coordinators.length }, call),
+    };
+  });
   return (
     <Page title="Coordinators" presentOnly>
       <Loaded answer={answer}>
-        {({ coordinators, nextPageToken }) => (
+        {({ coordinators, nextPageToken, unseen }) => (
           <Card>
             <Table
               rows={coordinators}
               keyOf={({ id }) => id}
               empty={
-                <Empty title="No coordinators yet" command="muster run --jax --gang 4 -- python train.py">
+                <Empty
+                  title="No coordinators yet"
+                  command="muster run --detach --jax --gang 2 -- echo hello"
+                  unseen={unseen}
+                >
                   Each run of a JAX gang gets one, which follows its ranks and barriers.
                 </Empty>
               }
               columns={{
-                Coordinator: ({ id }) => (
-                  <a class="mono" href={hrefTo("coordinators", id)}>
-                    {id}
+                Coordinator: ({ id, run, jobName }) => (
+                  <a class={run && jobName ? "" : "mono"} href={hrefTo("coordinators", id)}>
+                    {jobName || id}
                   </a>
                 ),
+                Job: ({ run, jobNumber }) => run && <JobLink id={run.jobId}>{jobNumber}</JobLink>,
+                Run: ({ run }) => run?.attempt,
                 State: ({ state }) => <Badge state={CoordinatorState[state]} />,
                 Owner: ({ owner }) => owner,
                 Connected: ({ connectedCount, taskCount }) => (
@@ -194,7 +194,7 @@ export function CoordinatorsPage() {
                     {connectedCount} / {taskCount}
                   </Meter>
                 ),
-                "~First failure": ({ blame }) => <span class="dim">{blame?.message}</span>,
+                "~First failure": ({ blame }) => blame?.message,
                 "#Created": ({ createTime }) => <Ago time={createTime} />,
               }}
             />

@@ -1,23 +1,22 @@
-import { percentText, plural } from "../../../../domain/text.js";
-import type { Explanation } from "../../../../gen/muster/v1/explanation_pb.js";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import type { ListEventsResponse } from "../../../../gen/muster/v1/log_service_pb.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
-import { JobState } from "../../../../gen/muster/v1/run_pb.js";
+import { dependencyText, limitText, listedState } from "../../../client/wording/jobs.js";
 import { timeText } from "../../../support/time.js";
-import { bytesText, pairsText, shellWord } from "../../../support/words.js";
+import { pairsText, shellWord } from "../../../support/words.js";
 import { resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
-import { Badge, Card, Facts, Loaded, Notice, Page, Span, toneOf } from "../parts/basics.js";
+import { Badge, Card, Facts, Loaded, Page } from "../parts/basics.js";
+import { Runs, Steps } from "../parts/job-runs.js";
+import { Times, Why } from "../parts/job-standing.js";
+import { JobSetLink, ReservationLink } from "../parts/links.js";
 import { Output } from "../parts/output.js";
 import { Steering } from "../parts/steering.js";
-import { Table } from "../parts/table.js";
+import { UseCharts } from "../parts/use-charts.js";
 import { hrefTo, hrefWith, useRoute } from "../route.js";
 import { api } from "../session.js";
 import { beforePosition } from "./audit.js";
 import { nameOf } from "./jobs.js";
-
-const MAX_PODS_SHOWN = 64;
 
 async function readJob(jobId: string, at: Moment | undefined, call: { signal: AbortSignal }) {
   const job = await api.jobs.getJob({ jobId, at }, call);
@@ -34,51 +33,16 @@ async function readJob(jobId: string, at: Moment | undefined, call: { signal: Ab
   return { job, timeline, explanation: explained?.explanation };
 }
 
-function Why({ job, explanation }: { job: Job; explanation: Explanation | undefined }) {
-  const tone = toneOf(JobState[job.state] ?? "");
-  if (!explanation)
-    return job.failure ? (
-      <Notice tone={tone}>
-        <strong>{job.failure.message}</strong>
-      </Notice>
-    ) : null;
-  const { summary, holds, rejections, details, placeInQueue, readyJobs, share, fairShare, nodeCount } =
-    explanation;
-  const points = [
-    ...holds.slice(1).map(({ message }) => `Also, ${message}.`),
-    ...rejections.map(
-      ({ nodes, message }) => `Passed over: ${nodes} of ${plural(nodeCount, "node")} ${message}.`,
-    ),
-    ...(placeInQueue > 0
-      ? [
-          `It is number ${placeInQueue} of ${readyJobs} in its queue, which holds ${percentText(share)} and is entitled to ${percentText(fairShare)}.`,
-        ]
-      : []),
-  ];
-  return (
-    <Notice tone={tone}>
-      <strong>{summary}</strong>
-      {points.length > 0 && (
-        <ul>
-          {points.map((point) => (
-            <li key={point}>{point}</li>
-          ))}
-        </ul>
-      )}
-      {details.length > 0 && <pre>{details.join("\n")}</pre>}
-    </Notice>
-  );
-}
-
 function About({ job }: { job: Job }) {
-  const { spec, queue, jobSet, owner } = job;
+  const { spec, queue, owner } = job;
   const pod = spec?.pods[0];
   const container = pod?.containers[0];
   const command = [...(container?.command ?? []), ...(container?.args ?? [])].map(shellWord).join(" ");
   const facts = {
+    Number: job.number,
     Id: <span class="mono">{job.id}</span>,
     Queue: <a href={hrefTo("jobs", "", { queue })}>{queue}</a>,
-    "Job set": <a href={hrefTo("jobs", "", { queue, set: jobSet })}>{jobSet}</a>,
+    "Job set": <JobSetLink {...job} />,
     Owner: <a href={hrefTo("jobs", "", { owner })}>{owner}</a>,
     Priority: job.priority,
     Class: spec?.priorityClass,
@@ -88,7 +52,10 @@ function About({ job }: { job: Job }) {
       pod &&
       `${spec.pods.length > 1 ? `${spec.pods.length} ranks, each ` : ""}${resourcesText(pod.requests)}`,
     Cluster: spec?.cluster,
-    Reservation: spec?.reservation,
+    Reservation: spec?.reservation && <ReservationLink fullName={spec.reservation} />,
+    "Time limit": limitText(job),
+    Retries: spec?.retries || "",
+    After: spec?.after.map(dependencyText),
     Labels: pairsText(spec?.labels ?? {}),
     Coordinator: spec?.jax && job.runs.length > 0 && (
       <a href={hrefTo("coordinators", job.id)}>Ranks and barriers</a>
@@ -100,29 +67,6 @@ function About({ job }: { job: Job }) {
   return (
     <Card title="Details">
       <Facts facts={facts} />
-    </Card>
-  );
-}
-
-function Runs({ job }: { job: Job }) {
-  const pods = job.runs.toReversed().flatMap((run) => run.pods.map((pod) => ({ run, ...pod })));
-  return (
-    <Card title="Runs">
-      <Table
-        rows={pods.slice(0, MAX_PODS_SHOWN)}
-        keyOf={({ run, rank }) => `${run.id}/${rank}`}
-        columns={{
-          "#Run": ({ run }) => run.attempt,
-          "#Rank": ({ rank }) => rank,
-          Node: ({ node }) => `${node?.cluster}/${node?.name}`,
-          "#Ran for": ({ run }) => <Span start={run.startTime} end={run.endTime} />,
-          "#Peak memory": ({ exit }) =>
-            exit?.peakMemoryBytes ? bytesText(Number(exit.peakMemoryBytes)) : "–",
-          "~Outcome": ({ start, exit }) =>
-            exit?.cause ? exit.message : <Badge state={exit ? "succeeded" : start ? "running" : "pending"} />,
-        }}
-      />
-      {pods.length > MAX_PODS_SHOWN && <p class="remark">And {pods.length - MAX_PODS_SHOWN} more.</p>}
     </Card>
   );
 }
@@ -162,16 +106,21 @@ export function JobPage() {
   return (
     <Page
       title={shown ? nameOf(shown) : "Job"}
-      beside={shown && <Badge state={JobState[shown.state]} />}
+      beside={shown && <Badge state={listedState(shown)} />}
       actions={shown && !at && <Steering jobs={[shown]} />}
     >
       <Loaded answer={answer}>
         {({ job, timeline, explanation }) => (
           <>
             <Why job={job} explanation={explanation} />
+            <Times job={job} explanation={explanation} />
             <div class="columns">
               <div>
                 {job.runs.length > 0 && !at && <Output job={job} />}
+                {job.runs.length > 0 && <UseCharts job={job} />}
+                {job.runs.slice(-1).map((run) => (
+                  <Steps key={run.id} run={run} />
+                ))}
                 {job.runs.length > 0 && <Runs job={job} />}
                 <Timeline job={job} timeline={timeline} />
               </div>

@@ -1,51 +1,99 @@
-import { useState } from "preact/hooks";
-import type { Job, Run } from "../../../../gen/muster/v1/job_service_pb.js";
-import { JobState } from "../../../../gen/muster/v1/run_pb.js";
+import { useContext, useState } from "preact/hooks";
+import type { ExplainWaitsResponse, Job } from "../../../../gen/muster/v1/job_service_pb.js";
+import { JobState, JobStateSchema } from "../../../../gen/muster/v1/run_pb.js";
+import { limitText, listedState, nameText } from "../../../client/wording/jobs.js";
+import { durationText, msOf } from "../../../support/time.js";
+import { enumText } from "../../../support/words.js";
+import { capitalized } from "../format.js";
 import { useQuery } from "../live.js";
-import { Ago, Badge, Card, Empty, JobLink, Loaded, Page, Span } from "../parts/basics.js";
+import { Ago, Badge, Card, Clock, Empty, Loaded, Page, Span } from "../parts/basics.js";
+import { JobName, JobSetLink, NodeLink } from "../parts/links.js";
 import { Steering } from "../parts/steering.js";
 import { ChoiceFilter, Pager, Table, TextFilter } from "../parts/table.js";
 import { go, hrefTo, useRoute } from "../route.js";
 import { api } from "../session.js";
+import { readUnseen } from "../unseen.js";
 
 const PAGE_SIZE = 50;
-const FILTERS = ["state", "queue", "set", "owner"];
-const STATES = new Map<string, [string, JobState[]]>([
-  ["", ["Any state", []]],
-  ["active", ["Not ended", [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING]]],
-  ["queued", ["Queued", [JobState.QUEUED]]],
-  ["running", ["Running", [JobState.RUNNING]]],
-  ["succeeded", ["Succeeded", [JobState.SUCCEEDED]]],
-  ["failed", ["Failed", [JobState.FAILED]]],
-  ["cancelled", ["Cancelled", [JobState.CANCELLED]]],
-  ["handed-over", ["Handed over", [JobState.HANDED_OVER]]],
-]);
+const FILTERS = ["state", "name", "queue", "set", "owner"];
+const { QUEUED, LEASED, RUNNING, STOPPING } = JobState;
+const STATE_CHOICES = [
+  ["", "Any state"],
+  ["active", "Not ended"],
+  ["queued", "Queued"],
+  ["running", "Running"],
+  ["succeeded", "Succeeded"],
+  ["failed", "Failed"],
+  ["cancelled", "Cancelled"],
+  ["handed-over", "Handed over"],
+] as const;
 
-export function nameOf({ name, id, arrayIndex }: Job): string {
-  return `${name || id}${arrayIndex === undefined ? "" : `[${arrayIndex}]`}`;
+/** States in either case and with commas between them, as the API or the command line spells them. */
+function statesNamed(text: string): { states: JobState[]; unknown: string | undefined } {
+  const names = enumText(text)
+    .replaceAll("job-state-", "")
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  const found = names.map((name) =>
+    name === "active"
+      ? [QUEUED, LEASED, RUNNING, STOPPING]
+      : JobStateSchema.values
+          .slice(1)
+          .flatMap(({ localName, number }) => (enumText(localName) === name ? number : [])),
+  );
+  return { states: found.flat(), unknown: names.find((_, index) => found[index]?.length === 0) };
 }
 
-function nodesText(run: Run | undefined): string {
-  const [first = "", ...others] = new Set(run?.pods.map(({ node }) => node?.name));
-  return others.length > 0 ? `${first} +${others.length}` : first;
+export function nameOf(job: Job): string {
+  return nameText({ ...job, name: job.name || job.id });
+}
+
+/** Where the job runs or, as squeue has it, why it does not. */
+function Whereabouts({ job, waits }: { job: Job; waits: ExplainWaitsResponse | undefined }) {
+  const nowMs = useContext(Clock);
+  const start = waits?.startTimes[job.id];
+  const estimate = start && msOf(start) > nowMs ? `In about ${durationText(msOf(start) - nowMs)}: ` : "";
+  const reason = job.state === QUEUED ? waits?.holds[job.id]?.message : job.failure?.message;
+  if (reason)
+    return (
+      <span class="dim" title={reason}>
+        {capitalized(estimate + reason)}
+      </span>
+    );
+  const pods = job.state === QUEUED ? [] : (job.runs.at(-1)?.pods ?? []);
+  const others = new Set(pods.map(({ node }) => node?.name)).size - 1;
+  return pods[0] ? (
+    <>
+      <NodeLink node={pods[0].node} /> {others > 0 && `+${others}`}
+    </>
+  ) : null;
+}
+
+function RanFor({ job }: { job: Job }) {
+  const { startTime, endTime } = job.runs.at(-1) ?? {};
+  if (!startTime) return null;
+  return (
+    <>
+      <Span start={startTime} end={endTime} />{" "}
+      {!endTime && limitText(job) && <span class="dim">/ {limitText(job)}</span>}
+    </>
+  );
 }
 
 function Filters() {
+  const state = enumText(useRoute().param("state"));
   return (
     <div class="filters">
-      <ChoiceFilter
-        name="state"
-        label="State"
-        choices={[...STATES].map(([value, [text]]) => [value, text])}
-      />
+      <ChoiceFilter name="state" label="State" choices={STATE_CHOICES} value={state} />
+      <TextFilter name="name" label="Name" />
       <TextFilter name="queue" label="Queue" />
       <TextFilter name="set" label="Job set" />
       <TextFilter name="owner" label="Owner" />
       <input
         type="search"
         class="last"
-        aria-label="Job id"
-        placeholder="Open a job by id"
+        aria-label="Job number or id"
+        placeholder="Open by number or id"
         onKeyDown={({ key, currentTarget }) =>
           key === "Enter" && go(hrefTo("jobs", currentTarget.value.trim()))
         }
@@ -57,19 +105,27 @@ function Filters() {
 export function JobsPage() {
   const { at, key, param } = useRoute();
   const [ticked, setTicked] = useState<readonly string[]>([]);
+  const { states, unknown } = statesNamed(param("state"));
   const filter = {
     queue: param("queue"),
     jobSet: param("set"),
     owner: param("owner"),
-    states: STATES.get(param("state"))?.[1],
+    name: param("name"),
+    states,
   };
-  const answer = useQuery(key, (call) =>
-    api.jobs.listJobs(
-      { ...filter, allOwners: true, pageSize: PAGE_SIZE, pageToken: param("page"), at },
-      call,
-    ),
+  const answer = useQuery(key, async (call) => {
+    if (unknown) throw new Error(`"${unknown}" is not a state of a job. Choose one from the list`);
+    const paging = { pageSize: PAGE_SIZE, pageToken: param("page") };
+    const page = await api.jobs.listJobs({ ...filter, ...paging, allOwners: true, at }, call);
+    return { ...page, unseen: await readUnseen({ ...filter, noun: "jobs", rows: page.jobs.length }, call) };
+  });
+  const { jobs = [], nextPageToken = "", unseen = "" } = answer.data ?? {};
+  const jobIds = at ? [] : jobs.flatMap(({ id, state }) => (state === QUEUED ? id : []));
+  const waits = useQuery(
+    jobIds.join(),
+    async (call) => (jobIds.length > 0 ? api.jobs.explainWaits({ jobIds }, call) : undefined),
+    "long",
   );
-  const jobs = answer.data?.jobs ?? [];
   const selected = at ? [] : jobs.filter(({ id }) => ticked.includes(id));
   const isAll = selected.length === jobs.length;
   const select = {
@@ -93,11 +149,12 @@ export function JobsPage() {
     ),
   };
   const empty = FILTERS.some(param) ? (
-    <Empty title="No job matches">
-      Names must match in full. <a href={hrefTo("jobs")}>Clear the filters</a>
+    <Empty title={nextPageToken ? "No match on this page" : "No job matches"} unseen={unseen}>
+      {nextPageToken ? "The next page searches older jobs." : "A queue, job set or owner must match in full."}{" "}
+      <a href={hrefTo("jobs")}>Clear the filters</a>
     </Empty>
   ) : (
-    <Empty title="No jobs yet" command="muster run -- python train.py">
+    <Empty title="No jobs yet" command="muster run --detach -- echo hello" unseen={unseen}>
       A job shows here as soon as it is submitted.
     </Empty>
   );
@@ -111,7 +168,7 @@ export function JobsPage() {
     <Page title="Jobs" actions={actions}>
       <Filters />
       <Loaded answer={answer}>
-        {({ nextPageToken }) => (
+        {() => (
           <Card>
             <Table
               rows={jobs}
@@ -120,25 +177,19 @@ export function JobsPage() {
               empty={empty}
               columns={{
                 "No.": ({ number }) => number,
-                Job: (job) => <JobLink id={job.id}>{nameOf(job)}</JobLink>,
-                State: ({ state, failure, runs }) => (
-                  <span title={failure?.message}>
-                    <Badge
-                      state={
-                        runs.at(-1)?.pods.some((pod) => pod.outOfContact) ? "OUT_OF_CONTACT" : JobState[state]
-                      }
-                    />
-                  </span>
-                ),
-                Queue: ({ queue }) => queue,
-                "Job set": ({ jobSet }) => jobSet,
+                Job: (job) => <JobName {...job} />,
+                State: (job) => <Badge state={listedState(job)} />,
                 Owner: ({ owner }) => owner,
+                Queue: ({ queue }) => queue,
+                "Job set": (job) => <JobSetLink {...job} />,
+                "#GPUs": ({ gpus }) => gpus || "",
                 "#Priority": ({ priority }) => priority,
-                Nodes: ({ state, runs }) => state !== JobState.QUEUED && nodesText(runs.at(-1)),
-                "#Ran for": ({ runs }) => <Span start={runs.at(-1)?.startTime} end={runs.at(-1)?.endTime} />,
+                "*Nodes or reason": (job) => <Whereabouts job={job} waits={waits.data} />,
+                "#Ran for": (job) => <RanFor job={job} />,
                 "#Submitted": ({ submitTime }) => <Ago time={submitTime} />,
               }}
             />
+            {unseen && jobs.length > 0 && <p class="remark">{unseen}</p>}
             <Pager next={nextPageToken} />
           </Card>
         )}

@@ -88,9 +88,10 @@ function Iteration({ iteration }: { iteration: TfDataIteration }) {
 
 export function IterationPage() {
   const { id } = useRoute();
-  const answer = useQuery(id, async (call) =>
-    api.tfData.getTfDataIteration({ iterationId: BigInt(id) }, call),
-  );
+  const answer = useQuery(id, async (call) => {
+    if (!/^\d{1,15}$/.test(id)) throw new Error(`there is no iteration "${id}"`);
+    return api.tfData.getTfDataIteration({ iterationId: BigInt(id) }, call);
+  });
   const { data } = answer;
   return (
     <Page
@@ -115,8 +116,9 @@ export function IterationsPage() {
               rows={iterations}
               keyOf={({ iterationId }) => iterationId}
               empty={
-                <Empty title="No iterations yet" command="muster serve --tf-data 127.0.0.1:5050">
-                  Point TensorFlow's workers and trainers at the dispatcher, and each epoch shows here.
+                <Empty title="No iterations yet">
+                  A server that is started with <span class="mono">--tf-data HOST:PORT</span> is a dispatcher.
+                  Point TensorFlow's workers and trainers at it, and each epoch shows here.
                 </Empty>
               }
               columns={{

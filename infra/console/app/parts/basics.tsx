@@ -3,9 +3,9 @@ import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect } from "preact/hooks";
 import { spanText, timeText } from "../../../support/time.js";
 import { enumText } from "../../../support/words.js";
-import { agoText } from "../format.js";
-import { type Answer, connected } from "../live.js";
-import { hrefTo, useRoute } from "../route.js";
+import { agoText, sentence } from "../format.js";
+import { type Answer, connected, now } from "../live.js";
+import { hrefWith, useRoute } from "../route.js";
 import { useStore } from "../store.js";
 
 interface Parent {
@@ -19,9 +19,9 @@ export type Tone = "good" | "busy" | "warn" | "bad" | "idle";
 
 const TONES: Readonly<Record<Exclude<Tone, "idle">, string>> = {
   good: "succeeded ready active finished completed connected handed-over",
-  busy: "running leased provisioning resetting registering",
-  warn: "queued waiting pending stopping silent draining cordoned suspending failing deleting",
-  bad: "failed lost abandoned",
+  busy: "running leased reserved provisioning resetting registering",
+  warn: "queued waiting pending stopping silent out-of-contact draining drained unschedulable cordoned suspending failing deleting",
+  bad: "failed lost abandoned unwell",
 };
 
 export function toneOf(state: string): Tone {
@@ -44,6 +44,7 @@ interface PageProps extends Parent {
 
 export function Page({ title, beside, actions, presentOnly, children }: PageProps) {
   const { at } = useRoute();
+  const [shownMs, nowMs] = [useContext(Clock), useStore(now)];
   useEffect(() => {
     document.title = `${title} · Muster`;
   }, [title]);
@@ -57,7 +58,7 @@ export function Page({ title, beside, actions, presentOnly, children }: PageProp
       {at && presentOnly && (
         <Notice tone="warn">This page always shows the present. The audit has its history.</Notice>
       )}
-      {children}
+      <Clock.Provider value={presentOnly ? nowMs : shownMs}>{children}</Clock.Provider>
     </>
   );
 }
@@ -84,10 +85,19 @@ export function Notice({ tone, children }: Parent & { tone: Tone }) {
   );
 }
 
-export function Empty({ title, command, children }: Parent & { title: string; command?: string }) {
+interface EmptyProps extends Parent {
+  readonly title: string;
+  /** It must run as it stands, for this visitor. */
+  readonly command?: string | false;
+  /** From `readUnseen`. */
+  readonly unseen?: string;
+}
+
+export function Empty({ title, command, unseen, children }: EmptyProps) {
   return (
     <div class="empty">
-      <strong>{title}</strong>
+      <strong>{unseen ? "Nothing here that you may see" : title}</strong>
+      {unseen && <p>{unseen}</p>}
       {children && <p>{children}</p>}
       {command && <code>{command}</code>}
     </div>
@@ -102,26 +112,31 @@ export function Loaded<Data>({
   children: (data: Data) => ComponentChildren;
 }) {
   const { data, problem } = answer;
+  const { param } = useRoute();
   // The top bar already says when the server is away.
   const isNews = useStore(connected) || data === undefined;
   return (
     <>
-      {problem && isNews && <Notice tone="bad">{problem}</Notice>}
+      {problem && isNews && (
+        <Notice tone="bad">
+          {sentence(problem)} {param("page") && <a href={hrefWith({})}>Go to the first page</a>}
+        </Notice>
+      )}
       {data === undefined ? !problem && <div class="empty loading">Loading…</div> : children(data)}
     </>
   );
 }
 
-/** Those with no value are left out. */
+/** Those with no value are left out. A list has a line for each item. */
 export function Facts({ facts }: { facts: Readonly<Record<string, ComponentChildren>> }) {
   return (
     <dl class="facts">
       {Object.entries(facts)
-        .filter(([, value]) => value || value === 0)
+        .filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value || value === 0))
         .map(([name, value]) => (
           <div key={name}>
             <dt>{name}</dt>
-            <dd>{value}</dd>
+            <dd>{Array.isArray(value) ? value.map((line) => <p key={line}>{line}</p>) : value}</dd>
           </div>
         ))}
     </dl>
@@ -149,12 +164,4 @@ export function Ago({ time }: { time: Timestamp | undefined }) {
 
 export function Span({ start, end }: { start: Timestamp | undefined; end: Timestamp | undefined }) {
   return <>{spanText(start, end, useContext(Clock))}</>;
-}
-
-export function JobLink({ id, children }: Parent & { id: string }) {
-  return (
-    <a href={hrefTo("jobs", id)} class={children ? "" : "mono"}>
-      {children || id}
-    </a>
-  );
 }

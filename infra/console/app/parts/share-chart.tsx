@@ -1,117 +1,134 @@
-import { useEffect, useRef, useState } from "preact/hooks";
-import uPlot from "uplot";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { useState } from "preact/hooks";
+import { isInBytes } from "../../../../domain/capacity/resources.js";
 import { percentText } from "../../../../domain/text.js";
-import type { GetShareHistoryResponse, ShareSeries } from "../../../../gen/muster/v1/usage_service_pb.js";
+import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
+import type { GetShareHistoryResponse } from "../../../../gen/muster/v1/usage_service_pb.js";
+import { durationOf } from "../../../client/times.js";
 import { msOf } from "../../../support/time.js";
-import { Empty } from "./basics.js";
+import { amountText, resourceLabel, sum } from "../format.js";
+import { serverNow, useQuery } from "../live.js";
+import { useRoute } from "../route.js";
+import { api } from "../session.js";
+import { Card, Empty, Loaded } from "./basics.js";
+import { Chart, COLOURS } from "./chart.js";
+import { ChoiceFilter } from "./table.js";
 
-/** Each reads on both themes. */
-const COLOURS = ["#6672e8", "#14a58c", "#e08a1e", "#dd5a8f", "#3aa5dc", "#9a6bdb", "#7fa32e", "#c2683f"];
 const HEIGHT = 240;
-const AXIS = {
-  stroke: "#838a9b",
-  font: "12px Inter, system-ui",
-  grid: { stroke: "#838a9b26", width: 1 },
-  ticks: { show: false },
-};
-const SPLITS = [
-  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200, 86_400,
-];
+const HOUR_MS = 3_600_000;
+const STEPS = 120;
+/** In the URL, for each holder's largest share of any resource. */
+const DOMINANT = "share";
+const PERIODS = [
+  ["5m", "5 minutes"],
+  ["", "1 hour"],
+  ["6h", "6 hours"],
+  ["1d", "1 day"],
+  ["7d", "7 days"],
+  ["30d", "30 days"],
+] as const;
+const HOLDERS = [
+  ["", "By queue"],
+  ["owner", "By owner"],
+] as const;
 
-const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
+interface Asked {
+  /** Empty for the dominant share. */
+  readonly resource: string;
+  readonly byOwner: boolean;
+}
 
-function busiest(queues: readonly ShareSeries[]): ShareSeries[] {
-  return queues
-    .filter(({ fairShares, shares }) => total(fairShares) + total(shares) > 0)
-    .sort((a, b) => total(b.shares) - total(a.shares))
+/** A young log fills the chart, rather than a sliver at its edge. */
+async function readHistory(
+  asked: Asked,
+  at: Moment | undefined,
+  periodMs: number,
+  call: { signal: AbortSignal },
+) {
+  const { time, firstTime } = await api.log.locateMoment({ at }, call);
+  const endTime = at && (at.at.case === "time" ? at.at.value : time);
+  const endMs = endTime ? msOf(endTime) : serverNow();
+  const startMs = Math.min(endMs - STEPS * 100, Math.max(endMs - periodMs, firstTime ? msOf(firstTime) : 0));
+  const period = { startTime: timestampFromMs(Math.floor(startMs)), endTime, steps: STEPS };
+  return { ...asked, history: await api.usage.getShareHistory({ ...period, ...asked }, call) };
+}
+
+/** The busiest, in amounts of the resource if there is one. */
+function seriesOf({ queues, owners, capacities }: GetShareHistoryResponse) {
+  const scaled = (shares: readonly number[]): number[] =>
+    shares.map((share, step) => share * (capacities[step] ?? 1));
+  const all = [
+    ...queues.map(({ queue, shares, fairShares }) => ({ name: queue, held: shares, fair: fairShares })),
+    ...owners.map(({ owner, shares }) => ({ name: owner || "(others)", held: shares, fair: [] })),
+  ].filter(({ held, fair }) => [...held, ...fair].some(Boolean));
+  const shown = all
+    .toSorted((a, b) => sum(b.held, Number) - sum(a.held, Number))
     .slice(0, COLOURS.length)
-    .sort((a, b) => a.queue.localeCompare(b.queue));
+    .sort((a, b) => a.name.localeCompare(b.name))
+    .map(({ name, held, fair }, index) => ({
+      name,
+      held: scaled(held),
+      fair: scaled(fair),
+      colour: COLOURS[index],
+    }));
+  return { shown, more: all.length - shown.length };
 }
 
-function tickText(seconds: number, step: number): string {
-  const date = new Date(seconds * 1000);
-  if (step >= 43_200) return date.toLocaleDateString("en", { month: "short", day: "numeric" });
-  return date.toTimeString().slice(0, step < 60 ? 8 : 5);
-}
-
-function optionsFor(
-  names: readonly string[],
-  width: number,
-  onCursor: (index?: number) => void,
-): uPlot.Options {
-  const points = { show: false };
-  return {
-    ...{ width, height: HEIGHT, legend: { show: false }, padding: [12, 24, 0, 0] },
-    cursor: { y: false, drag: { x: false }, points },
-    scales: { y: { range: (_, __, max) => [0, Math.min(1, Math.max(0.1, max * 1.15))] } },
-    axes: [
-      {
-        ...AXIS,
-        size: 32,
-        space: 90,
-        incrs: SPLITS,
-        values: (_, ticks, __, ___, step) => ticks.map((at) => tickText(at, step)),
-      },
-      { ...AXIS, values: (_, ticks) => ticks.map(percentText) },
-    ],
-    series: [
-      {},
-      ...names.flatMap((_, index) => [
-        { stroke: COLOURS[index], fill: `${COLOURS[index]}12`, width: 2, points },
-        { stroke: COLOURS[index], dash: [5, 5], width: 1, points },
-      ]),
-    ],
-    hooks: { setCursor: [({ cursor }) => onCursor(cursor.idx ?? undefined)] },
-  };
-}
-
-export function ShareChart({ history }: { history: GetShareHistoryResponse }) {
-  const [holder, plot] = [useRef<HTMLDivElement>(null), useRef<uPlot | undefined>(undefined)];
+function Shares({ history, resource, byOwner }: Asked & { history: GetShareHistoryResponse }) {
   const [pointed, setPointed] = useState<number>();
-  const queues = busiest(history.queues);
-  const names = queues.map(({ queue }) => queue);
-
-  useEffect(() => {
-    const element = holder.current;
-    if (!element) return;
-    const chart = new uPlot(optionsFor(names, element.clientWidth, setPointed), undefined, element);
-    const resizing = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
-    resizing.observe(element);
-    plot.current = chart;
-    return () => {
-      plot.current = undefined;
-      resizing.disconnect();
-      chart.destroy();
-    };
-  }, [names.join("\n")]);
-
-  useEffect(() => {
-    const times = history.times.map((time) => msOf(time) / 1000);
-    plot.current?.setData([times, ...queues.flatMap(({ shares, fairShares }) => [shares, fairShares])]);
-  }, [history]);
-
-  if (queues.length === 0)
-    return <Empty title="No queue had work in this period" command="muster run -- sleep 60" />;
-  const text = (values: readonly number[]): string => `${Math.round(100 * (values.at(pointed ?? -1) ?? 0))}%`;
+  const { shown, more } = seriesOf(history);
+  if (shown.length === 0) return <Empty title="None was held in this period" />;
+  const text = (value: number): string =>
+    resource ? amountText(resource, Number(value.toFixed(1))) : percentText(value);
+  const textAt = (values: readonly number[]): string => text(values.at(pointed ?? -1) ?? 0);
+  const lines = shown.flatMap(({ held, fair, colour }) => [
+    { values: held, colour },
+    ...(byOwner ? [] : [{ values: fair, colour, dashed: true }]),
+  ]);
+  const label = `${resourceLabel(resource) || "Share"} held by each ${byOwner ? "owner" : "queue"} over time`;
+  const scale = { text, inBytes: isInBytes(resource) };
   return (
     <div class="chart">
-      <div
-        ref={holder}
-        role="img"
-        aria-label="Each queue's share of capacity over time, against its fair share"
-      />
+      <Chart {...{ label, lines, scale }} times={history.times} height={HEIGHT} onCursor={setPointed} />
       <ul class="legend">
-        {queues.map(({ queue, shares, fairShares }, index) => (
-          <li key={queue}>
-            <i style={{ background: COLOURS[index] }} />
-            {queue}{" "}
-            <span class="dim">
-              {text(shares)} of {text(fairShares)}
-            </span>
+        {shown.map(({ name, held, fair, colour }) => (
+          <li key={name}>
+            <i style={{ background: colour }} />
+            {name} <strong>{textAt(held)}</strong> {!byOwner && <span class="dim">fair {textAt(fair)}</span>}
           </li>
         ))}
-        <li class="dim key">Solid: held. Dashed: fair share.</li>
+        {more > 0 && <li class="dim">and {more} that held less</li>}
+        {!byOwner && <li class="dim key">Solid: held. Dashed: fair share.</li>}
       </ul>
     </div>
+  );
+}
+
+/** The first of `resources` is shown until another is chosen. */
+export function ShareChart({ resources }: { resources: readonly string[] }) {
+  const { at, key, param } = useRoute();
+  const chosen = param("resource") || resources[0] || DOMINANT;
+  const asked = { resource: chosen === DOMINANT ? "" : chosen, byOwner: param("by") === "owner" };
+  const periodMs = durationOf(param("period"));
+  const answer = useQuery(
+    `${key} ${chosen}`,
+    (call) => readHistory(asked, at, periodMs ?? HOUR_MS, call),
+    "long",
+  );
+  const choices = [
+    ...resources.map((name) => [name, resourceLabel(name)] as const),
+    [DOMINANT, "Share"] as const,
+  ];
+  const actions = (
+    <>
+      <ChoiceFilter name="resource" label="Resource" choices={choices} value={chosen} />
+      <ChoiceFilter name="by" label="Holder" choices={HOLDERS} value={asked.byOwner ? "owner" : ""} />
+      <ChoiceFilter name="period" label="Period" choices={PERIODS} value={periodMs ? param("period") : ""} />
+    </>
+  );
+  return (
+    <Card title={`${resourceLabel(asked.resource) || "Share"} held`} actions={actions}>
+      <Loaded answer={answer}>{(data) => <Shares {...data} />}</Loaded>
+    </Card>
   );
 }

@@ -2,10 +2,18 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { go, hrefWith, useRoute } from "../route.js";
 
+const MAX_PAGES_BACK = 50;
+/** A column of prose wraps, and one that fills takes the width that is left and is cut short there. */
+const KINDS = new Map([
+  ["#", "number"],
+  ["~", "prose"],
+  ["*", "fill"],
+]);
+
 interface TableProps<Row> {
   readonly rows: readonly Row[];
   readonly keyOf: (row: Row) => string | number | bigint;
-  /** By heading. A heading that starts with "#" is that of a number, and one with "~" that of prose. */
+  /** By heading. Its first character may be one of `KINDS`. */
   readonly columns: Readonly<Record<string, (row: Row) => ComponentChildren>>;
   readonly empty?: ComponentChildren;
   /** Comes before the other columns. */
@@ -15,8 +23,8 @@ interface TableProps<Row> {
 export function Table<Row>({ rows, keyOf, columns, empty, select }: TableProps<Row>) {
   if (rows.length === 0) return <>{empty}</>;
   const all = Object.entries(columns).map(([heading, cell]) => ({
-    name: heading.replace(/^[#~]/, ""),
-    kind: heading.startsWith("#") ? "number" : heading.startsWith("~") ? "prose" : "",
+    name: heading.replace(/^[#~*]/, ""),
+    kind: KINDS.get(heading.charAt(0)),
     cell,
   }));
   return (
@@ -37,7 +45,7 @@ export function Table<Row>({ rows, keyOf, columns, empty, select }: TableProps<R
             <tr key={String(keyOf(row))}>
               {select && <td class="tick">{select.one(row)}</td>}
               {all.map(({ name, kind, cell }) => (
-                <td key={name} class={kind}>
+                <td key={name} class={kind} data-label={name}>
                   {cell(row)}
                 </td>
               ))}
@@ -49,21 +57,28 @@ export function Table<Row>({ rows, keyOf, columns, empty, select }: TableProps<R
   );
 }
 
-/** `next` is the next page's token, or empty on the last. */
+/** `next` is the next page's token, or empty on the last. `back` in the URL has the tokens of the pages before. */
 export function Pager({ next }: { next: string }) {
-  const isLater = useRoute().param("page") !== "";
-  if (!next && !isLater) return null;
+  const { param } = useRoute();
+  const page = param("page");
+  const back = param("back").split("\n").filter(Boolean);
+  if (!next && !page) return null;
+  const earlier = { page: back.at(-1), back: back.slice(0, -1).join("\n") };
+  const later = { page: next, back: [...back, page].slice(-MAX_PAGES_BACK).join("\n").trim() };
+  const links = {
+    "First page": back.length > 0 && hrefWith({}),
+    "Previous page": page && hrefWith(earlier),
+    "Next page": next && hrefWith(later),
+  };
   return (
     <nav class="pager" aria-label="Pages">
-      {isLater && (
-        <a class="button" href={hrefWith({})}>
-          First page
-        </a>
-      )}
-      {next && (
-        <a class="button" href={hrefWith({ page: next })}>
-          Next page
-        </a>
+      {Object.entries(links).map(
+        ([text, href]) =>
+          href && (
+            <a key={text} class="button" href={href}>
+              {text}
+            </a>
+          ),
       )}
     </nav>
   );
@@ -84,23 +99,27 @@ export function TextFilter({ name, label }: { name: string; label: string }) {
   );
 }
 
-export function ChoiceFilter({
-  name,
-  label,
-  choices,
-}: {
-  name: string;
-  label: string;
-  choices: readonly (readonly [string, string])[];
-}) {
+interface ChoiceProps {
+  readonly name: string;
+  readonly label: string;
+  readonly choices: readonly (readonly [value: string, text: string])[];
+  /** If it is not the URL's own. */
+  readonly value?: string;
+}
+
+/** A link's value that is none of the choices is shown as it is. */
+export function ChoiceFilter({ name, label, choices, value }: ChoiceProps) {
+  const { param } = useRoute();
+  const chosen = value ?? param(name);
+  const all = choices.some(([each]) => each === chosen) ? choices : [...choices, [chosen, chosen]];
   return (
     <select
       aria-label={label}
-      value={useRoute().param(name)}
+      value={chosen}
       onChange={({ currentTarget }) => go(hrefWith({ [name]: currentTarget.value }))}
     >
-      {choices.map(([value, text]) => (
-        <option key={value} value={value}>
+      {all.map(([each, text]) => (
+        <option key={each} value={each}>
           {text}
         </option>
       ))}
