@@ -5,7 +5,7 @@ import { createGrpcTransport } from "@connectrpc/connect-node";
 import { CoordinationService } from "../../gen/coordination/tensorflow_pb.js";
 import { Role } from "../../gen/muster/v1/access_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
-import { graph, slices } from "../../infra/formats/tf-graph/testing/graphs.js";
+import { graph, range } from "../../infra/formats/tf-graph/testing/graphs.js";
 import { standInNvidia } from "../../test/support/gpus.js";
 import { freePort, type Muster, startMuster } from "../../test/support/muster.js";
 import { person } from "../../test/support/people.js";
@@ -77,7 +77,7 @@ export class Lab {
     );
     await this.#as("ben", "reservation create ablations -q language --accelerator v5litepod-4");
     const coordinator = await this.#stuckBarrier();
-    await startIteration(dispatcherAt(this.dispatcher), graph(slices("out", new Uint8Array(64))), "imagenet");
+    await startIteration(dispatcherAt(this.dispatcher), graph(range("out", 0, 1_024)), "imagenet");
     await sleep((2000 * seconds) / (WORK.length + 2));
     return {
       queues: "queues",

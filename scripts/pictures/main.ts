@@ -30,7 +30,7 @@ try {
   async function show(path: string): Promise<void> {
     await page.goto(`${lab.muster.url}/console/${path}`);
     await page.getByRole("heading", { level: 1 }).waitFor();
-    await page.waitForFunction("!document.querySelector('.loading')");
+    await page.locator("main:not(:has(.loading))").waitFor();
     await page.waitForTimeout(SETTLE_MS);
   }
 

@@ -23,7 +23,7 @@ setInterval(() => {
 }, 400);`,
 
   trial: `#!/bin/sh
-n=$MUSTER_ARRAY_INDEX
+n=$MUSTER_INDEX
 echo "lr=0.00$n batch=$((32 << n % 4))"
 sleep $((3 + n % 5))
 [ $((n % 7)) = 3 ] && { echo "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate $((n % 9 + 2)).25 GiB" >&2; exit 1; }
@@ -31,5 +31,5 @@ sleep $((3 + n % 5))
 echo "accuracy 0.7$n"`,
 
   "jupyter-lab": "#!/bin/sh\necho Jupyter Server is running; exec sleep 5400",
-  tokenize: "#!/bin/sh\necho Reading shard $MUSTER_ARRAY_INDEX; exec sleep 5400",
+  tokenize: "#!/bin/sh\necho Reading shard $MUSTER_INDEX; exec sleep 5400",
 };
