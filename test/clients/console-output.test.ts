@@ -98,7 +98,6 @@ test("text stands still while it is read or hidden, is searched, and is download
     ["touchMove", 300],
   ] as const)
     await finger.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x: x + 50, y: y + down }] });
-  await follow.waitFor();
   await eventually(async () => !(await rows(page)).includes("more 25000."));
 });
 

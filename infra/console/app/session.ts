@@ -75,7 +75,9 @@ export function noticeFailure(error: unknown): undefined {
 async function tryToken(token: string, storage?: Storage): Promise<string | undefined> {
   if (/[^\x21-\x7e]/.test(token)) return "That is not a token.";
   const client = createMusterClient({ address: location.origin, token });
+  const lastSignOut = localStorage.getItem(SIGN_OUT_KEY);
   for (; ; await pause(RETRY_MS)) {
+    if (token && localStorage.getItem(SIGN_OUT_KEY) !== lastSignOut) return "";
     try {
       const caller = await client.tokens.getCaller({}, { timeoutMs: TIMEOUT_MS });
       storage?.setItem(TOKEN_KEY, token);
@@ -107,9 +109,9 @@ export async function resume(): Promise<void> {
   if (problem === undefined) return;
   const remark =
     problem && `You are still signed in as before, since the link's token was refused: ${problem}`;
-  for (const kept of new Set(
-    [sessionStorage, localStorage].flatMap((each) => each.getItem(TOKEN_KEY) ?? []),
-  ).add("")) {
+  for (const storage of [sessionStorage, localStorage, undefined]) {
+    const kept = storage ? storage.getItem(TOKEN_KEY) : "";
+    if (kept === null) continue;
     const refusal = await tryToken(kept);
     if (refusal === undefined) return linkProblem.set(remark);
     problem ||= refusal;

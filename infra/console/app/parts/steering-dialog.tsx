@@ -71,10 +71,9 @@ export function SteeringDialog({
   const isWorking = run !== undefined && !run.isOver;
   const isDone = run !== undefined && run.changed + run.passed + run.unanswered > 0;
   const isAsking = !isWorking && !isDone;
-  useEffect(
-    () => (isAsking ? form.current?.querySelector("input") : closeButton.current)?.focus(),
-    [isAsking],
-  );
+  useEffect(() => {
+    if (!isWorking) (isDone ? closeButton.current : form.current?.querySelector("input"))?.focus();
+  }, [isWorking]);
 
   async function submit(): Promise<void> {
     if (!isAsking || total === 0 || !form.current) return;
@@ -134,8 +133,12 @@ export function SteeringDialog({
           >
             {isWorking ? "Stop" : isDone ? "Close" : "Back"}
           </button>
-          {isAsking && (
-            <button type="submit" class={verb.danger ? "primary danger" : "primary"} disabled={total === 0}>
+          {(isWorking || !isDone) && (
+            <button
+              type="submit"
+              class={verb.danger ? "primary danger" : "primary"}
+              disabled={isWorking || total === 0}
+            >
               {title}
             </button>
           )}

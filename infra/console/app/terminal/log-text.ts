@@ -6,7 +6,7 @@ const HOME = `${"\r\b".repeat(12)}\r`;
 const MOVES = /\r+(\n?)|\x1b\[(\d?\d?)[AF]/g;
 const TOKENS = /\x1b\[([0-?]*)[ -/]*([@-~])|[\r\n]|[^\r\n\x1b]+/g;
 /** Its meaning depends on what follows. */
-const UNFINISHED = /(?:\r|\x1b(?:\[[0-?]{0,40})?)$/;
+const UNFINISHED = /(?:\r+|\x1b(?:\[[0-?]{0,40})?)$/;
 const KEPT_CHARACTERS = 1_000;
 
 class Stream {
