@@ -1,10 +1,12 @@
 // A real cell with a small lab's work. Its GPUs are the tests' stand-ins for nvidia-smi, and its people are made up.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { CoordinationService } from "../../gen/coordination/tensorflow_pb.js";
 import { Role } from "../../gen/muster/v1/access_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
+import { TfDataService } from "../../gen/muster/v1/tf_data_service_pb.js";
 import { graph, range } from "../../infra/formats/tf-graph/testing/graphs.js";
 import { standInNvidia } from "../../test/support/gpus.js";
 import { freePort, type Muster, startMuster } from "../../test/support/muster.js";
@@ -29,7 +31,10 @@ const WORK = [
     "ben",
     `-q language -n finetune-7b --gpus 2 --cpu 1 --memory 1Gi -t 6h ${on("gpu-03")} -- finetune --lr 2e-5`,
   ],
-  ["eli", `-q language -s corpus -n tokenize --array 1-3 --cpu 24 --memory 64Gi ${on("cpu-01")} -- tokenize`],
+  [
+    "eli",
+    `-q language -s corpus -n tokenize --array 1-3 --cpu 24 --memory 64Gi ${on("prep-01")} -- tokenize`,
+  ],
   [
     "ada",
     "-q language -n pretrain-13b --jax --gang 2 --gpus 8 --cpu 48 --memory 384Gi -t 1d -- train 13b.yaml",
@@ -40,7 +45,7 @@ const WORK = [
   ],
   [
     "chen",
-    "-q vision -s lr-sweep -n resnet50 --array 1-120%4 --gpus 1 --cpu 4 --memory 32Gi -t 30m -- trial",
+    "-q vision -s lr-sweep -n resnet50 --array 1-240%4 --gpus 1 --cpu 4 --memory 32Gi -t 30m -- trial",
   ],
   ["dana", "-q robotics -n grasp-policy --gpus 2 --cpu 16 --memory 64Gi -t 4h -- train grasp.yaml"],
   ["ben", "-q language -n reward-model --gpus 8 --cpu 48 --memory 256Gi -t 8h -- train reward.yaml"],
@@ -79,6 +84,7 @@ export class Lab {
     const coordinator = await this.#stuckBarrier();
     await startIteration(dispatcherAt(this.dispatcher), graph(range("out", 0, 1_024)), "imagenet");
     await sleep((2000 * seconds) / (WORK.length + 2));
+    const { iterations } = await muster.client(TfDataService).listTfDataIterations({});
     return {
       queues: "queues",
       owners: "queues?by=owner",
@@ -97,6 +103,7 @@ export class Lab {
       coordinators: "coordinators",
       coordinator: `coordinators/${coordinator}`,
       "tf-data": "tf-data",
+      iteration: `tf-data/${iterations[0]?.iterationId}`,
       audit: "audit",
     };
   }
@@ -142,8 +149,8 @@ export class Lab {
     this.#probes = setInterval(() => this.#readGpus(), PROBE_MS);
     const machines = {
       ...Object.fromEntries(GPU_NODES.map((node) => [node, "--cpu 64 --memory 512Gi"])),
-      "cpu-01": "--cpu 96 --memory 384Gi",
-      "cpu-02": "--cpu 96 --memory 384Gi",
+      "prep-01": "--cpu 96 --memory 384Gi",
+      "prep-02": "--cpu 96 --memory 384Gi",
       "tpu-01": "--cpu 112 --memory 192Gi --resource google.com/tpu=4 --accelerator v5litepod-4 --slice a",
     };
     for (const [node, flags] of Object.entries(machines)) {
@@ -156,7 +163,7 @@ export class Lab {
         env: { PATH: `${muster.path("smi", node)}:${muster.env.PATH}` },
       });
     }
-    await muster.ok(["node", "drain", "cpu-02", "--reason", "kernel update"]);
+    await muster.ok(["node", "drain", "prep-02", "--reason", "kernel update"]);
   }
 
   /** A coordinator whose ranks wait at a barrier for two of them. */

@@ -6,7 +6,7 @@ import { ROOT } from "../../test/support/muster.js";
 import { Lab } from "./lab.js";
 
 const FOLDER = join(ROOT, ".cache/pictures");
-const VIEWPORTS = { wide: { width: 1360, height: 850 }, narrow: { width: 390, height: 800 } };
+const VIEWPORTS = { wide: { width: 1360, height: 800 }, narrow: { width: 390, height: 800 } };
 const SETTLE_MS = 700;
 
 const program = new Command("npm run pictures --")
@@ -22,7 +22,7 @@ try {
   const wanted = Object.entries(pages).filter(
     ([name]) => program.args.length === 0 || program.args.includes(name),
   );
-  const page = await browser.newPage();
+  const page = await browser.newPage({ viewport: VIEWPORTS.wide });
   page.on("pageerror", (error) => console.error(`${page.url()}: ${error.stack}`));
   await page.goto(`${lab.muster.url}/console/#token=${lab.viewerToken}`);
   await page.getByRole("heading", { name: "Queues" }).waitFor();
@@ -31,23 +31,22 @@ try {
     await page.goto(`${lab.muster.url}/console/${path}`);
     await page.getByRole("heading", { level: 1 }).waitFor();
     await page.locator("main:not(:has(.loading))").waitFor();
-    await page.waitForTimeout(SETTLE_MS);
   }
 
+  if (program.args.length === 0) {
+    await show(pages.nodes);
+    await page.screenshot({ path: join(ROOT, "docs/console.png") });
+  }
   for (const [name, path] of wanted) {
+    await show(path);
     for (const [size, viewport] of Object.entries(VIEWPORTS)) {
       await page.setViewportSize(viewport);
-      await show(path);
+      await page.waitForTimeout(SETTLE_MS);
       for (const colorScheme of ["dark", "light"] as const) {
         await page.emulateMedia({ colorScheme });
         await page.screenshot({ path: join(FOLDER, `${name}-${size}-${colorScheme}.png`), fullPage: true });
       }
     }
-  }
-  if (program.args.length === 0) {
-    await page.setViewportSize(VIEWPORTS.wide);
-    await show(pages.nodes);
-    await page.screenshot({ path: join(ROOT, "docs/console.png") });
   }
   console.log(`Wrote ${4 * wanted.length} pictures to ${FOLDER}`);
 } finally {

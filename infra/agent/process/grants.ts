@@ -69,10 +69,14 @@ export class Grants {
   sample(): PodUse[] {
     return [...this.pods.values()].flatMap((pod) => {
       if (pod.phase !== "started") return [];
-      const readings = this.devicesOf(pod).map((each) =>
-        each.id === each.card ? this.gpus.readingOf(each) : undefined,
-      );
-      return pod.use.sample(pod.ref, pod.usedBytes, readings);
+      const devices = this.devicesOf(pod);
+      const readings = devices.map((each) => (each.id === each.card ? this.gpus.readingOf(each) : undefined));
+      const use = pod.use.sample(pod.ref, pod.usedBytes, readings);
+      for (const [at, { index }] of devices.entries()) {
+        const load = readings[at]?.load;
+        if (load !== undefined) use.gpuLoads[index] = load;
+      }
+      return use;
     });
   }
 }

@@ -35,6 +35,14 @@ export function resourcesIn(...all: readonly (Quantities | undefined)[]): string
   return [...new Set(names)].sort((a, b) => rankOf(a) - rankOf(b) || a.localeCompare(b));
 }
 
+/** As `resourcesIn`. Every node offers its disk and few jobs ask for any, so that is left out until some is held. */
+export function resourcesShown(
+  offered: readonly (Quantities | undefined)[],
+  held: readonly Quantities[],
+): string[] {
+  return resourcesIn(...offered).filter((name) => name !== STORAGE || held.some((each) => each[name]));
+}
+
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 
 export function numberText(amount: number | bigint): string {

@@ -41,11 +41,11 @@ export function ClustersPage() {
                 ),
                 Kind: (cluster) => (isSite(cluster) ? "Site" : "Agents"),
                 "#Nodes": ({ nodes }) => numberText(nodes),
-                "~Resources": (cluster) => <span class="dim">{offerText(cluster)}</span>,
+                "~Resources": offerText,
                 Subsystems: ({ subsystems }) => subsystems.join(", "),
                 "#Waiting": (cluster) => isSite(cluster) && numberText(cluster.waitingJobs),
                 "#Accepted": (cluster) => isSite(cluster) && numberText(cluster.acceptedJobs),
-                "#Last accepted": ({ lastAcceptTime }) => <Ago time={lastAcceptTime} />,
+                "#Last accepted": ({ lastAcceptTime }) => lastAcceptTime && <Ago time={lastAcceptTime} />,
               }}
             />
           </Card>

@@ -18,6 +18,9 @@ import { api } from "../session.js";
 import { beforePosition } from "./audit.js";
 import { nameOf } from "./jobs.js";
 
+/** Its first group tells a GPU from the others. */
+const GPU_UUID = /(?:GPU )?(GPU-[\da-f]{8})[-\da-f]{28}/g;
+
 async function readJob(jobId: string, at: Moment | undefined, call: { signal: AbortSignal }) {
   const job = await api.jobs.getJob({ jobId, at }, call);
   const request = {
@@ -84,7 +87,8 @@ function Timeline({ job, timeline }: { job: Job; timeline: ListEventsResponse })
               {summary
                 .replace(` of job ${job.id}`, "")
                 .replace(new RegExp(`^job ${job.id}:? `), "")
-                .replace(`job ${job.id}`, "it")}
+                .replace(`job ${job.id}`, "it")
+                .replace(GPU_UUID, "$1…")}
             </span>
             <small>
               <a href={hrefWith({ at: String(position) })} title="See the job at this moment">
@@ -113,7 +117,6 @@ export function JobPage() {
         {({ job, timeline, explanation }) => (
           <>
             <Why job={job} explanation={explanation} />
-            <Times job={job} explanation={explanation} />
             <div class="columns">
               <div>
                 {job.runs.length > 0 && !at && <Output job={job} />}
@@ -124,7 +127,10 @@ export function JobPage() {
                 {job.runs.length > 0 && <Runs job={job} />}
                 <Timeline job={job} timeline={timeline} />
               </div>
-              <About job={job} />
+              <div>
+                <Times job={job} explanation={explanation} />
+                <About job={job} />
+              </div>
             </div>
           </>
         )}

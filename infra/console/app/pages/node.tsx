@@ -1,7 +1,7 @@
 import { nodeKey } from "../../../../domain/capacity/state.js";
 import { type Node, NodeState } from "../../../../gen/muster/v1/node_service_pb.js";
 import type { RunningPod } from "../../../../gen/muster/v1/usage_service_pb.js";
-import { amountIn, gpuText, loadText } from "../../../client/wording/efficiency.js";
+import { gpuText, loadText } from "../../../client/wording/efficiency.js";
 import {
   isTroubled,
   nodeNamed,
@@ -64,11 +64,8 @@ function Gpus({ gpus }: { gpus: readonly Gpu[] }) {
           State: ({ tone, text }) => <span class={`badge ${tone}`}>{text}</span>,
           Holder: ({ holder }) => holder && <Holder pod={holder} />,
           Owner: ({ holder }) => holder?.owner,
-          Load: ({ holder }) => {
-            const load = holder?.use?.gpuLoad;
-            return load !== undefined && <Meter fraction={load}>{loadText(load)}</Meter>;
-          },
-          "~Health": ({ trouble }) => capitalized(trouble) || <span class="dim">In service</span>,
+          Load: ({ load }) => load !== undefined && <Meter fraction={load}>{loadText(load)}</Meter>,
+          "~Trouble": ({ trouble }) => capitalized(trouble),
         }}
       />
     </Card>
@@ -86,8 +83,8 @@ function Running({ pods }: { pods: readonly RunningPod[] }) {
           ...POD_COLUMNS,
           "~Holds": ({ holds }) => resourcesText(holds),
           Uses: ({ use }) =>
-            use &&
-            `${use.cpus === undefined ? "?" : numberText(use.cpus)} CPU · ${bytesText(Number(use.memoryBytes))}`,
+            use?.cpus !== undefined &&
+            `${numberText(use.cpus)} CPU · ${bytesText(Number(use.memoryBytes))} memory`,
           "#For": ({ startTime }) => <Span start={startTime} end={undefined} />,
         }}
       />
@@ -159,10 +156,7 @@ function NodeView({ row: { node, pods, gpus } }: { row: NodeRow }) {
     <>
       <Trouble node={node} />
       <div class="tiles">
-        <ResourceTiles
-          offered={node.spec?.resources ?? {}}
-          heldOf={(name) => amountIn(node.allocated[name])}
-        />
+        <ResourceTiles offered={node.spec?.resources ?? {}} holdings={[node.allocated]} />
       </div>
       <div class="columns">
         <div>

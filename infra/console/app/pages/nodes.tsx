@@ -3,7 +3,7 @@ import { nodeKey } from "../../../../domain/capacity/state.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
 import type { ListNodesRequest, Node } from "../../../../gen/muster/v1/node_service_pb.js";
 import { nodeNamed, reasonOf, stateOf } from "../../../client/wording/nodes.js";
-import { capitalized, resourceLabel, resourcesIn } from "../format.js";
+import { capitalized, resourceLabel, resourcesShown } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Empty, Loaded, Page } from "../parts/basics.js";
 import { GpuRow, gpusOf } from "../parts/gpus.js";
@@ -81,7 +81,7 @@ function NodeCard({ row: { key, node, gpus } }: { row: NodeRow }) {
       </header>
       <GpuRow gpus={gpus} />
       <dl>
-        {resourcesIn(spec?.resources)
+        {resourcesShown([spec?.resources], [allocated])
           .filter((name) => !drawn.has(name))
           .map((name) => (
             <div key={name}>
@@ -122,7 +122,11 @@ function NodeMap({ rows }: { rows: readonly NodeRow[] }) {
 }
 
 function NodeList({ rows }: { rows: readonly NodeRow[] }) {
-  const meters = resourcesIn(...rows.map(({ node }) => node.spec?.resources)).map((name) => [
+  const [offers, holdings] = [
+    rows.map(({ node }) => node.spec?.resources),
+    rows.map(({ node }) => node.allocated),
+  ];
+  const meters = resourcesShown(offers, holdings).map((name) => [
     resourceLabel(name),
     ({ node }: NodeRow) => <Held name={name} held={node.allocated} offered={node.spec?.resources} />,
   ]);
@@ -137,7 +141,7 @@ function NodeList({ rows }: { rows: readonly NodeRow[] }) {
           State: ({ node }) => <Badge state={stateOf(node)} />,
           "#Jobs": ({ node, key }) => <a href={hrefTo("nodes", key)}>{node.jobIds.length}</a>,
           ...Object.fromEntries(meters),
-          "~Notes": ({ node }: NodeRow) => <Note node={node} />,
+          "*Notes": ({ node }: NodeRow) => <Note node={node} />,
         }}
       />
     </Card>

@@ -1,7 +1,6 @@
 import { percentText, secondsText } from "../../../../domain/text.js";
 import type { Queue } from "../../../../gen/muster/v1/queue_pb.js";
 import type { ListQueuesResponse } from "../../../../gen/muster/v1/queue_service_pb.js";
-import { amountIn } from "../../../client/wording/efficiency.js";
 import { classLimitTexts, limitsText, ownLimitsText } from "../../../client/wording/queues.js";
 import { numberText, resourcesIn, resourcesText, sum } from "../format.js";
 import { useQuery } from "../live.js";
@@ -73,10 +72,7 @@ export function QueuesPage() {
             <div class="tiles">
               <Tile label="Active jobs" value={numberText(sum(queues, (each) => each.activeJobs))} />
               <Tile label="Queued jobs" value={numberText(sum(queues, (each) => each.queuedJobs))} />
-              <ResourceTiles
-                offered={capacity}
-                heldOf={(name) => sum(queues, ({ allocated }) => amountIn(allocated[name]))}
-              />
+              <ResourceTiles offered={capacity} holdings={queues.map(({ allocated }) => allocated)} />
             </div>
             <ShareChart resources={resourcesIn(capacity)} />
             <QueueTable queues={queues} />

@@ -10,30 +10,37 @@ import type { Tone } from "./basics.js";
 export interface Gpu {
   readonly device: Device;
   readonly holder: RunningPod | undefined;
+  /** From 0 to 1, if it is held and has been sampled. */
+  readonly load: number | undefined;
   /** Why it is out of service, or "". */
   readonly trouble: string;
   readonly tone: Tone;
   readonly text: string;
 }
 
-function standingOf(node: Node, holder: RunningPod | undefined, trouble: string): [Tone, string] {
+function standingOf(node: Node, { holder, trouble, load }: Omit<Gpu, "tone" | "text">): [Tone, string] {
   if (trouble) return ["bad", "out of service"];
   if (!holder) return stateOf(node) === "ready" ? ["good", "free"] : ["idle", "not offered"];
   if (node.state !== NodeState.READY) return ["warn", "out of contact"];
-  return holder.use?.gpuLoad === 0 ? ["warn", "held and idle"] : ["busy", "held"];
+  return load === 0 ? ["warn", "held and idle"] : ["busy", "held"];
 }
 
 /** `pods` are those on the node. */
 export function gpusOf(node: Node, pods: readonly RunningPod[]): Gpu[] {
   return (node.spec?.devices ?? []).map((device) => {
-    const [holder, trouble] = [pods.find(({ gpus }) => gpus.includes(device.index)), troubleOf(node, device)];
-    const [tone, text] = standingOf(node, holder, trouble);
-    return { device, holder, trouble, tone, text };
+    const holder = pods.find(({ gpus }) => gpus.includes(device.index));
+    const gpu = {
+      device,
+      holder,
+      load: holder?.use?.gpuLoads[device.index],
+      trouble: troubleOf(node, device),
+    };
+    const [tone, text] = standingOf(node, gpu);
+    return { ...gpu, tone, text };
   });
 }
 
-function GpuCell({ gpu: { device, holder, trouble, tone, text } }: { gpu: Gpu }) {
-  const load = holder?.use?.gpuLoad;
+function GpuCell({ gpu: { device, holder, load, trouble, tone, text } }: { gpu: Gpu }) {
   const whose =
     holder &&
     (holder.jobId ? `job ${holder.number} ${nameText(holder)} of ${holder.owner}` : "another's job");

@@ -24,7 +24,7 @@ function pointsOf(explanation: Explanation): string[] {
       ({ nodes, message }) => `passed over: ${nodes} of ${plural(nodeCount, "node")} ${message}`,
     ),
     placeInQueue > 0 &&
-      `it is number ${placeInQueue} of its owner's ${plural(readyJobs, "ready job")} in the queue, which holds ${percentText(share)} and has a fair share of ${percentText(fairShare)}`,
+      `it is number ${placeInQueue} of ${readyJobs} among its owner's ready jobs. Its queue holds ${percentText(share)} and has a fair share of ${percentText(fairShare)}`,
   ];
   return points.flatMap((point) => point || []);
 }
@@ -63,7 +63,6 @@ export function Times({ job, explanation }: Explained) {
       <div class="tiles">
         <Tile label="Waiting for" value={spanText(run?.endTime ?? job.submitTime, undefined, nowMs)} />
         {explanation && <Tile label="Estimated start" value={estimate ?? "Unknown"} />}
-        <Tile label="Time limit" value={limit || "None"} />
       </div>
     );
   }

@@ -2,13 +2,13 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { numberText } from "../format.js";
-import { useRoute } from "../route.js";
 import { problemOf, visitor } from "../session.js";
 import { fetchWhole, follow, type Progress } from "../terminal/follow.js";
 import type { Source } from "../terminal/reader.js";
 import type { Matches, Screen } from "../terminal/screen.js";
 import { SCROLLBACK_ROWS, useScreen } from "../terminal/use-screen.js";
 import { Card } from "./basics.js";
+import { useChosenPod } from "./chosen-pod.js";
 import { JobShell } from "./job-shell.js";
 import { ChoiceFilter } from "./table.js";
 
@@ -130,12 +130,9 @@ function Log({ source, isOver, fileName, actions }: LogProps) {
 }
 
 export function Output({ job }: { job: Job }) {
-  const { param } = useRoute();
   const [shellRank, setShellRank] = useState<number>();
-  const run = job.runs.find(({ attempt }) => String(attempt) === param("run")) ?? job.runs.at(-1);
+  const { run, pod, usualPod } = useChosenPod(job);
   if (!run) return null;
-  const usualPod = run.failure?.pod ?? 0;
-  const pod = run.pods[Number(param("pod") || usualPod)] ? Number(param("pod") || usualPod) : 0;
   const { rank = 0, start, exit } = run.pods[pod] ?? {};
   const isGang = run.pods.length > 1;
   const { user, role } = visitor();

@@ -13,7 +13,7 @@ const KINDS = new Map([
 interface TableProps<Row> {
   readonly rows: readonly Row[];
   readonly keyOf: (row: Row) => string | number | bigint;
-  /** By heading. Its first character may be one of `KINDS`. */
+  /** By heading. Its first character may be one of `KINDS`. A column with nothing in it is left out. */
   readonly columns: Readonly<Record<string, (row: Row) => ComponentChildren>>;
   readonly empty?: ComponentChildren;
   /** Comes before the other columns. */
@@ -22,11 +22,13 @@ interface TableProps<Row> {
 
 export function Table<Row>({ rows, keyOf, columns, empty, select }: TableProps<Row>) {
   if (rows.length === 0) return <>{empty}</>;
-  const all = Object.entries(columns).map(([heading, cell]) => ({
-    name: heading.replace(/^[#~*]/, ""),
-    kind: KINDS.get(heading.charAt(0)),
-    cell,
-  }));
+  const all = Object.entries(columns)
+    .map(([heading, cell]) => ({
+      name: heading.replace(/^[#~*]/, ""),
+      kind: KINDS.get(heading.charAt(0)),
+      cells: rows.map((row) => cell(row)),
+    }))
+    .filter(({ cells }) => cells.some((cell) => cell || cell === 0));
   return (
     <div class="scroll">
       <table>
@@ -41,12 +43,12 @@ export function Table<Row>({ rows, keyOf, columns, empty, select }: TableProps<R
           </tr>
         </thead>
         <tbody>
-          {rows.map((row) => (
+          {rows.map((row, index) => (
             <tr key={String(keyOf(row))}>
               {select && <td class="tick">{select.one(row)}</td>}
-              {all.map(({ name, kind, cell }) => (
+              {all.map(({ name, kind, cells }) => (
                 <td key={name} class={kind} data-label={name}>
-                  {cell(row)}
+                  {cells[index]}
                 </td>
               ))}
             </tr>

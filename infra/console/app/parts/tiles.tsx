@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { amountIn } from "../../../client/wording/efficiency.js";
-import { amountText, type Quantities, resourceLabel, resourcesIn } from "../format.js";
+import { amountText, type Quantities, resourceLabel, resourcesShown, sum } from "../format.js";
 import { Meter } from "./basics.js";
 
 interface TileProps {
@@ -25,15 +25,15 @@ export function Tile({ label, value, of, fraction }: TileProps) {
 /** A tile for each resource that is offered. */
 export function ResourceTiles({
   offered,
-  heldOf,
+  holdings,
 }: {
   offered: Quantities;
-  heldOf: (name: string) => number;
+  holdings: readonly Quantities[];
 }) {
   return (
     <>
-      {resourcesIn(offered).map((name) => {
-        const [held, all] = [heldOf(name), amountIn(offered[name])];
+      {resourcesShown([offered], holdings).map((name) => {
+        const [held, all] = [sum(holdings, (each) => amountIn(each[name])), amountIn(offered[name])];
         const amounts = { value: amountText(name, held), of: amountText(name, all), fraction: held / all };
         return <Tile key={name} label={resourceLabel(name)} {...amounts} />;
       })}

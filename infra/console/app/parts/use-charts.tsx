@@ -11,6 +11,7 @@ import { useRoute } from "../route.js";
 import { api } from "../session.js";
 import { Card, Clock, Facts } from "./basics.js";
 import { Chart, COLOURS, type Scale } from "./chart.js";
+import { useChosenPod } from "./chosen-pod.js";
 
 const HEIGHT = 130;
 const BYTES = { text: bytesText, inBytes: true };
@@ -54,11 +55,9 @@ function Use({ measure, points, asked }: { measure: Measure; points: readonly Us
 
 /** Of the run and the rank whose output is shown. */
 export function UseCharts({ job }: { job: Job }) {
-  const { at, param } = useRoute();
+  const { at } = useRoute();
   const shownMs = useContext(Clock);
-  const run = job.runs.find(({ attempt }) => String(attempt) === param("run")) ?? job.runs.at(-1);
-  const named = run?.pods.findIndex((_, index) => String(index) === param("pod")) ?? -1;
-  const pod = named < 0 ? (run?.failure?.pod ?? 0) : named;
+  const { run, pod } = useChosenPod(job);
   const request = { jobId: job.id, attempt: run?.attempt, pod };
   const { data } = useQuery(JSON.stringify(request), (call) => api.usage.getUseHistory(request, call));
   const untilMs = at ? shownMs : Number.POSITIVE_INFINITY;
