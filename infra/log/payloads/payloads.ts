@@ -9,26 +9,47 @@ import { invalid, Refusal } from "../../../domain/refusal.js";
 import { bytesText } from "../../support/words.js";
 import type { ChunkStore } from "./chunks.js";
 
-/** It is written last and deleted first, so a payload that has it is whole. It sorts after the numbered chunks. */
-const LAST = "last";
+/** What the store holds of one payload, as keys of chunks. */
+export interface Stored {
+  /** Of every copy, whole or not. */
+  readonly all: readonly string[];
+  /** Of the newest copy that is whole, in order. Empty if none is. */
+  readonly whole: readonly string[];
+}
 
-const chunkKey = (key: string, part: number | typeof LAST): string => `${key}/${part}`;
+/**
+ * A copy's chunks are `KEY/COPY.0`, `KEY/COPY.1` and so on, and then `KEY/COPY.last-N`, which follows N others. That one
+ * is written last, and sorts last.
+ */
+const chunkKey = (copy: string, index: number, isLast: boolean): string =>
+  `${copy}.${isLast ? "last-" : ""}${index}`;
+const LAST_CHUNK = /^(.*)\.last-(\d+)$/s;
 
-/** Whole payloads, in a store of chunks. */
+/**
+ * Whole payloads, in a store of chunks. A deletion may land long after it was sent, so no chunk's key is used twice:
+ * each writing of a payload is a copy with a name of its own, and later names sort later.
+ */
 export class Payloads {
-  constructor(readonly chunks: ChunkStore) {}
+  constructor(
+    readonly chunks: ChunkStore,
+    private readonly chunkBytes = CHUNK_BYTES,
+  ) {}
 
-  /** How many chunks the payload has; 0 unless it is whole. */
-  async count(key: string): Promise<number> {
+  async look(key: string): Promise<Stored> {
     const sizes = await this.chunks.list(`${key}/`);
-    return sizes.has(chunkKey(key, LAST)) ? sizes.size : 0;
+    const all = [...sizes.keys()];
+    const copies = all.flatMap((last) => {
+      const [, copy, count] = LAST_CHUNK.exec(last) ?? [];
+      return copy
+        ? [[...Array.from({ length: Number(count) }, (_, index) => chunkKey(copy, index, false)), last]]
+        : [];
+    });
+    return { all, whole: copies.findLast((chunks) => chunks.every((chunk) => sizes.has(chunk))) ?? [] };
   }
 
-  async put(owner: string, id: string, pieces: AsyncIterable<Uint8Array>): Promise<void> {
-    const key = payloadKey(owner, id);
-    // The pieces of a payload that is whole are only checked, so that wrong ones cannot damage it.
-    const isNew = (await this.count(key)) === 0;
-    if (isNew) await this.delete(key);
+  /** Without a name for the copy, the pieces are only checked. */
+  async put(owner: string, id: string, pieces: AsyncIterable<Uint8Array>, name?: string): Promise<void> {
+    const copy = `${payloadKey(owner, id)}/${name}`;
     const digest = createHash("sha256");
     let [held, size, index, room] = [Buffer.alloc(0), 0, 0, Number.POSITIVE_INFINITY];
     for await (const piece of pieces) {
@@ -36,33 +57,46 @@ export class Payloads {
       size += piece.length;
       if (size > MAX_PAYLOAD_BYTES)
         throw new Refusal("exhausted", `a payload has at most ${bytesText(MAX_PAYLOAD_BYTES)}B`);
-      if (!isNew) continue;
+      if (!name) continue;
       held = Buffer.concat([held, piece]);
-      if (index === 0 && held.length > CHUNK_BYTES) room = await this.#roomOf(owner);
+      if (index === 0 && held.length > this.chunkBytes) room = await this.#roomOf(owner);
       if (size > room)
         throw new Refusal(
           "exhausted",
           `one user's payloads take at most ${bytesText(MAX_BYTES_PER_OWNER)}B; those of ended jobs go in time`,
         );
-      for (; held.length > CHUNK_BYTES; held = held.subarray(CHUNK_BYTES))
-        await this.chunks.put(chunkKey(key, index++), held.subarray(0, CHUNK_BYTES));
+      for (; held.length > this.chunkBytes; held = held.subarray(this.chunkBytes))
+        await this.chunks.put(chunkKey(copy, index++, false), held.subarray(0, this.chunkBytes));
     }
     if (size === 0) throw invalid("data", "a payload cannot be empty");
     if (digest.digest("hex") !== id) throw invalid("id", "is not the SHA-256 of the data");
-    if (isNew) await this.chunks.put(chunkKey(key, LAST), held);
+    if (name) await this.chunks.put(chunkKey(copy, index, true), held);
+  }
+
+  /** Makes a new copy of the whole one. False if that is gone, or goes meanwhile. */
+  async renew(key: string, { whole }: Stored, name: string): Promise<boolean> {
+    for (const [index, chunk] of whole.entries()) {
+      const bytes = await this.chunks.get(chunk);
+      if (!bytes) return false;
+      await this.chunks.put(chunkKey(`${key}/${name}`, index, index === whole.length - 1), bytes);
+    }
+    return whole.length > 0;
   }
 
   /** For a payload of one chunk. */
-  readSmall(key: string): Promise<Uint8Array | undefined> {
-    return this.chunks.get(chunkKey(key, LAST));
+  async readSmall(key: string): Promise<Uint8Array | undefined> {
+    const [chunk] = (await this.look(key)).whole;
+    return chunk === undefined ? undefined : this.chunks.get(chunk);
   }
 
   async *read(key: string): AsyncGenerator<Uint8Array> {
-    const count = await this.count(key);
-    for (let index = 0; index === 0 || index < count; index++) {
-      const chunk = await this.chunks.get(chunkKey(key, index < count - 1 ? index : LAST));
-      if (!chunk) throw new Refusal("not-found", "it is no longer in the payload store");
-      yield chunk;
+    const gone = (): Refusal => new Refusal("not-found", "it is no longer in the payload store");
+    const { whole } = await this.look(key);
+    if (whole.length === 0) throw gone();
+    for (const chunk of whole) {
+      const bytes = await this.chunks.get(chunk);
+      if (!bytes) throw gone();
+      yield bytes;
     }
   }
 
@@ -72,9 +106,9 @@ export class Payloads {
     return new Set(chunks.map((key) => key.slice(0, key.lastIndexOf("/"))));
   }
 
-  async delete(key: string): Promise<void> {
-    const chunks = [...(await this.chunks.list(`${key}/`)).keys()];
-    for (const chunk of chunks.reverse()) await this.chunks.delete(chunk);
+  /** Only the chunks that were seen, so that it spares any copy that has been made since. */
+  async delete({ all }: Stored): Promise<void> {
+    for (const chunk of all.toReversed()) await this.chunks.delete(chunk);
   }
 
   async #roomOf(owner: string): Promise<number> {
