@@ -31,6 +31,8 @@ const durability: Check = function* ({ writes }, log) {
       yield `lost write: ${door} acknowledged job ${jobId}, which is not in the log`;
     if (once && creations.length > 1) yield `given twice: ${door} stored ${mark} ${creations.length} times`;
   }
+  for (const { jobId, missesPayload } of log)
+    if (missesPayload) yield `lost write: the payload of job ${jobId} was not in the store`;
 };
 
 const freshness: Check = function* ({ reads }) {

@@ -1,4 +1,5 @@
 // The load that each door gets.
+
 import { randomUUID } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
 import { timeOf } from "../../domain/entry.js";
@@ -16,6 +17,7 @@ import type { LogEntry } from "../../gen/muster/v1/log_service_pb.js";
 import { TfDataService } from "../../gen/muster/v1/tf_data_service_pb.js";
 import { AcceptJobsResponse_ResultType as Accepted, RainbowScheduler } from "../../gen/rainbow/rainbow_pb.js";
 import { type Connection, connect } from "../../infra/client/connection.js";
+import { environmentPayload, sendPayload } from "../../infra/client/payloads.js";
 import { resuming } from "../../infra/client/retry.js";
 import { tailLog } from "../../infra/client/tail.js";
 import { rangeGraph } from "../../infra/formats/tf-graph/testing/graphs.js";
@@ -31,21 +33,26 @@ export const RAINBOW_SECRET = "shared-secret";
 export function logged({ position, kind, jobId, event }: LogEntry): Logged {
   const bytes = Buffer.from(toBinary(EventSchema, event));
   const [digest, marks] = [sha256(bytes).toString("base64"), marksIn(bytes.toString("latin1"))];
-  return { position: Number(position), timeMs: timeOf(event), kind, jobId, digest, marks };
+  const missesPayload = bytes.includes("no longer in the payload store");
+  return { position: Number(position), timeMs: timeOf(event), kind, jobId, digest, marks, missesPayload };
 }
 
-/** Jobs append their marks to the file `executions`. */
+/** The jobs that run learn from a payload where the file `executions` is, and append their marks to it. */
 async function muster(load: Load, executions: string): Promise<void> {
-  const submit = async (through: () => Connection, cluster: string): Promise<void> => {
+  const submit = async (through: () => Connection, spec: object): Promise<void> => {
     const mark = load.history.newMark();
-    const jobs = [shellJob(`echo ${mark} >> ${executions}`, { clientId: mark, spec: { cluster } })];
+    const jobs = [shellJob(`echo ${mark} >> "$EXECUTIONS"`, { clientId: mark, spec })];
     const [{ jobId }] = (await load.persist(() => through().client(JobService).submitJobs({ jobs }))).jobs;
-    load.history.writes.push({ door: "muster", mark, once: true, jobId });
+    load.history.acknowledged({ door: "muster", mark, once: true, jobId });
     await load.lookFor("muster", jobId, (connection) => connection.client(JobService).getJob({ jobId }));
   };
-  load.repeat("jobs that run", 500, () => submit(() => load.next, "local"));
+  load.repeat("jobs that run", 500, async () => {
+    const payload = environmentPayload({ EXECUTIONS: executions });
+    await load.persist(() => sendPayload(load.next, payload));
+    await submit(() => load.next, { cluster: "local", payloads: [payload.ref] });
+  });
   for (const connection of load.loyal)
-    load.repeat("jobs that wait", 100, () => submit(() => connection, "none"));
+    load.repeat("jobs that wait", 100, () => submit(() => connection, { cluster: "none" }));
   for (const connection of load.roaming) {
     const seen: Logged[] = [];
     load.history.watches.push(seen);
@@ -62,7 +69,7 @@ async function armada(load: Load): Promise<void> {
     const request = { queue, jobSetId, jobRequestItems: [{ ...waiting(), clientId: mark }] };
     const [{ jobId }] = (await load.persist(() => load.next.client(Submit).submitJobs(request)))
       .jobResponseItems;
-    load.history.writes.push({ door: "armada", mark, once: true, jobId });
+    load.history.acknowledged({ door: "armada", mark, once: true, jobId });
     await load.lookFor("armada", jobId, async (connection) => {
       const { jobStates } = await connection.client(Jobs).getJobStatus({ jobIds: [jobId] });
       return jobStates[jobId] === ArmadaState.QUEUED;
@@ -95,7 +102,7 @@ async function rainbow(load: Load): Promise<void> {
       jobspec: jobspecOf(1, 1),
       selectAlgorithm: Buffer.from("random"),
     });
-    load.history.writes.push({ door: "rainbow", mark, once: true });
+    load.history.acknowledged({ door: "rainbow", mark, once: true });
     load.history.grant("rainbow job id", jobid);
   });
   const poll = async (): Promise<void> => {
@@ -118,7 +125,7 @@ async function cloudTpu(load: Load): Promise<void> {
     };
     const creation = { parent, queuedResourceId: mark, queuedResource, requestId: randomUUID() };
     await load.persist(() => load.next.client(Tpu).createQueuedResource(creation));
-    load.history.writes.push({ door: "cloud-tpu", mark, once: true });
+    load.history.acknowledged({ door: "cloud-tpu", mark, once: true });
     const deletion = { name, force: true, requestId: randomUUID() };
     await load
       .lookFor("cloud-tpu", name, (connection) => connection.client(Tpu).getQueuedResource({ name }))

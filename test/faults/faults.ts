@@ -33,15 +33,27 @@ export const FAULTS: readonly Fault[] = [
   "cut follower",
   "advance follower",
   "isolate follower",
+  "rewind follower",
 ];
+
+interface Effect {
+  /** The longest time in which no client had a write acknowledged. */
+  readonly pauseMs: number;
+  /** From the fault's start until every door had been served again. */
+  readonly servedMs: number;
+}
 
 /** A server's sockets belong to a group of its own, by which the firewall knows them. */
 const groupOf = ({ port }: Muster): number => port;
 
-/** A load balancer must learn of a server that is cut off from Kafka well before its retries would end, at 20 s. */
+/**
+ * A load balancer must learn of a server that is cut off from Kafka before its retries would end, at 20 s. That is
+ * counted in probes, which a slow machine also delays.
+ */
 async function untilNotReady({ url }: Muster): Promise<void> {
   const startMs = performance.now();
-  await eventually(async () => (await fetch(`${url}/readyz`)).status === 503, 18_000);
+  for (let probes = 0; (await fetch(`${url}/readyz`)).status !== 503; await sleep(250))
+    if (++probes === 72) throw new Error("a server that is cut off from Kafka stays ready");
   say(`   not ready after ${Math.round(performance.now() - startMs)} ms`);
 }
 
@@ -49,30 +61,35 @@ const say = (line: string) => void process.stderr.write(`${line}\n`);
 
 /** Brokers, servers and an agent, under load. */
 class Trial {
-  readonly load: Load;
   #strikes = 0;
 
   constructor(
     private readonly brokers: readonly KafkaBroker[],
     private readonly replicas: Replicas,
-  ) {
-    this.load = new Load(replicas);
-  }
+    readonly load: Load,
+    private readonly executionsPath: string,
+  ) {}
 
   /** The fault lasts until every door has been served in spite of it. */
-  async strike(fault: Fault): Promise<void> {
+  async strike(fault: Fault): Promise<Effect> {
     const [kind, whom] = fault.split(" ");
     const victim = whom === "leader" ? await this.#partitionLeader() : await this.#server(whom);
     const mend = await this.#inflict(kind, victim);
-    try {
-      if (kind === "cut" && "server" in victim) await untilNotReady(victim);
-      await this.untilEveryDoorIsServed();
-    } finally {
-      await mend();
-    }
+    const notReady = kind === "cut" && "server" in victim && untilNotReady(victim);
+    const [effect] = await Promise.all([this.#measure(), notReady]).finally(mend);
     await this.untilEveryDoorIsServed();
     for (const { server } of this.replicas.servers)
       if (!server.running) throw new Error(`a server stopped by itself: ${server.stderr.slice(-1_000)}`);
+    return effect;
+  }
+
+  async #measure(): Promise<Effect> {
+    const { writes } = this.load.history;
+    const [startMs, earlier] = [performance.now(), writes.length];
+    await this.untilEveryDoorIsServed();
+    const times = [startMs, ...writes.slice(earlier).map(({ atMs }) => atMs)];
+    const pauseMs = Math.max(...times.slice(1).map((atMs, index) => atMs - times[index]));
+    return { pauseMs: Math.round(pauseMs), servedMs: Math.round(performance.now() - startMs) };
   }
 
   /** Gives what ends the fault. */
@@ -93,12 +110,10 @@ class Trial {
   }
 
   async untilEveryDoorIsServed(): Promise<void> {
-    const before = servedIn(this.load.history);
+    const before = this.#served();
     await eventually(() => {
       // The first few answers may have been on their way already.
-      const idle = [...servedIn(this.load.history)].filter(
-        ([door, count]) => count < (before.get(door) ?? 0) + 3,
-      );
+      const idle = [...this.#served()].filter(([door, count]) => count < (before.get(door) ?? 0) + 3);
       if (idle.length > 0)
         throw new Error(`no progress at ${idle.map(([door]) => door)}; ${this.load.history.surprises[0]}`);
       return true;
@@ -106,16 +121,14 @@ class Trial {
   }
 
   /** Stops the load, lets the watches catch up, and reads the log from every server. */
-  async finish(executions: string): Promise<string[]> {
+  async finish(): Promise<string[]> {
     const { load } = this;
     const stopped = await Promise.race([
       load.stop().then(() => true),
       sleep(PATIENCE_MS, false, { ref: false }),
     ]);
     if (!stopped) load.history.surprises.push("a call was never answered");
-    load.history.executions = existsSync(executions)
-      ? readFileSync(executions, "utf8").split("\n").slice(0, -1)
-      : [];
+    this.#readExecutions();
     const logs: Logged[][] = [];
     for (const connection of load.loyal.filter((_, index) => this.replicas.servers[index].server.running)) {
       const log: Logged[] = [];
@@ -128,38 +141,59 @@ class Trial {
     return violations();
   }
 
+  #readExecutions(): void {
+    const path = this.executionsPath;
+    this.load.history.executions = existsSync(path)
+      ? readFileSync(path, "utf8").split("\n").slice(0, -1)
+      : [];
+  }
+
+  #served(): Map<string, number> {
+    this.#readExecutions();
+    return servedIn(this.load.history);
+  }
+
   async #server(whom: string): Promise<Muster> {
     return whom === "writer"
       ? this.replicas.writer()
       : (await this.replicas.followers())[this.#strikes++ % 2];
   }
 
-  /** Once all three brokers have the partition again. */
+  /** Once all three brokers have every partition again. */
   async #partitionLeader(): Promise<KafkaBroker> {
     const link = new Link({ brokers: this.brokers.map(({ address }) => address) }, (session) =>
       session.admin(),
     );
     const leader = async () => {
-      const { topics } = await link.run((admin) =>
-        admin.fetchTopicMetadata({ topics: [this.replicas.topic] }),
-      );
-      const [{ isr, leader }] = topics[0].partitions;
-      return isr.length === this.brokers.length && this.brokers.find(({ id }) => id === leader);
+      const { topic } = this.replicas;
+      const names = [topic, `${topic}.payloads`, "__consumer_offsets"];
+      const { topics } = await link.run((admin) => admin.fetchTopicMetadata({ topics: names }));
+      const isWhole = topics.every(({ partitions }) => partitions[0].isr.length === this.brokers.length);
+      const { leader } = topics.find(({ name }) => name === topic).partitions[0];
+      return isWhole && this.brokers.find(({ id }) => id === leader);
     };
     return eventually(leader, PATIENCE_MS).finally(() => link.close());
   }
 }
 
-/** How many times each door has answered. */
-export function servedIn({ writes, grants }: History): Map<string, number> {
+/** How many times each door has answered, and the agent has run a job. */
+export function servedIn({ writes, grants, executions }: History): Map<string, number> {
   const counts = new Map(["muster", "armada", "rainbow", "cloud-tpu"].map((door) => [door, 0]));
   for (const { door } of writes) counts.set(door, (counts.get(door) ?? 0) + 1);
   for (const kind of ["split", "counter value", "rainbow job"]) counts.set(kind, grants[kind]?.length ?? 0);
-  return counts;
+  return counts.set("agent", executions.length);
 }
 
-/** Runs three brokers and three servers through the faults. `bug` is planted in the servers. */
-export async function runFaults(faults: readonly Fault[], { bug = "", brokers = 3 } = {}) {
+export interface Options {
+  /** It is planted in the servers. */
+  readonly bug?: string;
+  readonly brokers?: number;
+  /** Lightens the load: no client pauses for less between its rounds. */
+  readonly leastPauseMs?: number;
+}
+
+/** Runs three brokers and three servers through the faults. */
+export async function runFaults(faults: readonly Fault[], { bug, brokers = 3, leastPauseMs }: Options) {
   const kafka = await startKafkaCluster({ size: brokers, ownGroups: true });
   const args = ["--rainbow-secret", RAINBOW_SECRET, "--snapshot-every", "2000"];
   const nodeFlags = bug
@@ -172,23 +206,29 @@ export async function runFaults(faults: readonly Fault[], { bug = "", brokers = 
       giveMachine(server, groupOf(server));
     });
     const [first] = replicas.servers;
-    await first.startAgent({ args: ["--address", replicas.addresses] });
-    trial = new Trial(kafka.nodes, replicas);
+    const agent = await first.startAgent({
+      args: ["--address", replicas.addresses, "--token", replicas.token],
+    });
+    trial = new Trial(kafka.nodes, replicas, new Load(replicas, leastPauseMs), first.path("executions"));
     const { history } = trial.load;
     await loadEveryDoor(trial.load, first.path("executions"));
     try {
       await trial.untilEveryDoorIsServed();
       for (const [index, fault] of faults.entries()) {
         const startMs = Date.now();
-        await trial.strike(fault);
-        say(`${index + 1}. ${fault}: over in ${Date.now() - startMs} ms`);
+        const { pauseMs, servedMs } = await trial.strike(fault);
+        const times = `writes paused ${pauseMs} ms, all doors served after ${servedMs} ms`;
+        say(`${index + 1}. ${fault}: ${times}, over in ${Date.now() - startMs} ms`);
         await sleep(Math.random() * 1_000);
       }
     } catch (error) {
       history.surprises.push(String(error));
+      for (const { address, server } of replicas.servers)
+        say(`${address} said:\n${server.stderr.slice(-4_000)}`);
+      say(`The agent said:\n${agent.stderr.slice(-4_000)}`);
       trial.load.giveUp();
     }
-    return { history, violations: await trial.finish(first.path("executions")) };
+    return { history, violations: await trial.finish() };
   } finally {
     trial?.load.close();
     await replicas?.close();

@@ -11,12 +11,21 @@ export interface Logged extends Seen {
   readonly jobId: string;
   /** The marks of the writes whose text it holds. */
   readonly marks: readonly string[];
+  /** It says that a job's payload was not in the store. */
+  readonly missesPayload: boolean;
+}
+
+/** Each write carries a mark. One that is `once` was repeated until it was acknowledged. */
+interface Write {
+  readonly door: string;
+  readonly mark: string;
+  readonly once: boolean;
+  readonly jobId?: string;
 }
 
 /** All that the clients saw. */
 export class History {
-  /** Each acknowledged write carried a mark. One that is `once` was repeated until it was acknowledged. */
-  readonly writes: { door: string; mark: string; once: boolean; jobId?: string }[] = [];
+  readonly writes: (Write & { atMs: number })[] = [];
   /** Each began after the write that it looked for was acknowledged. */
   readonly reads: { door: string; what: string; fresh: boolean }[] = [];
   /** What was handed out, by its kind. Nothing may be handed out twice. */
@@ -37,6 +46,10 @@ export class History {
   /** Also a valid name in every door. */
   newMark(): string {
     return `mark-${++this.#marks}-end`;
+  }
+
+  acknowledged(write: Write): void {
+    this.writes.push({ ...write, atMs: performance.now() });
   }
 
   grant(kind: string, value: number | string): void {

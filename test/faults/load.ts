@@ -20,7 +20,10 @@ export class Load {
   #hasGivenUp = false;
   #turn = 0;
 
-  constructor(readonly replicas: Replicas) {
+  constructor(
+    readonly replicas: Replicas,
+    private readonly leastPauseMs = 0,
+  ) {
     const { servers } = replicas;
     this.roaming = servers.map((_, first) =>
       replicas.connect([...servers.slice(first), ...servers.slice(0, first)]),
@@ -38,7 +41,7 @@ export class Load {
     const loop = async (): Promise<void> => {
       for (let count = 0; count < MOST_ROUNDS && !this.#isStopped; count++) {
         await round().catch((error) => this.#note(name, error));
-        await sleep(pauseMs);
+        await sleep(Math.max(pauseMs, this.leastPauseMs));
       }
     };
     this.#loops.push(loop());

@@ -2,10 +2,10 @@ import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 import { kafkaClassPath } from "../support/kafka-jars.js";
 import { Process } from "../support/process.js";
-import type { Fault } from "./faults.js";
+import type { Fault, Options } from "./faults.js";
 
 /** Runs the faults in a network namespace of their own. All its processes end with the first. */
-export async function trial(faults: readonly Fault[], options: { bug?: string; brokers?: number } = {}) {
+export async function trial(faults: readonly Fault[], options: Options = {}) {
   // The jars cannot be fetched from in there.
   await kafkaClassPath();
   const program = [process.execPath, fileURLToPath(new URL("run.mjs", import.meta.url))];

@@ -13,10 +13,10 @@ test.each([0, 1, 2, 3, 4])(
       { length: FAULTS_PER_CELL },
       (_, at) => FAULTS[(part * FAULTS_PER_CELL + at) % FAULTS.length],
     );
-    const { violations, ...counts } = await trial(faults);
+    const { violations, ...counts } = await trial(faults, { leastPauseMs: 400 });
     say(JSON.stringify(counts));
     expect(violations).toEqual([]);
-    expect(counts.executions).toBeGreaterThan(30);
+    expect(counts.agent).toBeGreaterThan(30);
   },
 );
 
