@@ -12,9 +12,12 @@ const simulate = (...args: string[]) =>
 test("100 seeds keep every promise, and the last gives the same log when it is run alone", async () => {
   const [all, last] = await Promise.all([simulate("1", "100"), simulate("100")]);
   expect(all.stderr).toBe("");
-  const { hash, acknowledged, elections, skipped } = JSON.parse(all.stdout);
+  const { hash, kinds: _, ...counts } = JSON.parse(all.stdout);
+  const { acknowledged, elections, skipped } = counts;
   expect(JSON.parse(last.stdout).hash).toBe(hash);
   expect(Math.min(acknowledged, elections, skipped)).toBeGreaterThan(100);
+  // Each situation that the audit counts has come up.
+  expect(Object.keys(counts).filter((name) => counts[name] === 0)).toEqual([]);
 });
 
 test.each(Object.keys(BUGS))("the planted bug %s is caught", async (bug) => {

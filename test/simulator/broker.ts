@@ -31,12 +31,12 @@ export class Broker {
         }
         if (this.weather.brings("duplicate"))
           this.clock.after(50 * this.weather.delayMs(), () => this.#add(bytes));
-        return this.#ask(life, () => this.#add(bytes));
+        return this.ask(life, () => this.#add(bytes));
       },
       sendAll: () => Promise.reject(new Error("a server copies no log")),
-      end: () => this.#ask(life, () => records.length),
+      end: () => this.ask(life, () => records.length),
       fetch: (from) =>
-        this.#ask(life, () =>
+        this.ask(life, () =>
           records.slice(from, from + FETCH_RECORDS).map((bytes, index) => ({ offset: from + index, bytes })),
         ),
       wait: (offset) =>
@@ -63,15 +63,16 @@ export class Broker {
     return offset;
   }
 
-  /** A request that has left is served even if its sender has died or given up. */
-  #ask<Answer>(life: Life, serve: () => Answer): Promise<Answer> {
+  /** A request that has left is served even if its sender has died or given up. One that `isHeldUp` always is. */
+  ask<Answer>(life: Life, serve: () => Answer, isHeldUp = false): Promise<Answer> {
     const { clock, weather } = this;
     return new Promise((resolve, reject) => {
       const giveUp = (): unknown =>
         life.after(weather.delayMs(), () => reject(new LogUnavailable("timed out")));
-      if (clock.nowMs < this.downUntilMs || weather.brings("loss")) {
+      if (isHeldUp || clock.nowMs < this.downUntilMs || weather.brings("loss")) {
         giveUp();
-        if (weather.brings("loss") || weather.brings("delay")) clock.after(20 * weather.delayMs(), serve);
+        if (isHeldUp || weather.brings("loss") || weather.brings("delay"))
+          clock.after(20 * weather.delayMs(), serve);
         return;
       }
       clock.after(weather.delayMs(), () => {

@@ -1,21 +1,24 @@
+import { cancel, steer } from "../../domain/jobs/steer.js";
 import { Refusal } from "../../domain/refusal.js";
 import type { SimulatedArea } from "../../domain/workflows/testing/area.js";
 import { ADMIN, newJob } from "../../domain/workflows/testing/world.js";
+import type { NewJob } from "../../gen/muster/v1/job_service_pb.js";
 import type { Core } from "../../infra/engine/core.js";
 import type { Decide } from "../../infra/engine/term.js";
+import { submitWithPayloads } from "../../infra/operations/payloads.js";
+import { retry } from "../../infra/operations/retry.js";
 import { submit } from "../../infra/operations/submit.js";
 import { tail } from "../../infra/operations/tail.js";
-import type { Server, Setting } from "./server.js";
+import { expectThat } from "./expect.js";
+import { PAYLOADS } from "./payloads.js";
+import type { Server, Setting, SimulatedCell } from "./server.js";
 import type { Truth } from "./truth.js";
 
 const TIMEOUT_MS = 700;
+const PAYLOAD_JOBS = "with-payloads";
 
 /** The call was lost, timed out or found the server unavailable, so it may or may not have had its effect. */
 export const UNKNOWN = Symbol("unknown");
-
-function expectThat(holds: boolean, broken: string): void {
-  if (!holds) throw new Error(broken);
-}
 
 /** Calls the servers over the bad network, and checks each answer against the log as the answer leaves. */
 export class Clients {
@@ -23,6 +26,8 @@ export class Clients {
   /** How many of the log's events the watch has been given. */
   watched = 0;
   #requests = 0;
+  /** The client ids of each request that was large enough to be staged. */
+  readonly #staged: string[][] = [];
 
   constructor(
     private readonly setting: Setting,
@@ -46,18 +51,67 @@ export class Clients {
 
   /** Sends one job again and again until it is acknowledged. */
   async submitOnce(): Promise<void> {
-    const clientId = `once-${++this.#requests}`;
-    const attempt = async (core: Core): Promise<void> => {
-      const [answer] = await submit(core, ADMIN, { jobs: [newJob({ clientId })] }).catch(
-        unlessUnavailable([]),
-      );
-      const stored = this.truth.jobIds.get(clientId);
-      expectThat(
-        !answer || answer.jobId === stored,
-        `acknowledged job ${answer?.jobId}, but the log has ${stored}`,
-      );
-    };
-    while ((await this.#call(true, attempt)) === UNKNOWN) await this.setting.clock.sleep(200);
+    const job = newJob({ clientId: `once-${++this.#requests}` });
+    while ((await this.#submit([job])) === UNKNOWN) await this.setting.clock.sleep(200);
+  }
+
+  /** So many jobs that they are staged. It may give up, and leave the next writer to finish. */
+  async submitInSteps(): Promise<void> {
+    const clientIds = [1, 2, 3].map(() => `staged-${++this.#requests}`);
+    this.#staged.push(clientIds);
+    const jobs = clientIds.map((clientId) => newJob({ clientId, spec: { cluster: "none" } }));
+    while ((await this.#submit(jobs)) === UNKNOWN && this.setting.random.chance(0.5));
+  }
+
+  /** Call while nothing is staged. */
+  checkAllOrNothing(): void {
+    for (const clientIds of this.#staged) {
+      const stored = clientIds.filter((id) => this.truth.jobIds.has(id)).length;
+      expectThat(stored === 0 || stored === clientIds.length, `the log has a part of ${clientIds}`);
+    }
+  }
+
+  #submit(jobs: NewJob[]): Promise<unknown> {
+    return this.#call(true, async (core) => {
+      const answers = await submit(core, ADMIN, { jobs }).catch(unlessUnavailable([]));
+      for (const [index, { jobId }] of answers.entries()) {
+        const stored = this.truth.jobIds.get(jobs[index].clientId);
+        expectThat(jobId === stored, `acknowledged job ${jobId}, but the log has ${stored}`);
+      }
+    });
+  }
+
+  /** Stores a payload, submits or retries a job with it, and mostly cancels the job. Any step may fail. */
+  async usePayload(): Promise<void> {
+    const { random, clock } = this.setting;
+    const { ref, bytes } = random.pick(PAYLOADS);
+    const isCutShort = random.chance(0.1);
+    async function* pieces() {
+      yield bytes.subarray(0, -1);
+      if (isCutShort) throw new Refusal("unavailable", "the client has gone");
+      yield bytes.subarray(-1);
+    }
+    const jobs = [...(random.chance(0.2) ? [[], []] : []), [ref]].map((payloads) =>
+      newJob({ jobSet: PAYLOAD_JOBS, spec: { cluster: "none", payloads } }),
+    );
+    const selector = { queue: "default", jobSet: PAYLOAD_JOBS };
+    const isFound =
+      random.chance(0.5) && (await this.#call(true, (cell) => cell.payloads.find(ADMIN.user, ref.id)));
+    if (isFound !== true && random.chance(0.8))
+      await this.#call(true, (cell) => cell.payloads.put(ADMIN.user, ref.id, pieces()));
+    const retries = random.chance(0.1);
+    await this.#call(true, (cell) =>
+      retries ? retry(cell, ADMIN, { selector }) : submitWithPayloads(cell, ADMIN, { jobs }),
+    );
+    await clock.sleep(random.int(200));
+    if (random.chance(0.8)) await this.cancelPayloadJobs();
+  }
+
+  cancelPayloadJobs(): Promise<unknown> {
+    return this.decide(({ jobs }) => {
+      const ids = [...(jobs.queues.get("default").sets.get(PAYLOAD_JOBS)?.jobs ?? [])].map(({ id }) => id);
+      return steer(jobs, ADMIN, ids, cancel(""));
+    });
   }
 
   read(): Promise<unknown> {
@@ -120,7 +174,7 @@ export class Clients {
 
   #call<Result>(
     needsWriter: boolean,
-    handle: (core: Core) => Promise<Result>,
+    handle: (core: SimulatedCell) => Promise<Result>,
     mayRepeat = true,
   ): Promise<Result | typeof UNKNOWN> {
     const { random, clock, weather, fail } = this.setting;

@@ -1,5 +1,3 @@
-import { setImmediate } from "node:timers/promises";
-
 interface Timer {
   readonly atMs: number;
   work: (() => void) | undefined;
@@ -24,14 +22,16 @@ export class Clock {
   }
 
   async runUntil(isDone: () => boolean): Promise<void> {
+    // Only from within a promise's turn does a tick come after the others.
+    await new Promise(setImmediate);
     while (!isDone()) {
       const timer = this.#timers.pop();
       if (!timer) throw new Error("nothing is left to happen");
       if (!timer.work) continue;
       this.nowMs = timer.atMs;
       timer.work();
-      // Lets every promise that it has settled run on.
-      await setImmediate();
+      // Every promise that it has settled runs on before the next tick.
+      await new Promise((resolve) => process.nextTick(resolve));
     }
   }
 }

@@ -1,7 +1,7 @@
-import type { Database } from "better-sqlite3";
 import { monotonicFactory } from "ulid";
 import { Refusal } from "../../domain/refusal.js";
 import type { Random } from "../../domain/workflows/testing/area.js";
+import { PayloadKeeper } from "../../infra/effects/payload-keeper.js";
 import type { Core } from "../../infra/engine/core.js";
 import { createCore } from "../../infra/engine/core.js";
 import type { ReadModels } from "../../infra/engine/read-models.js";
@@ -11,15 +11,21 @@ import { Watermark } from "../../infra/engine/watermark.js";
 import { Chain } from "../../infra/log/chain.js";
 import { type Commit, LogUnavailable } from "../../infra/log/log.js";
 import type { Logger } from "../../infra/support/logger.js";
-import { createProjector, openDatabase, progressOf } from "../../projections/database.js";
-import { Views } from "../../projections/views.js";
+import { progressOf } from "../../projections/database.js";
 import type { Broker } from "./broker.js";
 import { type Clock, Life } from "./clock.js";
+import { Disk } from "./disk.js";
 import type { Group } from "./group.js";
+import type { PayloadShelf } from "./payloads.js";
 import type { Weather } from "./weather.js";
 
 export const EPOCH_MS = 1_800_000_000_000;
 export const MAX_SKEW_MS = 5_000;
+const KEEP_PAYLOADS_MS = 300;
+/** The keeper's hour passes in 300 ms. */
+const KEEPER_PACE = 12_000;
+
+export type SimulatedCell = Core & { readonly payloads: PayloadKeeper | undefined };
 
 export interface Setting {
   readonly random: Random;
@@ -27,32 +33,23 @@ export interface Setting {
   readonly weather: Weather;
   readonly broker: Broker;
   readonly group: Group;
+  /** Only in the seeds that use payloads. */
+  readonly shelf: PayloadShelf | undefined;
   /** Ends the simulation. */
   fail(error: unknown): void;
-}
-
-interface Disk {
-  readonly db: Database;
-  readonly views: Views;
-  project(commits: readonly Commit[]): void;
-}
-
-function newDisk(): Disk {
-  const db = openDatabase(":memory:");
-  return { db, views: new Views(db), project: createProjector(db) };
 }
 
 /** The real engine and read models, in a process that can be killed and frozen. */
 export class Server {
   life!: Life;
   /** Undefined until it has started. */
-  core: Core | undefined;
+  core: SimulatedCell | undefined;
   snapshot: Uint8Array | undefined;
   /** How wrong its machine's clock is for now, besides its skew. */
   stepMs = 0;
   /** Why its engine has stopped for good. */
   failure: Error | undefined;
-  #disk = newDisk();
+  #disk = Disk.take();
 
   constructor(
     readonly address: string,
@@ -60,10 +57,10 @@ export class Server {
   ) {}
 
   start({ withoutReadModels = false } = {}): void {
-    const { random, clock, broker, group, fail } = this.setting;
+    const { random, clock, weather, broker, group, shelf, fail } = this.setting;
     if (withoutReadModels) {
       this.close();
-      this.#disk = newDisk();
+      this.#disk = Disk.take();
     }
     this.stepMs = 0;
     const life = new Life(clock);
@@ -83,6 +80,12 @@ export class Server {
       },
       this.address,
     );
+    const store = shelf?.reachedBy((serve, deletes) =>
+      // Nothing fences out a late deletion, so many are late.
+      broker.ask(life, serve, deletes && !weather.isCalm && random.chance(0.4)),
+    );
+    const keeperClock = { after: life.after, steady: () => clock.nowMs * KEEPER_PACE };
+    const payloads = store && new PayloadKeeper(core, store, KEEP_PAYLOADS_MS, keeperClock);
     this.life = life;
     void core.engine.failed.then((error) => {
       this.failure = error;
@@ -90,7 +93,8 @@ export class Server {
     });
     core.engine.start().then(
       () => {
-        this.core = core;
+        this.core = { ...core, payloads };
+        payloads?.start();
       },
       (error) => {
         if (!(error instanceof LogUnavailable)) return fail(error);
@@ -106,12 +110,13 @@ export class Server {
   }
 
   close(): void {
-    this.#disk.db.close();
+    this.#disk.giveBack();
   }
 
   /** The projector lags, and what it has not reached is lost with the process. */
   #readModels(life: Life): ReadModels {
-    const { db, views, project } = this.#disk;
+    const { db, views } = this.#disk;
+    const project = this.#disk.newProjector();
     const waiting: Commit[] = [];
     const models = {
       views,

@@ -1,12 +1,15 @@
 import { record } from "../../domain/decision.js";
 import { kindOf } from "../../domain/entry.js";
+import { STEP_BULK } from "../../domain/jobs/bulk.js";
 import { Random, type SimulatedArea } from "../../domain/workflows/testing/area.js";
 import { AREAS } from "../../domain/workflows/testing/areas.js";
+import { LAB } from "../../domain/workflows/testing/random-lab.js";
 import { encodeData } from "../../infra/engine/snapshots/codec.js";
 import { Broker } from "./broker.js";
 import { Clients } from "./clients.js";
 import { Clock } from "./clock.js";
 import { Group } from "./group.js";
+import { PayloadShelf } from "./payloads.js";
 import { differenceOf } from "./same-data.js";
 import { EPOCH_MS, MAX_SKEW_MS, Server, type Setting } from "./server.js";
 import { Truth } from "./truth.js";
@@ -17,17 +20,20 @@ const LONGEST_FAULT_MS = 1_500;
 const HOUR_MS = 3_600_000;
 const YEAR_MS = 8_760 * HOUR_MS;
 
+// Three jobs are staged, as some thousands are in the product.
+Object.assign(STEP_BULK, { whole: 300, staging: 300, admitting: 1 });
+
 export interface Outcome {
   /** That of the log's last batch. The same seed gives the same. */
   readonly hash: string;
-  readonly counts: Readonly<Record<"events" | "acknowledged" | "faults" | "elections" | "skipped", number>>;
+  readonly counts: Readonly<Record<string, number>>;
   readonly records: readonly Uint8Array[];
   readonly kinds: ReadonlySet<string>;
 }
 
 /** Three servers and their clients in a storm of faults, then a calm in which all work must get done. */
 class Simulation {
-  readonly #truth = new Truth();
+  readonly #truth: Truth;
   readonly #setting: Setting;
   readonly #servers: readonly Server[];
   readonly #clients: Clients;
@@ -42,7 +48,9 @@ class Simulation {
     const fail = (error: unknown): void => {
       this.#failure ??= { error };
     };
-    this.#setting = { random, clock, weather, broker, group: new Group(clock, weather, random), fail };
+    const shelf = random.chance(0.3) ? new PayloadShelf(fail) : undefined;
+    this.#truth = new Truth(shelf);
+    this.#setting = { random, clock, weather, broker, group: new Group(clock, weather, random), shelf, fail };
     this.#servers = ["a", "b", "c"].map((address) => new Server(address, this.#setting));
     this.#clients = new Clients(this.#setting, this.#servers, this.#truth);
   }
@@ -63,11 +71,12 @@ class Simulation {
       for (const server of this.#servers) server.close();
     }
     if (this.#failure) throw this.#failure.error;
-    const { replica, entries, elections, skipped } = this.#truth;
+    const { replica, entries, elections, skipped, audit } = this.#truth;
     const { acknowledged } = this.#clients;
+    const counts = { events: entries.length, acknowledged, faults: this.#faults, elections, skipped };
     return {
       hash: replica.head.hash,
-      counts: { events: entries.length, acknowledged, faults: this.#faults, elections, skipped },
+      counts: { ...counts, ...audit.seen, ...this.#setting.shelf?.counts },
       records: this.#truth.records,
       kinds: new Set(entries.map(({ event }) => kindOf(event))),
     };
@@ -78,7 +87,7 @@ class Simulation {
   }
 
   async #storm(stormMs: number): Promise<void> {
-    const { clock, random, weather } = this.#setting;
+    const { clock, random, weather, shelf } = this.#setting;
     const clients = this.#clients;
     // Each seed favours some areas, and so goes deeper into them than an even mix would.
     const areas = AREAS.flatMap((area): SimulatedArea[] => Array(random.pick([1, 1, 4, 16])).fill(area));
@@ -92,7 +101,12 @@ class Simulation {
     await Promise.all([
       repeat(300, () => clients.commands(areas, 1 + random.int(16))),
       repeat(300, () => clients.commands(areas, 1 + random.int(4))),
+      // Seeds with payloads have enough to do, and the lab needs many steps before its scheduling is hard.
+      shelf && repeat(200, () => clients.usePayload()),
+      shelf && repeat(600, () => clients.usePayload()),
+      !shelf && random.chance(0.5) && repeat(200, () => clients.commands([LAB], 1 + random.int(8))),
       repeat(800, () => clients.submitOnce()),
+      random.chance(0.3) && repeat(1_500, () => clients.submitInSteps()),
       repeat(400, () => clients.read()),
       repeat(1_500, () => this.#takeSnapshot()),
       repeat(1_500, () => this.#strike()),
@@ -132,9 +146,13 @@ class Simulation {
   }
 
   async #calm(): Promise<void> {
-    const { clock } = this.#setting;
+    const { clock, shelf } = this.#setting;
     await this.#clients.submitOnce();
+    // Once no job needs them, all payloads must go.
+    for (; shelf && !shelf.isEmpty; await clock.sleep(500)) await this.#clients.cancelPayloadJobs();
     while (!(await this.#finishSome()));
+    while (this.#truth.replica.state.jobs.staged.size > 0) await clock.sleep(200);
+    this.#clients.checkAllOrNothing();
     while (!(await this.#serversAgree())) await clock.sleep(200);
     while (this.#clients.watched < this.#truth.entries.length) await clock.sleep(200);
     const leadMs = this.#truth.replica.timeMs - EPOCH_MS - clock.nowMs;

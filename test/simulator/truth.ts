@@ -4,6 +4,8 @@ import { absorb, createReplica } from "../../infra/engine/replica.js";
 import { Cursor } from "../../infra/log/cursor.js";
 import { START } from "../../infra/log/log.js";
 import { createMemoryStore } from "../../infra/log/memory.js";
+import { Audit } from "./audit.js";
+import type { PayloadShelf } from "./payloads.js";
 
 /** What the log holds at this very moment, by a full replay, with every area's invariants checked at each batch. */
 export class Truth {
@@ -13,11 +15,14 @@ export class Truth {
   readonly requestIds = new Set<string>();
   /** By client id. */
   readonly jobIds = new Map<string, string>();
+  readonly audit = new Audit();
   elections = 0;
   skipped = 0;
   #isHeld = false;
   readonly #retryKeys = new Set<string>();
   readonly #cursor = new Cursor(createMemoryStore(), START);
+
+  constructor(private readonly shelf: PayloadShelf | undefined) {}
 
   take(offset: number, bytes: Uint8Array): void {
     this.records.push(bytes);
@@ -26,8 +31,11 @@ export class Truth {
     if (!counts) this.skipped++;
     if (!commit) return;
     const first = commit.end.position - commit.events.length + 1;
-    for (const [index, encoded] of commit.events.entries()) this.#note(decodeEntry(first + index, encoded));
-    absorb(this.replica, commit);
+    for (const [index, encoded] of commit.events.entries()) {
+      const position = first + index;
+      this.#note(decodeEntry(position, encoded));
+      absorb(this.replica, { events: [encoded], end: { ...commit.end, position } });
+    }
     for (const area of AREAS) area.check(this.replica.state);
   }
 
@@ -38,6 +46,8 @@ export class Truth {
     if (this.#isHeld && ["runLeased", "reservationGranted"].includes(kindOf(event)))
       throw new Error(`a held cell started work, at ${position}`);
     if (event.area.case === "cell") this.#isHeld = kindOf(event) === "cellRestored";
+    this.audit.take(event, this.replica.state);
+    this.shelf?.take(event);
     this.entries.push(entry);
     this.requestIds.add(event.requestId);
     if (kindOf(event) === "writerElected") this.elections++;

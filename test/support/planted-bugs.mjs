@@ -32,6 +32,41 @@ export const BUGS = {
     from: "[LogDamaged, UnknownEvent,",
     to: "[UnknownEvent,",
   },
+  "held-device-given-again": {
+    file: "domain/capacity/devices",
+    from: "!held.has(device) && !taken.has(device)",
+    to: "!taken.has(device)",
+  },
+  "sick-device-given": {
+    file: "domain/capacity/devices",
+    from: " && !isOut(node, device))",
+    to: ")",
+  },
+  "owners-limit-ignored": {
+    file: "domain/workflows/scheduling/judge",
+    from: 'if (scope === "class" &&',
+    to: 'if (scope === "owner" || scope === "class" &&',
+  },
+  "resume-not-counted": {
+    file: "domain/jobs/evolve-runs",
+    from: "job[used]++",
+    to: 'if (used !== "resumes") job[used]++',
+  },
+  "payload-not-looked-for": {
+    file: "infra/effects/payload-keeper",
+    from: "if (chunks === 0)",
+    to: "if (false)",
+  },
+  "needed-payload-deleted": {
+    file: "projections/queries/payloads",
+    from: "return Number.POSITIVE_INFINITY",
+    to: "return 0",
+  },
+  "old-copy-trusted": {
+    file: "infra/effects/payload-keeper",
+    from: "count === 0 || untilMs[0] !== Number.POSITIVE_INFINITY",
+    to: "count === 0",
+  },
 };
 
 /** The file's text, with the bug if it belongs there. */

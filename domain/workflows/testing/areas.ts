@@ -4,6 +4,7 @@ import { tfDataArea } from "../../tf-data/testing/area.js";
 import { federationArea } from "../federation/testing/area.js";
 import type { SimulatedArea } from "./area.js";
 import { JOBS } from "./random-jobs.js";
+import { LAB } from "./random-lab.js";
 import { RESERVATIONS } from "./random-reservations.js";
 import { RESTORES } from "./random-restores.js";
 
@@ -11,6 +12,7 @@ import { RESTORES } from "./random-restores.js";
 export const AREAS: readonly SimulatedArea[] = [
   simulatedAccess,
   JOBS,
+  LAB,
   RESTORES,
   federationArea,
   RESERVATIONS,

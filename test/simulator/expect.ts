@@ -1,0 +1,3 @@
+export function expectThat(holds: boolean | undefined, broken: string): void {
+  if (!holds) throw new Error(broken);
+}
