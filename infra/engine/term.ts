@@ -21,6 +21,8 @@ import { Unprojected } from "./unprojected.js";
 /** A chore stops for this batch once it has made so many events or run so long, so that calls are still answered. */
 const CHORE_EVENTS = 100;
 const CHORE_MS = 4;
+/** One that makes events runs longer, since each batch costs a sync, a round of orders and a transaction. */
+const BUSY_CHORE_MS = 12;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
 const CHORE_LAG = 250;
 /** Time alone changes what the scheduler decides, so chores are done this often even with no event. */
@@ -241,7 +243,7 @@ export class Term {
         return;
       }
       // It starts afresh each time, so one that is slow to find its first step gets at least as long again.
-      if (events === 0) untilMs = nowMs + Math.max(CHORE_MS, nowMs - startMs);
+      if (events === 0) untilMs = nowMs + Math.max(BUSY_CHORE_MS, nowMs - startMs);
       const posted = this.#post(drafts, context, ignore);
       events += posted;
       this.#choresDoneAt += posted;

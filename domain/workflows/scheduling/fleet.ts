@@ -115,9 +115,18 @@ export class Fleet {
   }
 
   put(berth: Berth): void {
-    this.#take(berth.node);
-    this.berths.splice(bisect(this.berths, berth, compareFit), 0, berth);
+    const { berths } = this;
+    const old = this.#byNode.get(berth.node);
+    const from = old ? bisect(berths, old, compareFit) : -1;
+    const to = bisect(berths, berth, compareFit);
+    // A node that is being filled mostly keeps its place.
+    if (old && (to === from || to === from + 1)) berths[from] = berth;
+    else {
+      berths.splice(to, 0, berth);
+      if (old) berths.splice(to < from ? from + 1 : from, 1);
+    }
     this.#byNode.set(berth.node, berth);
+    this.#largestFree = undefined;
   }
 
   at(node: Node): Berth | undefined {

@@ -1,25 +1,14 @@
-// The one ordering: who gets room next.
-import type { Resources } from "../../capacity/resources.js";
+// What waits, by class priority, queue and owner. `order.ts` sorts it.
 import type { Account } from "../../jobs/accounts.js";
 import { compareInClass } from "../../jobs/ready-heaps.js";
 import type { Job, QueueState } from "../../jobs/state.js";
 import { bisect } from "../../sorted.js";
-import type { Fleet } from "./fleet.js";
-import { dominantShare, ownerTurn, queueTurn, type Standing, standingOf, usageOf } from "./shares.js";
-import type { Counted, Unit } from "./unit.js";
+import type { Standing } from "./shares.js";
+import type { Unit } from "./unit.js";
 import { least, UNBOUNDED, type Vector, vectorOf } from "./vector.js";
 
 /** A job that has waited this long goes first, the oldest before the others. */
 export const OVERDUE_MS = 36 * 3_600_000;
-/** An owner with more ready jobs than this waits for their own, and is not overdue. */
-const MAX_READY_WHEN_OVERDUE = 20;
-
-/** As much of the board as the order depends on. */
-interface Board {
-  readonly fleet: Fleet;
-  readonly total: Resources;
-  read<Item extends Counted>(item: Item): Item;
-}
 
 export type Waiting = Pick<Job, "id" | "priority" | "sequence" | "readyMs" | "failedOn" | "kept">;
 
@@ -61,6 +50,7 @@ export class Party {
   /** Some of them must be judged whatever has opened. */
   due = true;
   turn = 0;
+  /** When it was last given its place among its queue's owners; -1 once its jobs have changed. */
   turnAtMs = -1;
   standing: Standing | undefined;
 
@@ -75,12 +65,13 @@ export class Party {
 }
 
 /** The parties of one queue, and where the queue stood at `atMs`. */
-class Branch {
+export class Branch {
   /** Sorted at `atMs`: the owner that is furthest below an equal share first. */
   readonly parties: Party[] = [];
   readonly byAccount = new Map<Account, Party>();
-  /** -1 once any of its owners has changed. */
   atMs = -1;
+  /** One of its owners has changed since. */
+  isStale = true;
   isOpen = true;
   /** Of its next job. */
   sequence = 0;
@@ -89,33 +80,11 @@ class Branch {
   size = 0;
   held = 0;
   usage = 0;
-  /** Since when the oldest of its parties' first jobs has been ready. */
+  /** None of its parties' first jobs has been ready for longer. */
   oldestMs = 0;
   turn = 0;
 
   constructor(readonly queue: QueueState) {}
-
-  review(board: Board, nowMs: number): void {
-    const queue = board.read(this.queue);
-    this.isOpen = !queue.config.cordoned;
-    if (this.atMs === nowMs || !this.isOpen) return;
-    this.atMs = nowMs;
-    this.oldestMs = Infinity;
-    for (const party of this.parties) {
-      this.oldestMs = Math.min(this.oldestMs, party.first.readyMs);
-      if (party.standing && party.turnAtMs === nowMs) continue;
-      party.standing ??= standingOf(board.read(party.account), board.total);
-      party.turn = ownerTurn(party.standing, nowMs);
-      party.turnAtMs = nowMs;
-    }
-    const { sequence, unit } = (this.parties.sort(byTurn)[0] as Party).first;
-    const standing = standingOf(queue, board.total);
-    this.sequence = sequence;
-    this.isPreemptible = unit.rule.preemptible;
-    this.size = dominantShare(unit.total, board.total);
-    this.held = standing.held;
-    this.usage = usageOf(standing, nowMs);
-  }
 }
 
 /** All that waits in the classes of one priority. */
@@ -124,12 +93,13 @@ export interface Tier {
   /** By when their room was first kept. */
   readonly kept: Party[];
   readonly queues: Map<QueueState, Branch>;
-  /** The values of `queues` in their last order, which the next sort has little to change. */
+  /** The values of `queues` in their last order, with what their turns then rested on. */
   readonly branches: Branch[];
+  grain: number;
+  countsUsage: boolean;
 }
 
 const keptSince = ({ first }: Party): number => first.job.kept?.serial ?? 0;
-const byTurn = (a: Party, b: Party): number => a.turn - b.turn || a.first.sequence - b.first.sequence;
 
 export class Line {
   /** The highest first. */
@@ -143,7 +113,7 @@ export class Line {
   #tier(rank: number): Tier {
     const known = this.tiers.find((tier) => tier.rank === rank);
     if (known) return known;
-    const tier: Tier = { rank, kept: [], queues: new Map(), branches: [] };
+    const tier: Tier = { rank, kept: [], queues: new Map(), branches: [], grain: 1, countsUsage: true };
     this.tiers.push(tier);
     this.tiers.sort((a, b) => b.rank - a.rank);
     return tier;
@@ -157,7 +127,8 @@ export class Line {
     party.contenders.splice(bisect(party.contenders, contender, compareInClass), 0, contender);
     party.floor = least(party.floor, contender.unit.smallest);
     party.due = true;
-    branch.atMs = -1;
+    party.turnAtMs = -1;
+    branch.isStale = true;
     this.#parties.set(contender, party);
     if (party.contenders.length > 1) return;
     if (contender.job.kept) {
@@ -178,9 +149,10 @@ export class Line {
     if (!party) return;
     this.#parties.delete(contender);
     party.contenders.splice(bisect(party.contenders, contender, compareInClass), 1);
+    party.turnAtMs = -1;
     const { kept, queues, branches } = this.#tier(contender.unit.rule.priority);
     const branch = queues.get(party.queue);
-    if (branch) branch.atMs = -1;
+    if (branch) branch.isStale = true;
     if (party.contenders.length > 0) return;
     if (branch?.byAccount.get(party.account) === party) {
       branch.byAccount.delete(party.account);
@@ -203,50 +175,10 @@ export class Line {
     for (const { queues } of this.tiers) {
       for (const branch of home ? [queues.get(home.queue)] : queues.values()) {
         if (!branch) continue;
-        branch.atMs = -1;
+        branch.isStale = true;
         for (const party of home ? [branch.byAccount.get(home.account)] : branch.parties)
           if (party) party.standing = undefined;
       }
     }
   }
-}
-
-function oldestOverdue(board: Board, branches: readonly Branch[], nowMs: number): Party | undefined {
-  let oldest: Party | undefined;
-  let sinceMs = nowMs - OVERDUE_MS + 1;
-  for (const { oldestMs, parties } of branches) {
-    if (oldestMs >= sinceMs) continue;
-    for (const party of parties) {
-      if (board.read(party.account).ready > MAX_READY_WHEN_OVERDUE) continue;
-      const { readyMs, unit } = party.first;
-      if (readyMs < sinceMs && board.fleet.couldFit(unit, nowMs)) [oldest, sinceMs] = [party, readyMs];
-    }
-  }
-  return oldest;
-}
-
-/**
- * Those for which room is kept, then the oldest overdue job, then by queue and by owner.
- * Most passes end at the first, so the owners are not listed until they are asked for.
- */
-export function* inOrder(board: Board, { kept, branches }: Tier, nowMs: number): Generator<Party> {
-  for (const party of kept) if (!board.read(party.queue).config.cordoned) yield party;
-  // The smallest of the next jobs, so that a large one is not put back for its size.
-  let grain = 1;
-  // Preemption looks only at what is held, and would at once take back what past usage had granted.
-  let countsUsage = true;
-  for (const branch of branches) {
-    branch.review(board, nowMs);
-    if (!branch.isOpen) continue;
-    grain = Math.min(grain, branch.size);
-    countsUsage &&= !branch.isPreemptible;
-  }
-  for (const branch of branches)
-    branch.turn = queueTurn(board.read(branch.queue), branch.held, grain, countsUsage ? branch.usage : 0);
-  const open = branches
-    .sort((a, b) => a.turn - b.turn || a.sequence - b.sequence)
-    .filter(({ isOpen }) => isOpen);
-  const overdue = oldestOverdue(board, open, nowMs);
-  if (overdue) yield overdue;
-  for (const { parties } of open) for (const party of parties) if (party !== overdue) yield party;
 }

@@ -5,8 +5,9 @@ import type { Berth } from "./berth.js";
 import type { Board } from "./board.js";
 import { Judge, type Verdict } from "./judge.js";
 import type { Keep } from "./keeps.js";
-import { type Contender, inOrder, type Party, type Tier } from "./line.js";
+import type { Contender, Party, Tier } from "./line.js";
 import { fairShareOpenings, type Openings, openingsAt } from "./openings.js";
+import { inOrder } from "./order.js";
 import { mayFit, UNBOUNDED, type Vector, vectorOf } from "./vector.js";
 
 /** A start that is this near is promised: no job of its class goes before it, whatever the shares become. */
