@@ -13,14 +13,14 @@ const VERBS = {
   nodes: "node",
   log: "audit usage",
 };
-const SLURM = "sbatch srun salloc squeue scancel sacct sinfo scontrol".split(" ");
+const SLURM = "sbatch srun salloc squeue scancel sacct sinfo scontrol clean-up".split(" ");
 const INLINED = /^(@bufbuild\/|@connectrpc\/|@commander-js\/|commander$)/;
 const NOTICE =
   "// Includes protobuf-es (Apache-2.0 and BSD-3-Clause), connect-es (Apache-2.0) and Commander (MIT).";
 const cmd = join(root, "dist/cmd");
 const outdir = join(cmd, "bundles");
 
-/** Other packages stay where they are, and so does what is loaded on demand, which may look for files beside it. */
+/** Other packages stay where they are, and so does most of what is loaded on demand, which may look for files beside it. */
 const boundaries = (inlined) => ({
   name: "boundaries",
   setup(build) {
@@ -28,7 +28,7 @@ const boundaries = (inlined) => ({
       if (kind === "entry-point" || INLINED.test(path) || path.startsWith(root)) return undefined;
       if (!path.startsWith(".")) return { path, external: true };
       const file = resolve(resolveDir, path);
-      if (kind !== "dynamic-import" || file === inlined) return undefined;
+      if (kind !== "dynamic-import" || inlined.includes(relative(cmd, file))) return undefined;
       return { path: relative(outdir, file), external: true };
     });
   },
@@ -70,14 +70,14 @@ const OPTIONS = {
 export async function bundleVerbs() {
   const { build } = await import("esbuild");
   await mkdir(outdir, { recursive: true });
-  async function bundle(entryPoints, inlined) {
+  async function bundle(entryPoints, ...inlined) {
     const { outputFiles } = await build({
       ...OPTIONS,
       entryPoints,
       minifyWhitespace: true,
       lineLimit: 200,
       inject: [join(root, "scripts/small-headers.mjs")],
-      plugins: [boundaries(join(cmd, inlined)), decodedDescriptors],
+      plugins: [boundaries([...inlined, "jobs/array.js", "jobs/slurm/batch.js"]), decodedDescriptors],
       write: false,
     });
     // Code from V8's cache cannot import by itself.
@@ -87,7 +87,7 @@ export async function bundleVerbs() {
   const commands = SLURM.map((name) => ({ in: join(cmd, `jobs/slurm/${name}.js`), out: `slurm.${name}` }));
   await Promise.all([
     build({ ...OPTIONS, entryPoints: { _run: join(cmd, "bundles.js") } }),
-    bundle(commands, "jobs/array.js"),
+    bundle(commands),
     ...Object.entries(VERBS).flatMap(([noun, verbs]) =>
       verbs.split(" ").map((verb) => bundle({ [verb]: join(cmd, "program.js") }, `${noun}/${verb}.js`)),
     ),

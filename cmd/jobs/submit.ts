@@ -1,6 +1,7 @@
 import { Option } from "@commander-js/extra-typings";
 import { SubmitJobsResponseSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { readWorkFile } from "../../infra/formats/work-file.js";
+import { Misuse } from "../support/failure.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { show } from "../support/output/print.js";
@@ -30,9 +31,13 @@ export const command = clientCommand("submit")
     ]),
   )
   .action(async (files, options) => {
+    if (files.indexOf("-") !== files.lastIndexOf("-"))
+      throw new Misuse('standard input can be read once: give one "-"');
     const script = files[(await Promise.all(files.map(isBatchScript))).indexOf(true)];
     if (script && files.length > 1)
-      throw new Error(`${script} is a batch script, so submit it alone; to give it arguments, use sbatch`);
+      throw new Error(
+        `${script === "-" ? "standard input" : script} is a batch script, so submit it alone; to give it arguments, use sbatch`,
+      );
     const read = script ? undefined : await readWorkFile(...files);
     if (read) warnAboutWork(read);
     await withConnection(options, async (connection) => {

@@ -58,6 +58,11 @@ export class JobSession {
     return session;
   }
 
+  /** What the calls of `SessionService` take as `session`. */
+  get name(): string {
+    return this.#name;
+  }
+
   /** Hands over the output in order, and gives how it ended. The job waits while `take` does. Call it once. */
   read(take: (output: SessionOutput) => void | Promise<void>): Promise<SessionEnd> {
     let confirmed = 0n;

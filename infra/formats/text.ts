@@ -38,15 +38,20 @@ function decode(bytes: Buffer, name: string): string {
   }
 }
 
-/** The path "-" is standard input. */
+let input: Promise<Buffer | undefined> | undefined;
+
+/** The path "-" is standard input, which is kept for a second look. */
 export async function readFileBytes(
   path: string,
   name = path,
   maxMebibytes = MAX_MEBIBYTES,
 ): Promise<Buffer> {
-  const bytes = await readBytes(path, maxMebibytes).catch((error: NodeJS.ErrnoException) => {
-    throw invalid(name, REASONS[error.code ?? ""] ?? error.message);
-  });
+  if (path === "-") input ??= readBytes(path, maxMebibytes);
+  const bytes = await ((path === "-" && input) || readBytes(path, maxMebibytes)).catch(
+    (error: NodeJS.ErrnoException) => {
+      throw invalid(name, REASONS[error.code ?? ""] ?? error.message);
+    },
+  );
   if (!bytes) throw invalid(name, `the file is larger than ${maxMebibytes} MiB; split it`);
   return bytes;
 }

@@ -1,4 +1,5 @@
 // A job that lasts as long as the srun or salloc that made it.
+
 import { constants } from "node:os";
 import { type Job, JobService } from "../../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../../gen/muster/v1/run_pb.js";
@@ -13,8 +14,9 @@ import type { Variables } from "./environment.js";
 import { getJob } from "./find.js";
 import { waitsOf } from "./job-fields.js";
 import { HOLDING, requestOf } from "./request.js";
+import { leaveBehind } from "./shepherd.js";
 
-/** The first pod exits with the code that it is sent. If its maker dies, it is stopped after this long. */
+/** The first pod exits with the code that it is sent. If its maker falls silent, it is stopped after this long. */
 const LINGER_SECONDS = 300;
 const KEEPER = ["/bin/sh", "-c", `${HOLDING}; read code; exit "\${code:-1}"`];
 const GIVING_UP = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -56,6 +58,7 @@ export async function withAllocation(
   const giveUp = (signal: NodeJS.Signals): void => waiting.abort(signal);
   for (const signal of GIVING_UP) process.once(signal, giveUp);
   const { jobId = "", number } = (await sendRequest(connection, request)).jobs[0] ?? {};
+  leaveBehind({ allocation: jobId });
   const timer = setTimeout(async () => {
     const waits = await getJob(connection, jobId)
       .then((job) => waitsOf(connection, [job]))
@@ -74,6 +77,7 @@ export async function withAllocation(
     await retrying(connection, () =>
       connection.client(JobService).cancelJobs({ selector: { jobIds: [jobId] } }),
     );
+    leaveBehind({ allocation: undefined });
     say(`Job allocation ${number} has been revoked`);
     return SIGNAL_BASE + constants.signals[waiting.signal.reason as NodeJS.Signals];
   }
@@ -88,6 +92,7 @@ export async function withAllocation(
   } finally {
     await keeper.write(Buffer.from(`${exitCode}\n`), true).catch(() => {});
     await keeper.close();
+    leaveBehind({ allocation: undefined });
   }
   const { state, failure, exitCode: recorded } = (await until(connection, jobId, hasEnded)) as Job;
   if (

@@ -22,6 +22,7 @@ const OPTIONS = new Map([
   ["queue", "partition"],
   ["name", "job-name"],
   ["after", "dependency"],
+  ["beginTime", "begin"],
   ["warning", "signal"],
   ["deadlineSeconds", "time"],
   ["priorityClass", "qos"],
@@ -52,7 +53,7 @@ async function scriptOf(
   if (wrap !== undefined && path !== undefined)
     throw invalid("--wrap", "cannot go with a script; quote the whole command");
   if (wrap !== undefined) return { bytes: Buffer.from(`#!/bin/sh\n\n${wrap}\n`), name: "wrap" };
-  const isPiped = path === undefined || path === "/dev/stdin";
+  const isPiped = path === undefined || path === "-" || path === "/dev/stdin";
   const name = isPiped ? "standard input" : path;
   const bytes = await readFileBytes(isPiped ? "-" : path, name);
   if (bytes.length > CHUNK_BYTES) throw invalid(name, `a batch script has at most ${CHUNK_BYTES / 1024} KiB`);
@@ -80,7 +81,7 @@ export async function readBatch(
   const output = patternOf(options, "output") ?? (array ? "slurm-%A_%a.out" : "slurm-%j.out");
   const error = patternOf(options, "error") ?? output;
   const work = {
-    name: wrap === undefined ? basename(path ?? "sbatch") : name,
+    name: wrap === undefined ? basename(path && path !== "-" ? path : "sbatch") : name,
     command: ["$MUSTER_SCRIPT", ...args],
     env: exported(options, withoutOwnJob(process.env)),
     script: newPayload(PayloadKind.SCRIPT, script.bytes),

@@ -1,6 +1,8 @@
 // Batch scripts among what `muster submit` and `muster run` are given.
+
 import { open, stat } from "node:fs/promises";
 import { basename } from "node:path";
+import { readFileBytes } from "../../../infra/formats/text.js";
 
 const HEAD_BYTES = 2 ** 16;
 const DIRECTIVE = /^#SBATCH\s+-/m;
@@ -19,7 +21,10 @@ async function headOf(path: string): Promise<string> {
 }
 
 export async function isBatchScript(path: string): Promise<boolean> {
-  const head = await headOf(path);
+  const head =
+    path === "-"
+      ? new TextDecoder().decode((await readFileBytes(path, "standard input")).subarray(0, HEAD_BYTES))
+      : await headOf(path);
   return (
     DIRECTIVE.test(head) ||
     !!/^#!(.*)/

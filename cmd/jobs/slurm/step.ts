@@ -1,4 +1,5 @@
 // One srun inside a job.
+
 import { basename, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { foldHosts } from "../../../domain/jobs/host-list.js";
@@ -18,6 +19,7 @@ import { asVariables, exported } from "./environment.js";
 import { amountsOf, runOf } from "./job-fields.js";
 import { type Shape, shapeOf } from "./layout.js";
 import { parseOpenMode } from "./request.js";
+import { leaveBehind } from "./shepherd.js";
 import { type Claim, placeStep, type Room, without } from "./step-layout.js";
 import { StepLedger } from "./step-ledger.js";
 import { type Launch, runTasks, type Task } from "./tasks.js";
@@ -201,11 +203,13 @@ export async function runStep(
   let exitCode = 1;
   try {
     await record();
+    leaveBehind({ step: { jobId: job.id, runId: run.id, step } });
     exitCode = await runTasks(connection, tasks, launch);
     return exitCode;
   } finally {
     ledger?.hold([]);
     // The tasks' result stands, whether or not the server hears of it.
     await record(exitCode).catch(() => {});
+    leaveBehind({ step: undefined });
   }
 }

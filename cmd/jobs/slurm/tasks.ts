@@ -1,4 +1,5 @@
 // Runs a step's tasks, each in a session of its own, with this process's streams.
+
 import { closeSync, constants, fstatSync, mkdirSync, openSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isatty } from "node:tty";
@@ -11,6 +12,7 @@ import { note } from "../../support/output/print.js";
 import { copyOutput, feed, terminalSize } from "../terminal.js";
 import type { Variables } from "./environment.js";
 import { getJob } from "./find.js";
+import { leaveBehind } from "./shepherd.js";
 
 const PASSED_ON = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 /** A step outlives any outage of the server, and ends with its job at the latest. */
@@ -160,6 +162,7 @@ export async function runTasks(
   let keyboard: ReturnType<typeof feed> | undefined;
   try {
     const sessions = await Promise.all(openings);
+    leaveBehind({ sessions: sessions.map(({ name }) => name) });
     if (pty && sessions[0]) keyboard = feed(sessions[0], true);
     else if (stdin) copyInput(sessions);
     const codes = await Promise.race([
@@ -173,5 +176,6 @@ export async function runTasks(
     timers.forEach(clearTimeout);
     for (const file of files.values()) closeSync(file);
     await Promise.allSettled(openings.map(async (opening) => (await opening).close()));
+    leaveBehind({ sessions: undefined });
   }
 }

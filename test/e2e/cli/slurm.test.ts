@@ -1,12 +1,29 @@
 // What test/clients/slurm/check.py leaves out.
-import { readFileSync } from "node:fs";
+
+import { existsSync, readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
-import { useMuster } from "../../support/muster.js";
+import { eventually, useMuster } from "../../support/muster.js";
+import { MUSTER } from "../../support/sandbox.js";
 import { startSlurmNodes } from "../../support/slurm.js";
 
-const muster = useMuster();
-beforeAll(() => startSlurmNodes(muster));
+const muster = useMuster({ args: ["--notify-command", "cat >> mail"] });
+beforeAll(() =>
+  Promise.all([
+    startSlurmNodes(muster, ["n1"]),
+    muster.startAgent({
+      node: "n2",
+      args: [
+        "--resource",
+        "nvidia.com/gpu=2",
+        "--label",
+        "nvidia.com/gpu.product=NVIDIA-A100",
+        "--label",
+        "disk=nvme",
+      ],
+    }),
+  ]),
+);
 
 const shell = (line: string) => muster.spawnProgram("bash", ["-c", line]).exited;
 const read = (name: string) => readFileSync(muster.path(name), "utf8");
@@ -56,11 +73,14 @@ srun -n1 false || true
 
 test("a job takes as many nodes as its tasks need, and its ranks get no launcher's variables", async () => {
   const wrap = "echo $SLURM_TASKS_PER_NODE $SLURM_JOB_NUM_NODES $RANK$WORLD_SIZE";
-  const { stdout } = await shell(`sbatch --parsable -W -n11 -o wide.out --mail-type=END --wrap '${wrap}'`);
+  const { stdout } = await shell(
+    `sbatch --parsable -W -n11 -o wide.out --mail-type=END --mail-user=ada@lab.test --wrap '${wrap}'`,
+  );
   expect(read("wide.out")).toBe("6,5 2\n");
-  expect(await muster.jobs.getJob({ jobId: stdout.trim() })).toMatchObject({
-    state: JobState.SUCCEEDED,
-    spec: { notify: { end: true, start: false } },
+  await eventually(() => existsSync(muster.path("mail")) && read("mail").endsWith("\n"));
+  expect(JSON.parse(read("mail"))).toMatchObject({
+    recipient: "ada@lab.test",
+    job: { number: Number(stdout) },
   });
 });
 
@@ -72,6 +92,45 @@ test("singleton and aftercorr wait, and an array's waiting tasks share a row", a
     squeue -h -j $second,$third -o '%K %r'
     scancel $third $second $first`);
   expect([stdout, stderr]).toEqual(["0-2,5%2 Dependency\n1 Dependency\n", ""]);
+});
+
+test("muster submit reads a batch script from standard input", async () => {
+  muster.write(
+    "piped.sh",
+    "#!/bin/sh\n#SBATCH -c2 -a 7 -o piped.out\necho $SLURM_CPUS_PER_TASK $SLURM_ARRAY_TASK_ID\n",
+  );
+  expect(await shell(`cat piped.sh | ${MUSTER} submit --wait -`)).toMatchObject({ code: 0 });
+  expect(read("piped.out")).toBe("2 7\n");
+});
+
+test("features, GPU types, --qos and --exclusive decide what a job gets, and its limit can be raised", async () => {
+  const { stdout, stderr } = await shell(`set -e
+    for options in "-C nvme" "-C disk=nvme&NVIDIA-A100" --gres=gpu:a100:1; do srun -Q $options printenv SLURMD_NODENAME; done
+    whole=$(sbatch --parsable -w n2 --exclusive --qos=low -t 5 -o /dev/null --wrap 'sleep 600')
+    until [ $(squeue -h -j $whole -o %t) = R ]; do sleep 0.2; done
+    other=$(sbatch --parsable -w n2 --qos=low --wrap true)
+    squeue -h -j $other -o %t
+    scontrol update JobId=$whole TimeLimit=+10
+    squeue -h -j $whole -o %l
+    ${MUSTER} jobs $whole --json | grep -o '"priorityClass": *"low"' | tr -d ' '
+    scancel $other $whole`);
+  expect([stdout, stderr]).toEqual(['n2\nn2\nn2\nPD\n15:00\n"priorityClass":"low"\n', ""]);
+});
+
+test("a killed srun leaves no task in its job, and no job of its own", async () => {
+  const killing = (name) => `srun sh -c 'echo $$ > ${name}; exec sleep 600' &
+    until [ -s ${name} ] && sleep 1; do sleep 0.1; done; kill -9 $!`;
+  muster.write(
+    "killer.sh",
+    `#!/bin/bash\n${killing("task")}\nwhile kill -0 $(cat task); do sleep 0.1; done
+    until sacct -nP -o ExitCode -j $SLURM_JOB_ID.0 | grep 0:9; do sleep 0.3; done\n`,
+  );
+  expect(await shell("sbatch -W -o /dev/null killer.sh")).toMatchObject({ code: 0 });
+
+  await shell(killing("own"));
+  const [{ id }] = (await muster.jobs.listJobs({ pageSize: 1 })).jobs;
+  const { failure } = await muster.untilState(id, JobState.CANCELLED);
+  expect(failure?.message).toContain("srun or salloc was killed");
 });
 
 test.concurrent.for([
