@@ -45,8 +45,15 @@ async function jobsSince(
     if (startMs === undefined || !spec) omissions.add("that never ran");
     else if (spec.reservation !== "") omissions.add("inside a reservation");
     else {
-      const after = spec.after.map((dependency) => ({ ...dependency, outcome: Outcome.ANY }));
-      const job = create(NewJobSchema, { queue, jobSet, priority, spec: { ...spec, after } });
+      const after = spec.after.map((dependency) =>
+        dependency.outcome === Outcome.START ? dependency : { ...dependency, outcome: Outcome.ANY },
+      );
+      const job = create(NewJobSchema, {
+        queue,
+        jobSet,
+        priority,
+        spec: { ...spec, after, held: false, beginTime: undefined },
+      });
       jobs.push({ id, owner, submitMs, startMs, runMs: timeOf(event) - startMs, job });
     }
   }

@@ -18,6 +18,7 @@ export const MAX_PODS_PER_GANG = 4_096;
 const MAX_CONTAINERS = 64;
 const MAX_RETRIES = 100;
 const MAX_RESUMES = 1_000;
+const LAST_SECOND = 253_402_300_799n;
 const MAX_DEPENDENCIES = 1_000;
 const MAX_TERMINAL_SIDE = 10_000;
 const MAX_PORT = 65_535;
@@ -133,6 +134,13 @@ export function checkSpec(spec: JobSpec, path: string, pulled: boolean): void {
   checkCount(spec.after.length, MAX_DEPENDENCIES, `${path}.after`);
   if (spec.after.some(({ outcome }) => !(outcome in Outcome)))
     throw invalid(`${path}.after`, "asks for an outcome that this server does not know");
+  if (spec.after.some(({ outcome, on }) => outcome === Outcome.START && on.case === "jobSet"))
+    throw invalid(`${path}.after`, "can wait for the start of a job, but not of a job set");
+  if (pulled && (spec.held || spec.beginTime))
+    throw invalid(path, "a job for a cluster with its own scheduler cannot be held or given a begin time");
+  const { seconds = 0n, nanos = 0 } = spec.beginTime ?? {};
+  if (seconds < 0n || seconds > LAST_SECOND || nanos < 0 || nanos >= 1e9)
+    throw invalid(`${path}.beginTime`, "must be in the years 1970 to 9999");
   checkCount(spec.resumes, MAX_RESUMES, `${path}.resumes`);
   if (spec.resumes > 0 && spec.pods.every(({ deadlineSeconds }) => deadlineSeconds === 0))
     throw invalid(`${path}.resumes`, "needs a time limit to resume after");

@@ -19,6 +19,7 @@ const MUST: Record<Outcome, string> = {
   [Outcome.UNSPECIFIED]: "succeed",
   [Outcome.ANY]: "end",
   [Outcome.FAILURE]: "end, and not all succeed,",
+  [Outcome.START]: "start",
 };
 
 function cancelledFor(message: string): Fate {
@@ -52,9 +53,16 @@ function awaitedIn(jobs: Jobs, { queue, name, owner }: JobSetName): AwaitedJobs 
   return awaited;
 }
 
+/** The job of that id, unless it has come as far as the outcome asks. */
+function awaitedJob({ byId }: Jobs, id: string | undefined, outcome: Outcome): Job | undefined {
+  const job = byId.get(id ?? "");
+  const isMet = outcome === Outcome.START && job?.run?.pods.some(({ phase }) => phase === "started");
+  return isMet ? undefined : job;
+}
+
 /** Whether a job that was submitted now would wait for the dependency. */
-export function isOpen(jobs: Jobs, { on }: Dependency): boolean {
-  if (on.case !== "jobSet") return jobs.byId.has(on.value ?? "");
+export function isOpen(jobs: Jobs, { on, outcome }: Dependency): boolean {
+  if (on.case !== "jobSet") return !!awaitedJob(jobs, on.value, outcome);
   const { queue, name, owner } = on.value;
   for (const { shape } of jobs.queues.get(queue)?.sets.get(name)?.jobs ?? [])
     if (owner === "" || shape.owner === owner) return true;
@@ -71,7 +79,7 @@ function enlist(jobs: Jobs, wait: Wait, { on }: Dependency): void {
     wait.on = awaited;
     return;
   }
-  const other = jobs.byId.get(on.value ?? "");
+  const other = awaitedJob(jobs, on.value, wait.outcome);
   if (!other || other === wait.job) return;
   other.dependents ??= [];
   other.dependents.push(wait);
@@ -109,6 +117,14 @@ function release(jobs: Jobs, wait: Wait): void {
   if (--job.waitingFor !== 0) return;
   job.waits = undefined;
   joinHeapIfReady(job);
+}
+
+/** Lets go the jobs that waited for this one to start. */
+export function tellOfStart(jobs: Jobs, started: Job): void {
+  const met = started.dependents?.filter(({ outcome }) => outcome === Outcome.START);
+  if (!met?.length) return;
+  started.dependents = started.dependents?.filter(({ outcome }) => outcome !== Outcome.START);
+  for (const wait of met) release(jobs, wait);
 }
 
 /** Lets go, or dooms, the jobs that waited for one that has just left its set. */

@@ -4,9 +4,10 @@ import { Cause, FailureSchema, JobState } from "../../gen/muster/v1/run_pb.js";
 import { type Capacity, markOpened, nodeKey } from "../capacity/state.js";
 import { accountOf, accrue } from "./accounts.js";
 import { noteChange } from "./changes.js";
-import { tellDependents, waitForDependencies } from "./dependencies.js";
+import { tellDependents, tellOfStart, waitForDependencies } from "./dependencies.js";
 import { evolveRun } from "./evolve-runs.js";
 import { breakGang } from "./fates.js";
+import { evolveHold, holdFromStart } from "./holding.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
 import { putAside } from "./set-aside.js";
 import { type Shape, shapeOf, withTimeLimit } from "./shape.js";
@@ -75,6 +76,11 @@ export function evolveJobs(
     case "jobSetAside":
       putAside(jobs, job);
       break;
+    case "jobHeld":
+    case "jobReleased":
+    case "jobDue":
+      evolveHold(jobs, job, kind, actor, nowMs);
+      break;
     case "runDeferred":
       defer(jobs, job);
       break;
@@ -83,6 +89,7 @@ export function evolveJobs(
       break;
     default:
       evolveRun(jobs, capacity, job, kind, nowMs);
+      if (kind.case === "podStarted") tellOfStart(jobs, job);
   }
 }
 
@@ -150,6 +157,7 @@ function admit(jobs: Jobs, id: string, submitted: JobSubmitted, nowMs: number): 
   jobs.byId.set(id, job);
   set.jobs.add(job);
   gangOf(job)?.members.push(job);
+  holdFromStart(jobs, job, submitted, nowMs);
   waitForDependencies(jobs, job, submitted);
   joinHeapIfReady(job);
   if (jobs.staged.size > 0) noteAdmitted(jobs, job, submitted);
@@ -163,6 +171,7 @@ function remove(jobs: Jobs, job: Job, ended: JobEnded): void {
   leaveHeap(job);
   jobs.byId.delete(job.id);
   jobs.doomed.delete(job);
+  if (job.beginMs) jobs.early.delete(job);
   set.jobs.delete(job);
   if (set.jobs.size === 0) set.queue.sets.delete(set.name);
   unshare(jobs, shape);

@@ -57,6 +57,7 @@ export function leaveHeap(job: Job): void {
 }
 
 function isReady(job: Job): boolean {
+  if (job.heldBy !== undefined || job.beginMs) return false;
   return (
     job.waitingFor === 0 && !job.fate && !job.run && !job.isAside && !job.isDeferred && !job.shape.pulled
   );

@@ -25,6 +25,8 @@ export interface Jobs {
   keeps: number;
   /** The families that have deferred jobs. */
   readonly deferring: Set<Family>;
+  /** The jobs that have a `beginMs`. */
+  readonly early: Set<Job>;
   /** By id. */
   readonly staged: Map<string, StagedSubmission>;
 }
@@ -190,6 +192,10 @@ export interface Job {
   dependents?: Wait[];
   fate?: Fate;
   isAside?: boolean;
+  /** The user who holds it. */
+  heldBy?: string | undefined;
+  /** Its begin time, until that has come. */
+  beginMs?: number | undefined;
   /** It keeps away from a GPU on which it has just failed. */
   isDeferred?: boolean;
 }
@@ -236,6 +242,7 @@ export function createJobs(): Jobs {
     lastNumber: 0,
     keeps: 0,
     deferring: new Set(),
+    early: new Set(),
     staged: new Map(),
   };
 }

@@ -42,7 +42,9 @@ export function listPage(
   const before = Math.min(positionBefore(request.pageToken), filter.at + 1);
   const from = request.name ? searchStart(views, before, LOOKED_AT.search) : 0;
   const rows = listJobs(views, { ...filter, from }, size + 1, before);
-  const jobs = rows.slice(0, size).map((row) => ({ ...readJob(views, row, filter.at), spec: undefined }));
+  const jobs = rows
+    .slice(0, size)
+    .map((row) => Object.assign(readJob(views, row, filter.at), { spec: undefined }));
   return { jobs, nextPageToken: String(rows.length > size ? rows[size - 1]?.job : from || "") };
 }
 

@@ -7,6 +7,7 @@ import { listJobs } from "../../../infra/client/jobs.js";
 import { findJobs, isArrayTask, UNFINISHED } from "./find.js";
 
 const OUTCOMES = new Map([
+  ["after", Outcome.START],
   ["afterok", Outcome.UNSPECIFIED],
   ["aftercorr", Outcome.UNSPECIFIED],
   ["afterany", Outcome.ANY],
@@ -30,6 +31,8 @@ export function parseDependencies(text: string): Condition[] {
       throw invalid("", `${quoted(kind)} is not supported: use ${[...OUTCOMES.keys()].join(", ")}`);
     if (names.includes("") || (names.length === 0) !== (kind === "singleton"))
       throw invalid("", `${quoted(part)} is neither KIND:ID[:ID] nor singleton`);
+    if (part.includes("+"))
+      throw invalid("", 'a delay with "+" is not supported: use --begin, or sleep in the script');
     conditions.push({ kind, names });
   }
   return conditions;
@@ -63,7 +66,8 @@ export async function resolveDependencies(
       const [name = "", [first]] = [names[index], jobs];
       if (!first) throw new Error(`Job dependency problem: there is no job ${name}`);
       if (kind === "aftercorr") arrays.push(new Map(jobs.map((job) => [job.arrayIndex, job])));
-      else if (jobs.length > 1 && !name.includes("[")) shared.push(onArray(first, outcome));
+      else if (jobs.length > 1 && !name.includes("[") && kind !== "after")
+        shared.push(onArray(first, outcome));
       else shared.push(...jobs.map((job) => onJob(job, outcome)));
     }
   }

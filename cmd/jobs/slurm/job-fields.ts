@@ -163,6 +163,9 @@ const REASONS: Partial<Record<HoldKind, string>> = {
   [HoldKind.ROOM_CLAIMED]: "Priority",
   [HoldKind.FAIR_SHARE]: "Priority",
   [HoldKind.RESERVATION]: "Reservation",
+  [HoldKind.START_TIME]: "BeginTime",
+  [HoldKind.HELD]: "JobHeldUser",
+  [HoldKind.HELD_BY_OTHER]: "JobHeldAdmin",
   [HoldKind.RESTORED]: "JobHeldAdmin",
   [HoldKind.SET_ASIDE]: "JobHeldAdmin",
 };

@@ -5,7 +5,7 @@ import { formsOf, type Given, type OptionForm, type Options } from "../../../inf
 const SHARED = `job-name,J= partition,p= time,t= chdir,workdir,D= nodes,N= ntasks,n= ntasks-per-node,tasks-per-node=
   cpus-per-task,c= cpus-per-gpu= mem= mem-per-cpu= mem-per-gpu= exclusive? gres= gpus,G= gpus-per-node= gpus-per-task=
   nodelist,w= exclude,x= constraint,C= reservation= dependency,d= kill-on-invalid-dep= signal= account,A= qos,q=
-  comment= nice? mail-type= mail-user= quiet,Q time-min= export=`;
+  comment= nice? mail-type= mail-user= quiet,Q time-min= export= hold,H begin,b=`;
 const FILES = "output,o= error,e= open-mode=";
 
 interface Unused {
@@ -35,12 +35,6 @@ const NOTED = [
 ];
 
 const REFUSED = [
-  unused("hold,H", "Muster cannot hold one job; use --dependency, or submit to a cordoned queue"),
-  unused(
-    "begin,b=",
-    "Muster starts a job when it can; use --dependency, or submit it later with at(1)",
-    /^now$/,
-  ),
   unused("deadline= immediate,I?", "Muster lets a job wait until it can start; use --time, and scancel"),
   unused(
     "clusters,M= cluster-constraint=",

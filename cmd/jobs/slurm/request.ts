@@ -3,6 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { invalid, quoted } from "../../../domain/refusal.js";
 import { type NewJob, NewJobSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { NodeService } from "../../../gen/muster/v1/node_service_pb.js";
@@ -19,7 +20,7 @@ import type { Connection } from "../../../infra/client/connection.js";
 import { environmentPayload, type NewPayload } from "../../../infra/client/payloads.js";
 import { retrying } from "../../../infra/client/retry.js";
 import type { Options } from "../../../infra/formats/slurm/options.js";
-import { parseCount, parseSignal, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
+import { parseBegin, parseCount, parseSignal, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
 import type { ArraySpec } from "../array.js";
 import { unixUser } from "./command.js";
 import { parseDependencies, resolveDependencies } from "./dependencies.js";
@@ -157,6 +158,8 @@ export async function requestOf(
     priorityClass,
     reservation: options.text("reservation"),
     requeue: mayRequeue ? Requeue.ONCE_STOPPED : Requeue.NEVER,
+    held: options.has("hold"),
+    beginTime: options.read("begin", (text) => timestampFromMs(parseBegin(text, Date.now()))),
     notify: notifyOf(options, warn),
     payloads: payloads.map(({ ref }) => ref),
     slurm: {

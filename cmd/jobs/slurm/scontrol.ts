@@ -6,6 +6,7 @@ import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import type { Connection } from "../../../infra/client/connection.js";
 import { hasEnded } from "../../../infra/client/jobs.js";
+import { retrying } from "../../../infra/client/retry.js";
 import { formsOf } from "../../../infra/formats/slurm/options.js";
 import { clockText, memoryText, parseTimeLimit } from "../../../infra/formats/slurm/values.js";
 import { oneLine } from "../../../infra/support/words.js";
@@ -35,7 +36,8 @@ import {
   waitsOf,
 } from "./job-fields.js";
 
-const usage = "show job|hostnames|hostlist|config, requeue JOB, or update JobId=JOB TimeLimit=[+]TIME";
+const usage =
+  "show job|hostnames|hostlist|config, hold|release|requeue|requeuehold JOB, or update JobId=JOB TimeLimit=[+]TIME";
 const CONFIG = {
   ClusterName: "muster",
   KillWait: "30 sec",
@@ -122,7 +124,17 @@ async function show({ options, connection }: Call, [entity = "", ...words]: stri
   );
 }
 
-async function requeue(connection: Connection, words: string[]): Promise<void> {
+async function hold(
+  connection: Connection,
+  call: "holdJobs" | "releaseJobs",
+  jobs: readonly Job[],
+): Promise<void> {
+  if (jobs.every(hasEnded)) throw new Error("Job has already finished");
+  const selector = { jobIds: jobs.map(({ id }) => id) };
+  await retrying(connection, () => connection.client(JobService)[call]({ selector }));
+}
+
+async function requeue(connection: Connection, words: string[], holds: boolean): Promise<void> {
   // A job that requeues itself is stopped at once, and its caller must still see this command succeed.
   if (process.env.SLURM_JOB_ID) process.on("SIGTERM", () => {});
   const jobs = await jobsNamed(connection, words);
@@ -133,6 +145,8 @@ async function requeue(connection: Connection, words: string[]): Promise<void> {
       throw new Error(`job ${number} cannot be requeued: it has --no-requeue, or no batch script`);
   const done = jobs.find(({ state }) => state === JobState.SUCCEEDED);
   if (done && jobs.length === 1) throw new Error(`job ${done.number} has succeeded; submit it again`);
+  if (holds && jobs.some(hasEnded)) throw new Error("requeuehold is for jobs that have not ended");
+  if (holds) await hold(connection, "holdJobs", jobs);
   const client = connection.client(JobService);
   const [ended, live] = [true, false].map((wanted) =>
     jobs.filter((job) => hasEnded(job) === wanted).map(({ id }) => id),
@@ -159,10 +173,14 @@ void runCommand(
   async (call) => {
     const [verb = "", ...rest] = call.words;
     if (verb === "show") printLines(await show(call, rest));
-    else if (verb === "requeue") await requeue(call.connection(), rest);
+    else if (/^requeue(hold)?$/.test(verb)) await requeue(call.connection(), rest, verb === "requeuehold");
     else if (verb === "update") await update(call.connection(), rest);
-    // No job is ever held, so there is only its name to check.
-    else if (verb === "release") await jobsNamed(call.connection(), rest);
+    else if (/^(hold|release)$/.test(verb))
+      await hold(
+        call.connection(),
+        verb === "release" ? "releaseJobs" : "holdJobs",
+        await jobsNamed(call.connection(), rest),
+      );
     else throw new Error(`${quoted(verb)} is not supported: use ${usage}`);
     return 0;
   },

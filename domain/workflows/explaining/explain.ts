@@ -6,6 +6,7 @@ import {
   HoldSchema,
 } from "../../../gen/muster/v1/explanation_pb.js";
 import { dependencyHold } from "../../jobs/dependencies.js";
+import { holdsOf } from "../../jobs/holding.js";
 import { compareInClass, heapOf } from "../../jobs/ready-heaps.js";
 import { gangOf, type Job, type Jobs, membersOf } from "../../jobs/state.js";
 import { quoted } from "../../refusal.js";
@@ -28,7 +29,8 @@ export function incompleteGang(id: string, present: number, size: number): Hold 
 
 function ownHolds(job: Job): Hold[] {
   const gang = gangOf(job);
-  const holds: Hold[] = [];
+  const held = membersOf(job).find(({ heldBy, beginMs }) => heldBy !== undefined || beginMs);
+  const holds: Hold[] = held ? holdsOf(held, held.shape.owner) : [];
   if (job.isAside)
     holds.push({
       kind: HoldKind.SET_ASIDE,

@@ -17,6 +17,7 @@ import { type Account, newAccount } from "../../jobs/accounts.js";
 import { weighDependencies } from "../../jobs/admission.js";
 import { isOpen } from "../../jobs/dependencies.js";
 import { newQueue } from "../../jobs/evolve-queues.js";
+import { holdsOf, termsOf } from "../../jobs/holding.js";
 import { requireQueue } from "../../jobs/queues.js";
 import { compareInClass } from "../../jobs/ready-heaps.js";
 import { type Shape, shapeOf } from "../../jobs/shape.js";
@@ -218,7 +219,9 @@ class DryRun {
     const { jobs } = this.state;
     const [{ job, spec }] = members;
     const { gang } = spec;
-    const holds: Hold[] = [];
+    const holds: Hold[] = members
+      .flatMap((each) => holdsOf(termsOf(each.job, this.nowMs), job.owner))
+      .slice(0, 1);
     if (members.some((member) => member.spec.after.some((each) => isOpen(jobs, each)))) {
       holds.push({ kind: HoldKind.DEPENDENCY, message: "the jobs that it depends on must succeed first" });
     }

@@ -4,7 +4,9 @@ import { HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import { amountOf } from "../../capacity/resources.js";
+import { record } from "../../decision.js";
 import { kindOf } from "../../entry.js";
+import { beginDue, RELEASE } from "../../jobs/holding.js";
 import { cancel, reprioritize } from "../../jobs/steer.js";
 import { Refusal } from "../../refusal.js";
 import { setDraining } from "../drain.js";
@@ -90,6 +92,9 @@ test("once faults stop, every job that fits runs", () => {
       const node = { cluster: "local", name };
       world.run((state) => setDraining(state, ADMIN, { node, draining: false, reason: "", evict: false }));
     }
+    world.steer({ jobIds: [...world.state.jobs.byId.keys(), "none"] }, RELEASE);
+    world.nowMs += 2000;
+    world.run(({ jobs }, { nowMs }) => record(beginDue(jobs, nowMs).events));
     const finishAll = () => {
       for (let [id] = world.placed(), steps = 0; id; [id] = world.placed()) {
         world.finish(id);

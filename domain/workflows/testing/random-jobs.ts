@@ -1,5 +1,7 @@
 // Random commands on queues, nodes and jobs, for the property tests and the simulator.
+
 import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { PodReportSchema } from "../../../gen/muster/v1/agent_service_pb.js";
 import { NodeSpecSchema } from "../../../gen/muster/v1/capacity_pb.js";
 import { HoldKind } from "../../../gen/muster/v1/explanation_pb.js";
@@ -8,6 +10,7 @@ import { Cause } from "../../../gen/muster/v1/run_pb.js";
 import { Outcome, Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import { GPU } from "../../capacity/resources.js";
 import { type Context, type Decision, record } from "../../decision.js";
+import { beginDue, HOLD, RELEASE } from "../../jobs/holding.js";
 import { putQueue } from "../../jobs/queues.js";
 import type { Job } from "../../jobs/state.js";
 import { cancel, preempt, reprioritize, select, steer } from "../../jobs/steer.js";
@@ -30,7 +33,15 @@ type RandomCommand = (state: State, context: Context, draw: Draw) => Decision<un
 export const QUEUES = ["default", "red", "blue"];
 export const JOB_SETS = ["one", "two"];
 export const NODES = ["n0", "n1", "n2", "n3"];
-const LASTING = [HoldKind.NO_NODE, HoldKind.CORDON, HoldKind.QUEUE_LIMIT, HoldKind.DEPENDENCY];
+const LASTING = [
+  HoldKind.NO_NODE,
+  HoldKind.CORDON,
+  HoldKind.QUEUE_LIMIT,
+  HoldKind.DEPENDENCY,
+  HoldKind.HELD,
+  HoldKind.HELD_BY_OTHER,
+  HoldKind.START_TIME,
+];
 const OUTCOMES = [Outcome.UNSPECIFIED, Outcome.UNSPECIFIED, Outcome.ANY, Outcome.FAILURE];
 const CLASSES = ["default", "default", "preemptible", "low"];
 
@@ -59,19 +70,17 @@ function randomJobs({ jobs }: State, context: Context, draw: Draw): JobOptions[]
   const count = 1 + draw(4);
   const grouping = oneOf(draw, ["none", "none", "gang", "array"]);
   const [id, maxRunning] = [context.newId(), 1 + draw(2)];
+  // The members of a gang cannot wait for each other.
+  const on = dependencies && oneOf(draw, grouping === "gang" ? dependencies.slice(0, 1) : dependencies);
   const spec = {
     priorityClass: oneOf(draw, CLASSES),
     retries: draw(2),
     requeue: oneOf(draw, [Requeue.UNSPECIFIED, Requeue.ALWAYS, Requeue.NEVER, Requeue.ONCE_STOPPED]),
     spread: draw(6) === 0,
-    // The members of a gang cannot wait for each other.
-    after: dependencies
-      ? [
-          {
-            on: oneOf(draw, grouping === "gang" ? dependencies.slice(0, 1) : dependencies),
-            outcome: oneOf(draw, OUTCOMES),
-          },
-        ]
+    held: draw(20) === 0,
+    beginTime: draw(12) === 0 ? timestampFromMs(context.nowMs + draw(2000)) : undefined,
+    after: on
+      ? [{ on, outcome: oneOf(draw, on.case === "jobId" ? [...OUTCOMES, Outcome.START] : OUTCOMES) }]
       : [],
   };
   const uniformityLabel = oneOf(draw, ["", "", "zone"]);
@@ -113,13 +122,23 @@ const reportSomePod: RandomCommand = (state, _, draw) => {
 };
 
 const steerSome: RandomCommand = ({ jobs }, { caller }, draw) => {
-  const steering = oneOf(draw, [cancel(""), preempt(""), requeue(""), reprioritize(draw(3))]);
+  const steering = oneOf(draw, [
+    cancel(""),
+    preempt(""),
+    requeue(""),
+    reprioritize(draw(3)),
+    HOLD,
+    RELEASE,
+    RELEASE,
+  ]);
   const selection =
     draw(4) === 0
       ? { queue: oneOf(draw, QUEUES), jobSet: oneOf(draw, JOB_SETS) }
       : { jobIds: [oneOf<string | undefined>(draw, [...jobs.byId.keys()]) ?? "none"] };
   return steer(jobs, caller, select(jobs, caller, selection, steering), steering);
 };
+
+const beginSome: RandomCommand = ({ jobs }, { nowMs }) => record(beginDue(jobs, nowMs).events);
 
 const putSomeQueue: RandomCommand = ({ jobs }, { caller }, draw) => {
   const queue = create(QueueSchema, {
@@ -152,7 +171,7 @@ const WEIGHTED: readonly RandomCommand[] = [
   ...Array<RandomCommand>(10).fill(reportSomePod),
   ...Array<RandomCommand>(5).fill(submitSome),
   ...[addSomeNode, addSomeNode, addSomeNode, steerSome, steerSome, putSomeQueue, putSomeQueue],
-  ...[loseSomeNode, removeSomeNode, drainSomeNode],
+  ...[loseSomeNode, removeSomeNode, drainSomeNode, steerSome, beginSome],
 ];
 
 /** Brings back the nodes, ends what runs, and cancels what can never run. */

@@ -82,7 +82,7 @@ export async function noteFailure(
   { jobId }: PodRef,
   { cause, message }: PodExit,
 ): Promise<void> {
-  if (file.isBatch && cause === Cause.EXIT_CODE) return;
+  if (file.isBatch && (cause === Cause.EXIT_CODE || cause === Cause.UNSPECIFIED)) return;
   const line = oneLine(
     `muster: job ${jobId} did not succeed: ${message || "it ended on the warning of its deadline"}`,
   );

@@ -7,7 +7,12 @@ import { type Dependency, Outcome } from "../../../gen/muster/v1/spec_pb.js";
 import { durationText, msOf, timeText } from "../../support/time.js";
 import { enumText } from "../../support/words.js";
 
-const OUTCOMES = { [Outcome.UNSPECIFIED]: "", [Outcome.ANY]: " ends", [Outcome.FAILURE]: " fails" };
+const OUTCOMES = {
+  [Outcome.UNSPECIFIED]: "",
+  [Outcome.ANY]: " ends",
+  [Outcome.FAILURE]: " fails",
+  [Outcome.START]: " starts",
+};
 
 export function nameText({ name, arrayIndex }: Pick<Job, "name" | "arrayIndex">): string {
   return arrayIndex === undefined ? name : `${name}[${arrayIndex}]`;

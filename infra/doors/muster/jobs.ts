@@ -1,5 +1,6 @@
 import type { Caller } from "../../../domain/access/caller.js";
 import { jobFor } from "../../../domain/access/secrecy.js";
+import { HOLD, RELEASE } from "../../../domain/jobs/holding.js";
 import { writtenOut } from "../../../domain/jobs/like-previous.js";
 import { cancel, reprioritize, type Selection, type Steering } from "../../../domain/jobs/steer.js";
 import { extend, requeue } from "../../../domain/jobs/steer-runs.js";
@@ -66,6 +67,8 @@ export function jobService(cell: Cell): Service {
       watchJobs: "user",
       cancelJobs: "user",
       reprioritizeJobs: "user",
+      holdJobs: "user",
+      releaseJobs: "user",
       retryJobs: "user",
       requeueJobs: "user",
       extendJobs: "user",
@@ -94,6 +97,8 @@ export function jobService(cell: Cell): Service {
       cancelJobs: (request, context) => steer(callerOf(context), request, cancel(request.reason)),
       reprioritizeJobs: (request, context) =>
         steer(callerOf(context), request, reprioritize(request.priority)),
+      holdJobs: (request, context) => steer(callerOf(context), request, HOLD),
+      releaseJobs: (request, context) => steer(callerOf(context), request, RELEASE),
       async requeueJobs(request, context) {
         await cell.agents.gathered();
         return steer(callerOf(context), request, requeue(request.reason));

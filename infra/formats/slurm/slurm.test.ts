@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formsOf, readOptions } from "./options.js";
 import { readBatchScript } from "./script.js";
-import { clockText, memoryText, parseMemory, parseTimeLimit } from "./values.js";
+import { clockText, memoryText, momentText, parseBegin, parseMemory, parseTimeLimit } from "./values.js";
 
 const FORMS = formsOf("job-name,J= comment= time,t= time-min= partition,p= parsable exclusive? label,l");
 const read = (text: string | Buffer) => readBatchScript(Buffer.from(text), "job.sh", FORMS);
@@ -110,4 +110,20 @@ test("options end at the command, and an optional value must be attached", () =>
     ],
     ["job.sh", "-t", "5"],
   ]);
+});
+
+test.each([
+  ["16:00", "2026-03-04T16:00:00"],
+  ["9:30", "2026-03-05T09:30:00"],
+  ["12am", "2026-03-05T00:00:00"],
+  ["4:05 PM", "2026-03-04T16:05:00"],
+  ["Midnight", "2026-03-05T00:00:00"],
+  ["now+90minutes", "2026-03-04T13:30:00"],
+  ["2026-05-06T07:08", "2026-05-06T07:08:00"],
+])("--begin=%s at noon is %s", (text, moment) => {
+  expect(momentText(parseBegin(text, Date.parse("2026-03-04T12:00")))).toBe(moment);
+});
+
+test.each(["", "16", "13pm", "25:00", "soon"])("--begin=%s is refused", (text) => {
+  expect(() => parseBegin(text, 0)).toThrow("not a time");
 });

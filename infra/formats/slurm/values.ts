@@ -64,9 +64,31 @@ export function parseMoment(text: string, nowMs: number): number {
     /^(\d{4}-\d\d-\d\d)?T?(\d\d:\d\d(?::\d\d)?)?$/.exec(/^(today|midnight)$/i.test(text) ? "00:00" : text) ??
     [];
   const ms = isDate ? Date.parse(`${day}T${clock}`) : Number.NaN;
-  if (Number.isNaN(ms))
-    throw invalid("", `${quoted(text)} is not a time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM or now-2days`);
+  if (Number.isNaN(ms) || text === "")
+    throw invalid(
+      "",
+      `${quoted(text)} is not a time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM, now+1hour or now-2days`,
+    );
   return ms;
+}
+
+const TIMES_OF_DAY = new Map(
+  Object.entries({ midnight: "0:00", tomorrow: "0:00", noon: "12:00", fika: "15:00", teatime: "16:00" }),
+);
+
+/** For `--begin`, where a time of day that has passed means tomorrow's. */
+export function parseBegin(text: string, nowMs: number): number {
+  const named = TIMES_OF_DAY.get(text.toLowerCase()) ?? text;
+  const [isClock, hours, minutes = 0, seconds = 0, half] =
+    /^([01]?\d|2[0-3])(?::([0-5]\d)(?::([0-5]\d))?)? ?([ap]m)?$/i.exec(named) ?? [];
+  if (!isClock || (half ? Number(hours) > 12 : !isClock.includes(":"))) return parseMoment(text, nowMs);
+  const date = new Date(nowMs);
+  const hour = half ? (Number(hours) % 12) + (/^p/i.test(half) ? 12 : 0) : Number(hours);
+  if (date.setHours(hour, Number(minutes), Number(seconds), 0) <= nowMs) {
+    date.setDate(date.getDate() + 1);
+    date.setHours(hour, Number(minutes));
+  }
+  return date.getTime();
 }
 
 export function parseSignal(text: string): string {

@@ -34,6 +34,12 @@ function whatHappened(kind: JobEvent["kind"]): string {
     }
     case "jobCancelRequested":
       return `is to be cancelled${because({ message: kind.value.reason })}`;
+    case "jobHeld":
+      return "is held";
+    case "jobReleased":
+      return "is released";
+    case "jobDue":
+      return "has reached its begin time";
     case "jobSetAside":
       return "is set aside until the server starts again";
     case "runLeased": {

@@ -133,8 +133,44 @@ test("a killed srun leaves no task in its job, and no job of its own", async () 
   expect(failure?.message).toContain("srun or salloc was killed");
 });
 
+test("a job waits while it is held, until its begin time, and for another's start", async () => {
+  const { stdout, stderr } = await shell(`set -e
+    reach() { until [ "$(squeue -h -j $1 -t all -o %t)" = $2 ]; do sleep 0.3; done; }
+    held=$(sbatch --parsable --hold -o /dev/null --wrap 'sleep 600')
+    follower=$(sbatch --parsable -d after:$held -o /dev/null --wrap true)
+    late=$(sbatch --parsable --begin=now+1hour --wrap true)
+    sbatch -Q --wait --begin=now+2 -o /dev/null --wrap true
+    squeue -h -j $held,$follower,$late -o %r
+    ${MUSTER} explain $follower | grep -o 'must start first' | uniq
+    scontrol release $held
+    reach $follower CD
+    scontrol requeuehold $held
+    reach $held PD
+    squeue -h -j $held -o %r
+    ${MUSTER} release $held > /dev/null
+    reach $held R
+    scancel $held $late`);
+  expect([stdout, stderr]).toEqual([
+    "JobHeldUser\nDependency\nBeginTime\nmust start first\nJobHeldUser\n",
+    "Released 1 job.\n",
+  ]);
+});
+
+test.each([
+  [0, "COMPLETED"],
+  [3, "TIMEOUT"],
+])("a script that exits %i after its --signal is %s", async (code, state) => {
+  muster.write("warned.sh", `#!/bin/sh\ntrap 'exit ${code}' USR1\ntouch trapped-${code}\nsleep 600 & wait\n`);
+  const { stdout } = await shell(`job=$(sbatch --parsable -t 10 --signal=B:USR1@60 -o /dev/null warned.sh)
+    until [ -e trapped-${code} ] && [ $(squeue -h -j $job -o %t) = R ]; do sleep 0.1; done
+    scancel -b -s USR1 $job
+    ${MUSTER} wait $job > /dev/null; sacct -nPX -o State -j $job`);
+  expect(stdout).toBe(`${state}\n`);
+});
+
 test.concurrent.for([
-  ["--hold", "--dependency"],
+  ["--deadline=noon", "use --time"],
+  ["--begin=someday", "not a time"],
   ["-d afterok:999999", "no job 999999"],
   ["--gres=gpu:3", "no node has"],
   ["--gres=gpu:h100:1", '"h100"'],
