@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { msOf } from "../../support/time.js";
 import { useRoute } from "./route.js";
 import { api, noticeFailure, problemOf } from "./session.js";
-import { pause, Store } from "./store.js";
+import { pause, Store, useStore } from "./store.js";
 
 const PULSE_MS = 1_000;
 const PULSE_TIMEOUT_MS = 5_000;
@@ -13,7 +13,7 @@ export const QUERY_TIMEOUT_MS = 60_000;
 const REFRESH_MS = 10_000;
 const LEAST_PAUSE_MS = 400;
 /** A query rests for this many times as long as it took, so that open pages cannot keep a server busy. */
-const REST = { usual: { factor: 4, mostMs: REFRESH_MS }, long: { factor: 40, mostMs: 60_000 } };
+const REST = { usual: { factor: 4, mostMs: REFRESH_MS }, long: { factor: 40, mostMs: 20_000 } };
 
 export const connected = new Store(true);
 /** By the server's clock, in milliseconds. It moves once a second. */
@@ -23,6 +23,7 @@ export const visible = new Store(!document.hidden);
 document.addEventListener("visibilitychange", () => visible.set(!document.hidden));
 
 const changes = new Store(0);
+const commands = new Store(0);
 let serverAheadMs = 0;
 
 /** The latest that the server's clock can show. */
@@ -30,7 +31,12 @@ export function serverNow(): number {
   return Date.now() + serverAheadMs;
 }
 
-export function refresh(): void {
+/** After the visitor's own command, no query finishes its rest. */
+export function askAgainAtOnce(): void {
+  commands.set(commands.value + 1);
+}
+
+function refresh(): void {
   changes.set(changes.value + 1);
 }
 
@@ -121,6 +127,6 @@ export function useQuery<Data>(
       stop.abort();
       unlisten();
     };
-  }, [key]);
+  }, [key, useStore(commands)]);
   return answer.key === key || answer.moment === moment ? answer : {};
 }

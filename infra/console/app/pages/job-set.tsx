@@ -8,6 +8,7 @@ import { useQuery } from "../live.js";
 import { Card, Empty, Loaded, Page, toneOf } from "../parts/basics.js";
 import { Grid } from "../parts/grid.js";
 import { JobLink } from "../parts/links.js";
+import { SteeringOfAll } from "../parts/steering.js";
 import { Table } from "../parts/table.js";
 import { hrefTo, useRoute } from "../route.js";
 import { api, visitor } from "../session.js";
@@ -136,9 +137,16 @@ export function JobSetPage() {
       }
       actions={
         shown && (
-          <a class="button" href={jobsHref(shown)}>
-            List its jobs
-          </a>
+          <>
+            <a class="button" href={jobsHref(shown)}>
+              List its jobs
+            </a>
+            {!at && (
+              <SteeringOfAll
+                filter={{ queue: shown.queue, jobSet: shown.name, owner: shown.owner, allOwners: true }}
+              />
+            )}
+          </>
         )
       }
     >

@@ -1,4 +1,4 @@
-import { useContext, useState } from "preact/hooks";
+import { useContext } from "preact/hooks";
 import type { ExplainWaitsResponse, Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { JobState, JobStateSchema } from "../../../../gen/muster/v1/run_pb.js";
 import { limitText, listedState, nameText } from "../../../client/wording/jobs.js";
@@ -8,7 +8,7 @@ import { capitalized } from "../format.js";
 import { useQuery } from "../live.js";
 import { Ago, Badge, Card, Clock, Empty, Loaded, Page, Span } from "../parts/basics.js";
 import { JobName, JobSetLink, NodeLink } from "../parts/links.js";
-import { Steering } from "../parts/steering.js";
+import { useSelection } from "../parts/selection.js";
 import { ChoiceFilter, Pager, Table, TextFilter } from "../parts/table.js";
 import { go, hrefTo, useRoute } from "../route.js";
 import { api } from "../session.js";
@@ -104,7 +104,6 @@ function Filters() {
 
 export function JobsPage() {
   const { at, key, param } = useRoute();
-  const [ticked, setTicked] = useState<readonly string[]>([]);
   const { states, unknown } = statesNamed(param("state"));
   const filter = {
     queue: param("queue"),
@@ -112,11 +111,12 @@ export function JobsPage() {
     owner: param("owner"),
     name: param("name"),
     states,
+    allOwners: true,
   };
   const answer = useQuery(key, async (call) => {
     if (unknown) throw new Error(`"${unknown}" is not a state of a job. Choose one from the list`);
     const paging = { pageSize: PAGE_SIZE, pageToken: param("page") };
-    const page = await api.jobs.listJobs({ ...filter, ...paging, allOwners: true, at }, call);
+    const page = await api.jobs.listJobs({ ...filter, ...paging, at }, call);
     return { ...page, unseen: await readUnseen({ ...filter, noun: "jobs", rows: page.jobs.length }, call) };
   });
   const { jobs = [], nextPageToken = "", unseen = "" } = answer.data ?? {};
@@ -126,28 +126,7 @@ export function JobsPage() {
     async (call) => (jobIds.length > 0 ? api.jobs.explainWaits({ jobIds }, call) : undefined),
     "long",
   );
-  const selected = at ? [] : jobs.filter(({ id }) => ticked.includes(id));
-  const isAll = selected.length === jobs.length;
-  const select = {
-    all: (
-      <input
-        type="checkbox"
-        aria-label="Select all"
-        checked={isAll}
-        onChange={() => setTicked(isAll ? [] : jobs.map(({ id }) => id))}
-      />
-    ),
-    one: (job: Job) => (
-      <input
-        type="checkbox"
-        aria-label={`Select ${nameOf(job)}`}
-        checked={ticked.includes(job.id)}
-        onChange={({ currentTarget }) =>
-          setTicked(currentTarget.checked ? [...ticked, job.id] : ticked.filter((id) => id !== job.id))
-        }
-      />
-    ),
-  };
+  const { select, actions } = useSelection(filter, jobs, nameOf);
   const empty = FILTERS.some(param) ? (
     <Empty title={nextPageToken ? "No match on this page" : "No job matches"} unseen={unseen}>
       {nextPageToken ? "The next page searches older jobs." : "A queue, job set or owner must match in full."}{" "}
@@ -158,14 +137,8 @@ export function JobsPage() {
       A job shows here as soon as it is submitted.
     </Empty>
   );
-  const actions = (
-    <>
-      {selected.length > 0 && <span class="dim">{selected.length} selected</span>}
-      <Steering jobs={selected} onDone={() => setTicked([])} />
-    </>
-  );
   return (
-    <Page title="Jobs" actions={actions}>
+    <Page title="Jobs" actions={!unknown && actions}>
       <Filters />
       <Loaded answer={answer}>
         {() => (
@@ -173,7 +146,7 @@ export function JobsPage() {
             <Table
               rows={jobs}
               keyOf={({ id }) => id}
-              select={at ? undefined : select}
+              select={select}
               empty={empty}
               columns={{
                 "No.": ({ number }) => number,

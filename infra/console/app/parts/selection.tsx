@@ -1,10 +1,8 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { useState } from "preact/hooks";
-import type { Job, ListJobsRequestSchema } from "../../../../gen/muster/v1/job_service_pb.js";
+import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { numberText } from "../format.js";
-import { useQuery } from "../live.js";
 import { useRoute } from "../route.js";
-import { countJobs, groupOf, jobsText, type Subject, totalOf } from "../steering/subject.js";
+import { type Filter, groupOf, jobsText, type Subject, totalOf, useCount } from "../steering/subject.js";
 import { SteeringOf } from "./steering.js";
 
 interface Ticks {
@@ -16,22 +14,12 @@ interface Ticks {
 }
 
 /** The total of a list of jobs, its tick boxes and what can be done to those that are ticked, on any page. */
-export function useSelection(
-  filter: MessageInitShape<typeof ListJobsRequestSchema>,
-  shown: readonly Job[],
-  nameOf: (job: Job) => string,
-) {
-  const { at, param } = useRoute();
-  const key = JSON.stringify([filter, param("at")]);
-  const { data } = useQuery(
-    key,
-    async (call) => ({ key, groups: await countJobs({ ...filter, at }, false, call) }),
-    "long",
-  );
-  const groups = data?.key === key ? data.groups : undefined;
+export function useSelection(filter: Filter, shown: readonly Job[], nameOf: (job: Job) => string) {
+  const { at } = useRoute();
+  const [key, groups] = [JSON.stringify(filter), useCount(filter)];
   const none: Ticks = { key, isAll: false, flipped: new Map() };
   const [ticks, setTicks] = useState(none);
-  const { isAll, flipped } = ticks.key === key ? ticks : none;
+  const { isAll, flipped } = ticks.key === key && !at ? ticks : none;
 
   function flip(job: Job): void {
     const others = new Map(flipped);

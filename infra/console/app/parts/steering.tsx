@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import { useQuery } from "../live.js";
 import { api, visitor } from "../session.js";
-import { type Group, groupOf, type Subject } from "../steering/subject.js";
+import { type Filter, type Group, groupOf, type Subject, useCount } from "../steering/subject.js";
 import { VERBS } from "../steering/verbs.js";
 import { type Asked, SteeringDialog } from "./steering-dialog.js";
 
@@ -45,6 +45,10 @@ export function SteeringOf({ subject, onDone }: { subject: Subject; onDone?: () 
   );
 }
 
-export function Steering({ jobs, onDone }: { jobs: readonly Job[]; onDone?: () => void }) {
-  return <SteeringOf subject={{ groups: jobs.map(groupOf) }} onDone={onDone} />;
+export function Steering({ jobs }: { jobs: readonly Job[] }) {
+  return <SteeringOf subject={{ groups: jobs.map(groupOf) }} />;
+}
+
+export function SteeringOfAll({ filter }: { filter: Filter }) {
+  return <SteeringOf subject={{ groups: useCount(filter) ?? [], matching: { filter } }} />;
 }

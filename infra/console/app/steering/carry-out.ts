@@ -1,4 +1,4 @@
-import { pulse, refresh } from "../live.js";
+import { askAgainAtOnce, pulse } from "../live.js";
 import { isOutage, problemOf } from "../session.js";
 import type { Group } from "./subject.js";
 import type { Verb } from "./verbs.js";
@@ -44,6 +44,6 @@ export async function carryOut(
     if (signal.aborted) return { ...outcome, problem: "You stopped it." };
     return { ...outcome, unanswered: isOutage(error) ? outcome.unanswered : 0, problem: problemOf(error) };
   } finally {
-    refresh();
+    askAgainAtOnce();
   }
 }

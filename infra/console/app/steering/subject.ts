@@ -1,10 +1,13 @@
 // Which jobs a command is for.
+
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Job, JobGroup, ListJobsRequestSchema } from "../../../../gen/muster/v1/job_service_pb.js";
 import { numberText } from "../format.js";
+import { useQuery } from "../live.js";
+import { useRoute } from "../route.js";
 import { api } from "../session.js";
 
-type Filter = MessageInitShape<typeof ListJobsRequestSchema>;
+export type Filter = MessageInitShape<typeof ListJobsRequestSchema>;
 
 export type Group = Omit<JobGroup, "$typeName">;
 
@@ -26,10 +29,22 @@ export function jobsText(count: number): string {
   return `${numberText(count)} ${count === 1 ? "job" : "jobs"}`;
 }
 
-export async function countJobs(filter: Filter, withIds: boolean, call: { signal: AbortSignal }) {
+async function countJobs(filter: Filter, withIds: boolean, call: { signal: AbortSignal }) {
   const all: Group[] = [];
   for await (const { groups } of api.jobs.countJobs({ filter, withIds }, call)) all.push(...groups);
   return all;
+}
+
+/** At the page's moment. Undefined until this filter has its own answer. */
+export function useCount(filter: Filter): Group[] | undefined {
+  const { at, param } = useRoute();
+  const key = JSON.stringify([filter, param("at")]);
+  const ask = async (call: { signal: AbortSignal }) => ({
+    key,
+    groups: await countJobs({ ...filter, at }, false, call),
+  });
+  const { data } = useQuery(key, ask, "long");
+  return data?.key === key ? data.groups : undefined;
 }
 
 /** The subject's jobs that are in one of the states, with their ids. */
