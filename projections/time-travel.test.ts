@@ -1,8 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formatResources } from "../domain/capacity/resources.js";
-import { retryJobs } from "../domain/jobs/retry.js";
+import { admitAtOnce } from "../domain/jobs/admission.js";
+import { vetRetry } from "../domain/jobs/retry.js";
 import { cancel, preempt, reprioritize } from "../domain/jobs/steer.js";
+import { toEnd } from "../domain/steps.js";
 import { reportNodes } from "../domain/workflows/agent-reports.js";
 import { setDraining } from "../domain/workflows/drain.js";
 import { ADMIN } from "../domain/workflows/testing/world.js";
@@ -10,7 +12,7 @@ import { JobState } from "../gen/muster/v1/run_pb.js";
 import { listJobs } from "./queries/job-list.js";
 import { readJob, readSubmission } from "./queries/jobs.js";
 import { positionAtTime } from "./queries/moments.js";
-import { listNodes } from "./queries/nodes.js";
+import { nodeRows, withAllocations } from "./queries/nodes.js";
 import { NOW } from "./queries/now.js";
 import { listQueueStatuses } from "./queries/shares.js";
 import { History } from "./testing/history.js";
@@ -60,7 +62,8 @@ const COMMANDS = [
       priority: 0,
       attempts: readJob(views, row).runs.length,
     };
-    if (again) world.run(({ jobs }, context) => retryJobs(jobs, context, [again], () => []));
+    if (again)
+      world.run(({ jobs }, context) => admitAtOnce(jobs, vetRetry(jobs, context, [again]), () => []));
   },
 ];
 
@@ -99,7 +102,7 @@ function answers(views, at) {
     filtered: FILTERS.map((filter) => paged(views, { ...filter, at })),
     jobs: rows.map((row) => readJob(views, row, at)),
     queues: listQueueStatuses(views, at).queues,
-    nodes: listNodes(views, "", at),
+    nodes: toEnd(withAllocations(views, nodeRows(views, {}, at), at)),
   };
 }
 

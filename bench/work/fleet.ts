@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { decode } from "../../domain/wire/decode.js";
 import {
   AgentMessageSchema,
   AgentService,
   ServerMessageSchema,
 } from "../../gen/muster/v1/agent_service_pb.js";
+import { Cause } from "../../gen/muster/v1/run_pb.js";
 import type { Muster } from "../../test/support/muster.js";
 import { encode, envelope, Grpc, pathOf } from "../harness/grpc.js";
 
@@ -20,6 +22,11 @@ export interface FleetOptions {
   readonly finishes: boolean;
   /** How many values the label `rack` has. */
   readonly racks?: number;
+  /** Whether a pod that does not finish is reported as started, and ends when it is told to. */
+  readonly obeys?: boolean;
+  readonly cluster?: string;
+  /** Each node is a slice of this type. */
+  readonly accelerator?: string;
 }
 
 /** Simulated nodes, whose agents speak the real protocol and run nothing. */
@@ -68,15 +75,19 @@ export class Fleet {
   }
 
   #join(agent: number): void {
+    const { obeys, accelerator, cluster = "local" } = this.options;
     const { raw, ended } = this.#grpc.stream(pathOf(AgentService.method.session), (bytes) => {
-      const { kind } = fromBinary(ServerMessageSchema, bytes);
+      const { kind } = decode(ServerMessageSchema, bytes);
       if (kind.case === "welcome") this.welcomed++;
       if (kind.case === "forget") this.finished++;
+      if (kind.case === "stop" && obeys)
+        send({ case: "report", value: { ref: kind.value.ref, exit: { cause: Cause.CANCELLED } } });
       if (kind.case !== "assign") return;
       this.assigned++;
       const report = { ref: kind.value.ref, start: {}, exit: { exitCode: 0 } };
       const finish = (): void => send({ case: "report", value: report });
       if (this.options.finishes) finish();
+      else if (obeys) send({ case: "report", value: { ref: report.ref, start: {} } });
       else this.#running.push(finish);
       this.#onAssigned();
     });
@@ -91,11 +102,12 @@ export class Fleet {
       (_, index) => ({
         name: `node-${first + index}`,
         executor: "process",
+        ...(accelerator && { accelerator, slice: `slice-${first + index}` }),
         labels: this.options.racks ? { rack: String((first + index) % this.options.racks) } : {},
         resources: { cpu: String(this.options.cpus), memory: "64Gi" },
       }),
     );
-    send({ case: "hello", value: { cluster: "local", agentId: `agent-${agent}`, incarnation: "1", nodes } });
+    send({ case: "hello", value: { cluster, agentId: `${cluster}-${agent}`, incarnation: "1", nodes } });
     this.#timers.push(setInterval(() => send({ case: "heartbeat", value: {} }), HEARTBEAT_MS));
   }
 }

@@ -93,12 +93,18 @@ export function fold(graph: ResourceGraph, subsystems: Iterable<Subsystem>): Fol
   const childrenOf = new Map<number | undefined, Map<Part, number>>();
   // Rainbow's clients always ask for a rack, so a graph with none counts as one.
   const lacksRack = !graph.vertices.some(({ type }) => type === RACK);
+  // Most vertices hold nothing, and are like the one beside them.
+  let leaf: Part | undefined;
   for (let index = graph.vertices.length - 1; index >= 0; index--) {
     const { type = "", size, parent } = graph.vertices[index] ?? {};
     const racked = index === 0 && lacksRack;
     let children = childrenOf.get(index);
     if (racked && type === "cluster") children = new Map([[partOf(RACK, 1, children), 1]]);
-    const part = partOf(type, Number(size), children, attachments.get(index));
+    const attached = attachments.get(index);
+    const isLeaf = !children && !attached;
+    const isLike = isLeaf && leaf?.type === type && leaf.amount === Number(size);
+    const part: Part = (isLike && leaf) || partOf(type, Number(size), children, attached);
+    if (isLeaf) leaf = part;
     const siblings = childrenOf.get(parent) ?? new Map<Part, number>();
     siblings.set(part, (siblings.get(part) ?? 0) + 1);
     childrenOf.set(parent, racked && type !== "cluster" ? above(RACK, part) : siblings);

@@ -7,7 +7,6 @@ import { type Folded, fold } from "./fold.js";
 export interface Site {
   readonly graph: ResourceGraph;
   readonly subsystems: Map<string, Subsystem>;
-  folded: Folded;
   /** The ids of the jobs that it has yet to accept, by alias, oldest first. */
   readonly waiting: Map<number, string>;
 }
@@ -32,6 +31,15 @@ export function createFederation(): Federation {
   return { clusters: new Map(), routes: new Map(), lastAlias: 0 };
 }
 
+const folds = new WeakMap<Site, Folded>();
+
+/** Worked out at the first match, so that neither a registration nor a replay waits for it. */
+export function foldedOf(site: Site): Folded {
+  const folded = folds.get(site) ?? fold(site.graph, site.subsystems.values());
+  folds.set(site, folded);
+  return folded;
+}
+
 export function mergeState(state: JsonObject, changes: JsonObject = {}): JsonObject {
   const entries: [string, JsonValue][] = Object.entries({ ...state, ...changes });
   return Object.fromEntries(entries.filter(([, value]) => value !== null));
@@ -40,7 +48,7 @@ export function mergeState(state: JsonObject, changes: JsonObject = {}): JsonObj
 export function evolveFederation(federation: Federation, { cluster: name, kind }: FederationEvent): void {
   if (kind.case === "clusterRegistered") {
     const { graph, queue, tokenHash, secretHash } = kind.value;
-    const site = graph && { graph, subsystems: new Map(), folded: fold(graph, []), waiting: new Map() };
+    const site = graph && { graph, subsystems: new Map(), waiting: new Map() };
     federation.clusters.set(name, { name, queue, tokenHash, secretHash, state: {}, site });
     return;
   }
@@ -66,7 +74,7 @@ export function evolveFederation(federation: Federation, { cluster: name, kind }
       if (!site) throw new Error(`${kind.case} for cluster ${name}, which has no graph`);
       if (kind.case === "subsystemDeleted") site.subsystems.delete(kind.value.name);
       else site.subsystems.set(kind.value.name, kind.value);
-      site.folded = fold(site.graph, site.subsystems.values());
+      folds.delete(site);
       break;
     case "jobRouted": {
       const { jobId, alias, algorithm } = kind.value;

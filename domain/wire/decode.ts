@@ -6,6 +6,7 @@ import {
   fallBack,
   GIVE_UP,
   isOptional,
+  isPacked,
   type Kind,
   kindOfField,
   perMessage,
@@ -94,6 +95,10 @@ function caseSource(field: DescField, nameOf: (other: DescMessage) => string): s
   const value =
     kind === "message" ? `${nameOf(field.message as DescMessage)}(r.until(), depth + 1)` : READS[kind];
   const when = (body: string): string => `case ${number * 8 + wireTypeOf(kind)}: { ${body} break; }`;
+  if (isPacked(field)) {
+    return `case ${number * 8 + 2}: { const last = r.until();
+      while (r.offset < last) ${own}.push(${value}); if (r.offset !== last) ${GIVE_UP} break; }`;
+  }
   if (fieldKind === "list") return when(`${own}.push(${value});`);
   if (fieldKind === "map") {
     return when(`const last = r.until(); if (r.varint() !== 10) ${GIVE_UP}

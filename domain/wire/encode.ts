@@ -5,6 +5,7 @@ import {
   fallBack,
   GIVE_UP,
   isOptional,
+  isPacked,
   type Kind,
   kindOfField,
   perMessage,
@@ -15,6 +16,9 @@ import {
 
 const SLAB_BYTES = 256 * 1024;
 const MAX_MESSAGE_BYTES = 32 * 1024;
+/** A message that finds no room is written again, to a slab of its own that is so many times larger. */
+const GROWTH = 8;
+const MAX_SLAB_BYTES = 2 ** 30;
 const SHORT_STRING = 64;
 const utf8 = new TextEncoder();
 
@@ -23,6 +27,12 @@ class Writer {
   slab = new Uint8Array(0);
   view = new DataView(this.slab.buffer);
   end = 0;
+
+  renew(bytes: number): void {
+    this.slab = new Uint8Array(bytes);
+    this.view = new DataView(this.slab.buffer);
+    this.end = 0;
+  }
 
   /** Writes past the slab's end are dropped, and noticed by `end`. */
   varint(value: number): void {
@@ -47,24 +57,24 @@ class Writer {
   /** Gives the offset at which so many bytes go. */
   #take(bytes: number): number {
     this.end += bytes;
-    if (this.end > SLAB_BYTES) throw UNUSUAL;
+    if (this.end > this.slab.length) throw UNUSUAL;
     return this.end - bytes;
   }
 
   string(value: string): void {
     const { slab, end } = this;
     const { length } = value;
-    if (length > MAX_MESSAGE_BYTES) throw UNUSUAL;
     let bits = length > SHORT_STRING ? 128 : 0;
     for (let index = 0; index < length && bits < 128; index++) {
       const code = value.charCodeAt(index);
       slab[end + 1 + index] = code;
       bits |= code;
     }
-    const { read, written } =
-      bits < 128 ? { read: length, written: length } : utf8.encodeInto(value, slab.subarray(end + 1));
-    if (read < length) throw UNUSUAL;
-    this.end += 1 + written;
+    const isPlain = bits < 128 || end + length >= slab.length;
+    const { read, written } = isPlain
+      ? { read: length, written: length }
+      : utf8.encodeInto(value, slab.subarray(end + 1));
+    this.#take(1 + (read < length ? slab.length : written));
     this.close(end + 1);
   }
 
@@ -76,7 +86,7 @@ class Writer {
       this.slab[start - 1] = length;
       return;
     }
-    const extra = length < 2 ** 14 ? 1 : 2;
+    const extra = length < 2 ** 14 ? 1 : length < 2 ** 21 ? 2 : length < 2 ** 28 ? 3 : 4;
     this.slab.copyWithin(start + extra, start, end);
     this.end = start - 1;
     this.varint(length);
@@ -114,6 +124,11 @@ function fieldSource(field: DescField, nameOf: (other: DescMessage) => string): 
     const group = at("m", oneof.localName);
     return `if (${group}.case === ${JSON.stringify(localName)}) { const v = ${group}.value; ${value} }`;
   }
+  const kind = kindOfField(field);
+  if (kind && kind !== "message" && isPacked(field)) {
+    const values = delimited(`for (const v of ${own}) { ${WRITES[kind]} }`);
+    return `if (${own}.length > 0) { w.varint(${number * 8 + 2}); ${values} }`;
+  }
   if (fieldKind === "list") return `for (const v of ${own}) { ${value} }`;
   if (fieldKind === "map") {
     const entry = delimited(`w.varint(10); w.string(key); ${value}`);
@@ -128,7 +143,7 @@ const encoderOf = perMessage((schema) =>
   compile<(message: unknown) => void>(schema, { w }, ({ typeName, fields }, nameOf) => {
     const sorted = fields.toSorted((a, b) => a.number - b.number);
     return `(m) {
-      if (m.$typeName !== ${JSON.stringify(typeName)} || m.$unknown !== undefined || w.end > ${SLAB_BYTES}) ${GIVE_UP}
+      if (m.$typeName !== ${JSON.stringify(typeName)} || m.$unknown !== undefined || w.end > w.slab.length) ${GIVE_UP}
       ${sorted.map((field) => fieldSource(field, nameOf)).join("\n")}
     }`;
   }),
@@ -141,18 +156,25 @@ export function encode<Schema extends DescMessage>(
 ): Uint8Array {
   const encoder = encoderOf(schema);
   if (!encoder) return toBinary(schema, message);
-  if (w.end + MAX_MESSAGE_BYTES > w.slab.length) {
-    w.slab = new Uint8Array(SLAB_BYTES);
-    w.view = new DataView(w.slab.buffer);
-    w.end = 0;
-  }
-  const start = w.end;
+  if (w.end + MAX_MESSAGE_BYTES > w.slab.length) w.renew(SLAB_BYTES);
   try {
-    encoder(message);
-    if (w.end > SLAB_BYTES) throw UNUSUAL;
-    return w.slab.subarray(start, w.end);
-  } catch (thrown) {
-    w.end = start;
-    return fallBack("encode", schema, thrown, () => toBinary(schema, message));
+    for (;;) {
+      const start = w.end;
+      let thrown: unknown = UNUSUAL;
+      try {
+        encoder(message);
+        if (w.end <= w.slab.length) return w.slab.subarray(start, w.end);
+      } catch (error) {
+        thrown = error;
+      }
+      const wanted = Math.max(w.end - start + SLAB_BYTES, w.slab.length * GROWTH);
+      if (w.end <= w.slab.length || w.slab.length >= MAX_SLAB_BYTES) {
+        w.end = start;
+        return fallBack("encode", schema, thrown, () => toBinary(schema, message));
+      }
+      w.renew(start > 0 && w.end - start < SLAB_BYTES ? SLAB_BYTES : Math.min(wanted, MAX_SLAB_BYTES));
+    }
+  } finally {
+    if (w.slab.length > SLAB_BYTES) w.renew(0);
   }
 }

@@ -64,6 +64,10 @@ export function wireTypeOf(kind: Kind): number {
   return kind === "double" || kind === "fixed64" ? 1 : 0;
 }
 
+export function isPacked(field: DescField): boolean {
+  return field.fieldKind === "list" && field.packed;
+}
+
 /** That of the field's values. Undefined for a field that is left to the library. */
 export function kindOfField(field: DescField): Kind | undefined {
   if (("longAsString" in field && field.longAsString) || (field.message && !isPlain(field.message)))
@@ -71,7 +75,7 @@ export function kindOfField(field: DescField): Kind | undefined {
   if (field.fieldKind === "map" && field.mapKey !== ScalarType.STRING) return undefined;
   const kind = field.message ? "message" : KINDS[field.scalar ?? ScalarType.INT32];
   const isMany = field.fieldKind === "list" || field.fieldKind === "map";
-  return kind && (!isMany || wireTypeOf(kind) === 2) ? kind : undefined;
+  return kind && (!isMany || wireTypeOf(kind) === 2 || isPacked(field)) ? kind : undefined;
 }
 
 export const at = (object: string, name: string): string => `${object}[${JSON.stringify(name)}]`;

@@ -5,11 +5,13 @@ import { ServerMessageSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import { BatchSchema } from "../../gen/muster/v1/batch_pb.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { SubmitJobsRequestSchema } from "../../gen/muster/v1/job_service_pb.js";
+import { toEnd } from "../steps.js";
 import { Random } from "../workflows/testing/area.js";
 import { build } from "./build.js";
 import { decode } from "./decode.js";
 import { encode } from "./encode.js";
 import { fallbacks } from "./source.js";
+import { decodeInSteps } from "./steps.js";
 
 const numRuns = Number(process.env.MUSTER_TEST_RUNS ?? 1_000);
 const TEXTS = [
@@ -137,4 +139,24 @@ describe.each([EventSchema, BatchSchema, SubmitJobsRequestSchema, ServerMessageS
         expect(outcome(() => decode(schema, bytes))).toBe(outcome(() => fromBinary(schema, bytes)));
     });
   });
+});
+
+test("a large message is encoded without the library, and decoded alike in steps", () => {
+  const pod = {
+    containers: [{ name: "main", args: ["é".repeat(50)], ports: [1, 70_000] }],
+    requests: { cpu: "1" },
+  };
+  const pods = Array(500).fill(pod);
+  const jobs = [
+    { spec: { name: "é".repeat(1_200_000) } },
+    ...Array(40).fill({ jobSet: "s", spec: { pods, retries: 1 } }),
+  ];
+  const request = create(SubmitJobsRequestSchema, { jobs, replaceQueues: true });
+  const bytes = encode(SubmitJobsRequestSchema, request);
+  expect(fallbacks.size).toBe(0);
+  expect(Buffer.compare(bytes, toBinary(SubmitJobsRequestSchema, request))).toBe(0);
+  const steps = () => decodeInSteps(SubmitJobsRequestSchema, bytes);
+  expect([...steps()].length).toBeGreaterThan(100);
+  expect(Buffer.compare(bytes, toBinary(SubmitJobsRequestSchema, toEnd(steps())))).toBe(0);
+  expect(() => toEnd(decodeInSteps(SubmitJobsRequestSchema, bytes.subarray(0, -9)))).toThrow();
 });

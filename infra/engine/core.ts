@@ -1,5 +1,6 @@
 import type { Views } from "../../projections/views.js";
 import type { Logger } from "../support/logger.js";
+import { paced } from "../support/pacing.js";
 import { Engine, type EngineSurroundings } from "./engine.js";
 import type { Watermark } from "./watermark.js";
 
@@ -26,4 +27,11 @@ export function createCore(world: EngineSurroundings, address: string, createEng
     return views.snapshot(read);
   };
   return { engine, views, projected, logger, query };
+}
+
+export function pacedQueries({ query, views }: Core): Core["query"] {
+  return async (read) => {
+    await query(() => undefined);
+    return paced(() => views.snapshot(read));
+  };
 }

@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import type { SubsystemGraph } from "../../domain/federation/clusters.js";
 import { bytesIn, convert } from "../../domain/federation/units.js";
 import { invalid, quoted } from "../../domain/refusal.js";
+import { encode } from "../../domain/wire/encode.js";
 import { type ResourceGraph, ResourceGraphSchema } from "../../gen/muster/v1/federation_pb.js";
 import { keyword } from "./fields.js";
 import { entry, type Jgf, parseJgf } from "./jgf.js";
@@ -117,6 +118,11 @@ export function readResourceGraph(text: string, path: string): ResourceGraph {
     vertices,
     units: Object.fromEntries([...units].filter(([, unit]) => unit)),
   });
+}
+
+/** For another thread, from which bytes come back for far less than a message. */
+export function encodedResourceGraph(text: string, path: string): Uint8Array {
+  return encode(ResourceGraphSchema, readResourceGraph(text, path));
 }
 
 /** A vertex is attached to the cluster's vertices that contain it, directly or through others of the subsystem. */

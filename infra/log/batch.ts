@@ -48,7 +48,7 @@ export function* contentsOf(events: readonly Uint8Array[]): Generator<Content> {
   const list = build(EventListSchema, { events: [...events] });
   if (size <= CHUNK_BYTES) return yield { case: "events", value: list };
 
-  const encoded = toBinary(EventListSchema, list);
+  const encoded = encode(EventListSchema, list);
   const chunkHashes: Uint8Array[] = [];
   for (let start = 0; start < encoded.length; start += CHUNK_BYTES) {
     const chunk = encoded.subarray(start, start + CHUNK_BYTES);

@@ -14,7 +14,7 @@ import { listTrials, PAGE_TRIALS, type TrialRow } from "../../projections/querie
 import { readJob } from "../../projections/queries/jobs.js";
 import { positionOf } from "../../projections/queries/moments.js";
 import type { Core } from "../engine/core.js";
-import { paced, pacedMap } from "./pacing.js";
+import { paced, pacedMap } from "../support/pacing.js";
 import { watchable } from "./selector.js";
 
 const MAX_FAILURES = 500;

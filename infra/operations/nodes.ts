@@ -9,7 +9,7 @@ import { type NodeRow, nodeRows, withAllocations } from "../../projections/queri
 import { NOW } from "../../projections/queries/now.js";
 import { isTroubled, nodeNamed } from "../client/wording/nodes.js";
 import type { Core } from "../engine/core.js";
-import { paced } from "./pacing.js";
+import { paced, pacedSteps } from "../support/pacing.js";
 
 const NODES_PER_STEP = 200;
 
@@ -55,7 +55,7 @@ export async function listNodes(
   const page = rows.slice(0, size);
   const last = rows.length > size && page.at(-1);
   const nodes = await (request.at
-    ? core.query((views) => withAllocations(views, page, at))
+    ? pacedSteps(withAllocations(core.views, page, at))
     : withPresentPods(core, page));
   return { nodes, nextPageToken: last ? nodeKey(last) : "" };
 }

@@ -28,7 +28,7 @@ import { requireKnownQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { SampledPod } from "../effects/agents/uses.js";
 import type { Cell } from "../effects/cell.js";
-import { paced, pacedMap } from "./pacing.js";
+import { paced, pacedMap } from "../support/pacing.js";
 import { positionBefore } from "./paging.js";
 import { visibleTo, watchableJob } from "./visibility.js";
 

@@ -12,8 +12,8 @@ import { isOutOfContact } from "../../projections/queries/nodes.js";
 import { NOW } from "../../projections/queries/now.js";
 import type { Views } from "../../projections/views.js";
 import type { Cell } from "../effects/cell.js";
+import { pacedMap } from "../support/pacing.js";
 import { admit } from "./admit.js";
-import { pacedMap } from "./pacing.js";
 import { rowsOf, watchable } from "./selector.js";
 
 /** A job that was cancelled on a silent node has ended without its agent's word. */

@@ -8,8 +8,8 @@ import { type JobRow, listJobs } from "../../projections/queries/job-list.js";
 import { type JobSetRow, requireJob, requireJobSet } from "../../projections/queries/jobs.js";
 import { findQueue } from "../../projections/queries/queues.js";
 import type { Core } from "../engine/core.js";
+import { paced, pacedMap } from "../support/pacing.js";
 import { untilArrived } from "./admit.js";
-import { paced, pacedMap } from "./pacing.js";
 import { requireWatch } from "./visibility.js";
 
 const PAGE_ROWS = 2_000;

@@ -5,7 +5,7 @@ import type { Core } from "../engine/core.js";
 import { untilArrived } from "./admit.js";
 
 /** A command on more jobs than this is carried out in steps, so that other calls are still answered. */
-const STEP_JOBS = 500;
+export const STEP_JOBS = 500;
 
 /**
  * Steers the selected jobs, and returns the ids of those that had not ended.

@@ -9,8 +9,8 @@ import { findQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
 import { ignore } from "../support/async.js";
+import { pacedMap } from "../support/pacing.js";
 import { admit } from "./admit.js";
-import { pacedMap } from "./pacing.js";
 import { watchableJob } from "./visibility.js";
 
 function pastJobsIn(views: Views): PastJobs {

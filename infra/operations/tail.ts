@@ -1,7 +1,7 @@
 import { setImmediate as yieldToCalls } from "node:timers/promises";
 import { type EventFilter, type EventPage, readEvents } from "../../projections/queries/events.js";
 import type { Core } from "../engine/core.js";
-import { paced } from "./pacing.js";
+import { paced } from "../support/pacing.js";
 
 export interface TailOptions {
   /** A function is asked before each page. */

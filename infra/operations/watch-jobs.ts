@@ -10,7 +10,7 @@ import { lastNodeChange } from "../../projections/queries/nodes.js";
 import type { Views } from "../../projections/views.js";
 import type { Cell } from "../effects/cell.js";
 import type { Core } from "../engine/core.js";
-import { paced } from "./pacing.js";
+import { paced } from "../support/pacing.js";
 import { eventFilterOf, rowsOf, watchable } from "./selector.js";
 import { tail } from "./tail.js";
 import { requireWatch } from "./visibility.js";

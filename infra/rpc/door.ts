@@ -110,6 +110,8 @@ export interface HttpResponse {
 export interface RestCodec {
   /** Whatever it throws is reported as INVALID_ARGUMENT. `schema` is that of the rule's `body`. */
   decode(schema: DescMessage, body: string): Message;
+  /** A module that exports `decode` as `readJson`, so that a large body can be read in another thread. */
+  readonly reader?: URL;
   encode(schema: DescMessage, message: Message, query: URLSearchParams): string;
   encodeError(error: ConnectError, httpStatus: number): string;
   /** The whole last line of a stream that fails, if that differs from `encodeError`. */

@@ -57,9 +57,26 @@ export function allocationsAt(views: Views, at = NOW, node = ""): Allocation[] {
   return rows.sort((a, b) => a.job - b.job || a.pod - b.pod);
 }
 
+/** As `allocationsAt`, a few jobs at a time. */
+export function allocationPagesAt(views: Views, at: number): Generator<Allocation[]> {
+  const jobs = views.snapshot(() =>
+    ACTIVE_STATES.flatMap((state) => [
+      views.all<{ job: number }>("SELECT job FROM jobs WHERE state = ? AND since <= ?", state, at),
+      ...(at === NOW ? [] : levelsWithin(views.position())).map((level) =>
+        views.all<{ job: number }>(`SELECT job FROM spans WHERE ${COVERS}`, { ...level, state, at }),
+      ),
+    ]),
+  );
+  const sorted = jobs
+    .flat()
+    .map(({ job }) => job)
+    .sort((a, b) => a - b);
+  return allocationsOf(views, sorted, at, at);
+}
+
 /** Those that were open at any position from `start` to `end`, a few at a time. A run is never split. */
 export function* allocationsDuring(views: Views, start: number, end: number): Generator<Allocation[]> {
-  yield views.snapshot(() => allocationsAt(views, start));
+  yield* allocationPagesAt(views, start);
   for (let after = start; after < end; after += PAGE_POSITIONS) {
     yield views.all<Allocation>(
       `${COLUMNS} FROM allocations AS held INDEXED BY allocations_by_start CROSS JOIN jobs USING (job)
@@ -118,9 +135,8 @@ export interface Holding {
 }
 
 /** By the node's key. */
-export function holdingsByNode(allocations: readonly Allocation[]): Map<string, Holding> {
+export function addHoldings(holdings: Map<string, Holding>, allocations: readonly Allocation[]): void {
   const read = requestsReader();
-  const holdings = new Map<string, Holding>();
   for (const allocation of allocations) {
     const key = nodeKey({ cluster: allocation.cluster, name: allocation.node });
     const holding = holdings.get(key) ?? { resources: new Map(), jobIds: new Set() };
@@ -128,5 +144,4 @@ export function holdingsByNode(allocations: readonly Allocation[]): Map<string, 
     holding.jobIds.add(allocation.id);
     holdings.set(key, holding);
   }
-  return holdings;
 }

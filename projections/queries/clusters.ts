@@ -28,19 +28,14 @@ export function listClusters(views: Views, only = ""): Cluster[] {
     waitingJobs: row.waiting,
   }));
   const clusters = new Map(registered.map((cluster) => [cluster.name, cluster]));
-  const nodes = listNodes(views, only).filter(
-    ({ state }) => state === NodeState.READY || state === NodeState.SILENT,
-  );
-  for (const name of new Set(nodes.map((node) => node.cluster))) {
+  const members = new Map<string, Node[]>();
+  for (const node of listNodes(views, only)) {
+    if (node.state !== NodeState.READY && node.state !== NodeState.SILENT) continue;
+    if (!members.get(node.cluster)?.push(node)) members.set(node.cluster, [node]);
+  }
+  for (const [name, nodes] of members) {
     const cluster = clusters.get(name) ?? create(ClusterSchema, { name, kind: ClusterKind.AGENTS });
-    if (cluster.kind === ClusterKind.AGENTS)
-      clusters.set(
-        name,
-        withNodes(
-          cluster,
-          nodes.filter((node) => node.cluster === name),
-        ),
-      );
+    if (cluster.kind === ClusterKind.AGENTS) clusters.set(name, withNodes(cluster, nodes));
   }
   return [...clusters.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
@@ -51,6 +46,9 @@ export function readCluster(views: Views, name: string): Cluster {
   return cluster;
 }
 
+/** More than the bytes of one reply can hold. */
+const MAX_OFFERED = 20_000;
+
 /** What a site has yet to accept, oldest first. A limit below 1 is none. */
 export function* waitingJobs(
   views: Views,
@@ -59,7 +57,11 @@ export function* waitingJobs(
 ): Generator<{ alias: number; spec: JobSpec | undefined }> {
   const sql =
     "SELECT job, alias FROM routes WHERE cluster = ? AND position IS NOT NULL ORDER BY position LIMIT ?";
-  for (const row of views.all<{ job: number; alias: number }>(sql, cluster, limit < 1 ? -1 : limit)) {
+  for (const row of views.all<{ job: number; alias: number }>(
+    sql,
+    cluster,
+    limit < 1 ? MAX_OFFERED : Math.min(limit, MAX_OFFERED),
+  )) {
     yield { alias: row.alias, spec: readSubmission(views, row)?.spec };
   }
 }

@@ -1,11 +1,12 @@
 import { formatResources } from "../../domain/capacity/resources.js";
 import { nodeKey } from "../../domain/capacity/state.js";
 import { quoted, Refusal } from "../../domain/refusal.js";
+import { toEnd } from "../../domain/steps.js";
 import { decode } from "../../domain/wire/decode.js";
 import type { NodeName } from "../../gen/muster/v1/capacity_pb.js";
 import { type Node, NodeSchema, NodeState } from "../../gen/muster/v1/node_service_pb.js";
 import type { Views } from "../views.js";
-import { allocationsAt, holdingsByNode } from "./allocations.js";
+import { addHoldings, allocationPagesAt, allocationsAt, type Holding } from "./allocations.js";
 import { reservedNodes } from "./charges.js";
 import { NOW } from "./now.js";
 
@@ -17,18 +18,25 @@ export interface NodeRow {
   readonly node: Uint8Array;
 }
 
-export function withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Node[] {
-  const holdings = holdingsByNode(allocationsAt(views, at, rows.length === 1 ? rows[0]?.name : ""));
+/** The nodes, with what they held at that position. It yields between steps. */
+export function* withAllocations(views: Views, rows: readonly NodeRow[], at = NOW): Generator<void, Node[]> {
+  const holdings = new Map<string, Holding>();
+  const only = rows.length === 1 ? rows[0]?.name : undefined;
+  for (const page of only ? [allocationsAt(views, at, only)] : allocationPagesAt(views, at)) {
+    addHoldings(holdings, page);
+    yield;
+  }
   const reserved = reservedNodes(views, at);
-  return rows.map((row) => {
+  const nodes: Node[] = [];
+  for (const row of rows) {
     const { resources = new Map(), jobIds = [] } = holdings.get(nodeKey(row)) ?? {};
-    return {
-      ...decode(NodeSchema, row.node),
-      allocated: formatResources(resources),
-      jobIds: [...jobIds],
-      reservation: reserved.get(nodeKey(row)) ?? "",
-    };
-  });
+    const held = { allocated: formatResources(resources), jobIds: [...jobIds] };
+    nodes.push(
+      Object.assign(decode(NodeSchema, row.node), held, { reservation: reserved.get(nodeKey(row)) ?? "" }),
+    );
+    yield;
+  }
+  return nodes;
 }
 
 /** Each part that is given and not empty narrows the rest. */
@@ -54,8 +62,10 @@ export function nodeRows(views: Views, filter: NodeFilter, at: number, limit = -
   );
 }
 
-export function listNodes(views: Views, cluster = "", at = NOW): Node[] {
-  return withAllocations(views, nodeRows(views, { cluster }, at), at);
+/** Without what they hold. */
+export function listNodes(views: Views, cluster = ""): Node[] {
+  const sql = "SELECT node FROM nodes WHERE ? IN (cluster, '') ORDER BY cluster, name";
+  return views.all<NodeRow>(sql, cluster).map(({ node }) => decode(NodeSchema, node));
 }
 
 /** As it was at that position, without what it held. */
@@ -114,5 +124,5 @@ export function requireNode(views: Views, cluster: string, name: string): Node {
     );
   if (other)
     throw new Refusal("invalid", `more than one cluster has a node ${quoted(name)}; name the cluster`);
-  return withAllocations(views, [row])[0] as Node;
+  return toEnd(withAllocations(views, [row]))[0] as Node;
 }

@@ -9,6 +9,7 @@ import { shortageOf } from "../../federation/match.js";
 import { Effort } from "../../federation/needs.js";
 import { JOBSPEC_FILE, specForAgents } from "../../federation/pods.js";
 import type { Cluster } from "../../federation/state.js";
+import { foldedOf } from "../../federation/state.js";
 import { invalid, quoted, Refusal } from "../../refusal.js";
 import { plural } from "../../text.js";
 import type { State } from "../state.js";
@@ -88,7 +89,7 @@ export function matchClusters(
   const effort = new Effort(clusters.length);
   let pods: JobSpec | string | undefined;
   function reasonFor({ name, site }: Cluster): string | undefined {
-    if (site) return shortageOf(site.folded, jobspec.resources, effort);
+    if (site) return shortageOf(foldedOf(site), jobspec.resources, effort);
     pods ??= podsOrProblem(jobspec);
     return typeof pods === "string" ? pods : shortageOnNodes(nodesOf(state, name), pods, `rainbow:${name}`);
   }

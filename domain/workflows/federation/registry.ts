@@ -80,11 +80,18 @@ export function stranded(jobId: string, cluster: string): Draft {
   return jobEvent(jobId, { case: "jobEnded", value: { state: JobState.FAILED, failure } });
 }
 
+/** Fails the oldest jobs that wait for a site that is being deleted. The result is their number. */
+export function strandSome({ name, site }: Cluster, most: number): Decision<number> {
+  const events: Draft[] = [];
+  for (const jobId of site?.waiting.values() ?? []) if (events.push(stranded(jobId, name)) >= most) break;
+  return { events, result: events.length };
+}
+
 /** The result is the number of jobs that fail with it. */
-export function deleteCluster({ name, site }: Cluster): Decision<number> {
-  const failures = [...(site?.waiting.values() ?? [])].map((jobId) => stranded(jobId, name));
+export function deleteCluster(cluster: Cluster): Decision<number> {
+  const { events, result } = strandSome(cluster, Number.POSITIVE_INFINITY);
   return {
-    events: [...failures, federationEvent(name, { case: "clusterDeleted", value: {} })],
-    result: failures.length,
+    events: [...events, federationEvent(cluster.name, { case: "clusterDeleted", value: {} })],
+    result,
   };
 }

@@ -19,22 +19,34 @@ export function cancelJob(job: Job, reason: string): Draft | undefined {
   return job.fate ? undefined : jobEvent(job.id, { case: "jobCancelRequested", value: { reason } });
 }
 
-/** Jobs that were on its hosts before it, and that it was waiting for, are left alone. */
-export function endIfVacated(state: State, reservation: Reserved): Draft[] {
-  const present = jobsOn(state, heldNodes(state.capacity, reservation));
-  if (present.some(({ shape }) => shape.reservation === reservation.fullName)) return [];
-  const last = reservation.state === DELETING ? DELETED : reservation.state === FAILING ? FAILED : SUSPENDED;
-  return [reservationEvent(reservation, { case: "reservationEnded", value: { state: last } })];
+const STEP_JOBS = 200;
+
+/** `running` are those of its jobs that are on its hosts. Once they are all that is left, its queue is not searched. */
+function cancelSome({ jobs }: State, { fullName, spec, end }: Reserved, running: readonly Job[]): Draft[] {
+  let live = 0;
+  for (const { reservation, users } of jobs.shapes.values()) if (reservation === fullName) live += users;
+  const sets = live === running.length ? [{ jobs: running }] : jobs.queues.get(spec.queue)?.sets.values();
+  const reason = `reservation ${fullName} has ended: ${end?.message}`;
+  const cancels: Draft[] = [];
+  for (const set of sets ?? [])
+    for (const job of set.jobs) {
+      const cancel = job.shape.reservation === fullName && cancelJob(job, reason);
+      if (cancel && cancels.push(cancel) === STEP_JOBS) return cancels;
+    }
+  return cancels;
 }
 
-function windUp(state: State, fullName: string): Draft[] {
-  const reservation = state.reservations.byName.get(fullName)?.reservation;
-  if (!reservation || !isEnding(reservation)) return [];
-  const reason = `reservation ${fullName} has ended: ${reservation.end?.message}`;
-  const cancels = [...(state.jobs.queues.get(reservation.spec.queue)?.sets.values() ?? [])]
-    .flatMap(({ jobs }) => [...jobs])
-    .flatMap((job) => (job.shape.reservation === fullName && cancelJob(job, reason)) || []);
-  return [...cancels, ...endIfVacated(state, reservation)];
+/**
+ * The next step of a reservation that is ending: it cancels its jobs, some at a time, and ends once they have gone.
+ * Jobs that were on its hosts before it, and that it was waiting for, are left alone.
+ */
+export function windUp(state: State, reservation: Reserved): Draft[] {
+  const present = jobsOn(state, heldNodes(state.capacity, reservation));
+  const running = present.filter(({ shape }) => shape.reservation === reservation.fullName);
+  const cancels = cancelSome(state, reservation, running);
+  if (cancels.length === STEP_JOBS || running.length > 0) return cancels;
+  const last = reservation.state === DELETING ? DELETED : reservation.state === FAILING ? FAILED : SUSPENDED;
+  return [...cancels, reservationEvent(reservation, { case: "reservationEnded", value: { state: last } })];
 }
 
 function liveOnes({ reservations }: State): Reserved[] {
@@ -87,8 +99,10 @@ function afterJobEvent(state: State, { jobId, kind }: JobEvent): Draft[] {
 export function endReservations(state: State, { area, actor }: Event): Draft[] {
   if (area.case === "jobs") return afterJobEvent(state, area.value);
   if (area.case === "capacity") return afterNodeEvent(state, area.value);
-  if (area.case === "reservations" && area.value.kind.case === "reservationEnding")
-    return windUp(state, area.value.fullName);
+  if (area.case === "reservations" && area.value.kind.case === "reservationEnding") {
+    const reservation = state.reservations.byName.get(area.value.fullName)?.reservation;
+    return reservation && isEnding(reservation) ? windUp(state, reservation) : [];
+  }
   if (area.case !== "queues" || area.value.kind.case !== "queueDeleted") return [];
   const { name } = area.value.kind.value;
   const kind = ending(FAILING, ReservationCause.USER, `${actor} deleted its queue, ${name}`);

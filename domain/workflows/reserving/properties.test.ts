@@ -5,7 +5,8 @@ import { EventSchema } from "../../../gen/muster/v1/event_pb.js";
 import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
 import { summarize } from "../../../infra/operations/wording/summarize.js";
 import { createProjector, openDatabase } from "../../../projections/database.js";
-import { listNodes } from "../../../projections/queries/nodes.js";
+import { nodeRows, withAllocations } from "../../../projections/queries/nodes.js";
+import { NOW } from "../../../projections/queries/now.js";
 import { listReservations, readReservation } from "../../../projections/queries/reservations.js";
 import { listQueueStatuses } from "../../../projections/queries/shares.js";
 import { Views } from "../../../projections/views.js";
@@ -14,6 +15,7 @@ import { nodeKey } from "../../capacity/state.js";
 import { record } from "../../decision.js";
 import { kindOf } from "../../entry.js";
 import { Refusal } from "../../refusal.js";
+import { toEnd } from "../../steps.js";
 import { Random } from "../testing/area.js";
 import { checkJobs } from "../testing/check-jobs.js";
 import { JOBS } from "../testing/random-jobs.js";
@@ -48,9 +50,9 @@ function expectReadModelsToAgree(world) {
     [...world.state.reservations.byName.values()].map(({ reservation }) => brief(reservation)),
   );
   expect(views.all("SELECT * FROM reservation_operations WHERE end_position IS NULL")).toEqual([]);
-  for (const { queue, allocated } of listQueueStatuses(views))
+  for (const { queue, allocated } of listQueueStatuses(views).queues)
     expect(allocated).toEqual(formatResources(world.state.jobs.queues.get(queue.name).held));
-  for (const { cluster, spec, reservation } of listNodes(views))
+  for (const { cluster, spec, reservation } of toEnd(withAllocations(views, nodeRows(views, {}, NOW))))
     expect(reservation).toBe(
       world.state.capacity.nodes.get(nodeKey({ cluster, ...spec }))?.reservation ?? "",
     );

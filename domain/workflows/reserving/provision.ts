@@ -21,7 +21,7 @@ import {
   suitableSlices,
   totalOf,
 } from "./choice.js";
-import { cancelJob, endIfVacated } from "./endings.js";
+import { cancelJob, windUp } from "./endings.js";
 import { startHosts } from "./host-jobs.js";
 import { walkLine } from "./line.js";
 import { jobsOn } from "./scope.js";
@@ -72,7 +72,7 @@ export function unconfirmedHosts({ jobs }: State, reservation: Reserved): string
 
 /** Provisioning and a reset take the same steps: clear the hosts, start the script, hear from each. */
 function nextStep(state: State, { reservation, started }: Booking, context: Context): Draft[] {
-  if (isEnding(reservation)) return endIfVacated(state, reservation);
+  if (isEnding(reservation)) return windUp(state, reservation);
   if (reservation.state !== PROVISIONING && reservation.state !== RESETTING) return [];
   if (started) {
     const isReady = unconfirmedHosts(state, reservation).length === 0;

@@ -14,6 +14,7 @@ import type { Core } from "../../engine/core.js";
 import { POOL } from "../../formats/armada/queue.js";
 import { visibleTo, watchableJob } from "../../operations/visibility.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
+import { pacedMap } from "../../support/pacing.js";
 import { required } from "./common.js";
 import { historyOf, type JobHistory } from "./histories.js";
 import { toJobDetails, toRunDetails } from "./translate/details.js";
@@ -31,20 +32,19 @@ type Answering = <Answer>(
 ) => Promise<Record<string, Answer>>;
 
 /** Answers for each id that names a job. The caller must be allowed to watch them all. */
-function answering({ query }: Core, find: Find, path: string): Answering {
-  return (ids, context, answer) => {
+function answering({ query, views }: Core, find: Find, path: string): Answering {
+  return async (ids, context, answer) => {
     if (ids.length > MAX_IDS)
       throw invalid(path, `${ids.length} in one request is too many; the limit is ${MAX_IDS}`);
-    return query((views) => {
-      const answers = ids.flatMap((id) => {
-        const row = find(views, id.toLowerCase());
-        if (!row) return [];
-        watchableJob(views, callerOf(context), row.id);
-        const value = answer(historyOf(eventsOfJob(views, row.job)), id.toLowerCase());
-        return value === undefined ? [] : [[id, value] as const];
-      });
-      return Object.fromEntries(answers);
+    await query(() => undefined);
+    const answers = await pacedMap(ids, (id) => {
+      const row = find(views, id.toLowerCase());
+      if (!row) return [];
+      watchableJob(views, callerOf(context), row.id);
+      const value = answer(historyOf(eventsOfJob(views, row.job)), id.toLowerCase());
+      return value === undefined ? [] : [[id, value] as const];
     });
+    return Object.fromEntries(answers.flat());
   };
 }
 

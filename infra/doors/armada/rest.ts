@@ -6,9 +6,12 @@ import { toGoJson } from "../../formats/kubernetes/json-write.js";
 import { parseJsonTree } from "../../formats/kubernetes/tree.js";
 import type { RestCodec } from "../../rpc/door.js";
 
+export const readJson: RestCodec["decode"] = (schema, body) => fromGoJson(schema, parseJsonTree(body));
+
 /** Armada's REST gateway speaks Go's JSON, with two habits of its own. */
 export const armadaJson: RestCodec = {
-  decode: (schema, body) => fromGoJson(schema, parseJsonTree(body)),
+  decode: readJson,
+  reader: new URL(import.meta.url),
   encode(schema, message) {
     const json = toGoJson(schema, message);
     if (schema === StreamingQueueMessageSchema) return JSON.stringify({ Event: json });

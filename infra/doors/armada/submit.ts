@@ -8,10 +8,10 @@ import { findQueue } from "../../../projections/queries/queues.js";
 import type { Core } from "../../engine/core.js";
 import { toNewJob } from "../../formats/armada/job.js";
 import { armadaJobPath } from "../../formats/armada/paths.js";
-import { pacedMap } from "../../operations/pacing.js";
 import { steerJobs } from "../../operations/steer.js";
 import { submit } from "../../operations/submit.js";
 import { callerOf, type Service, service } from "../../rpc/door.js";
+import { pacedMap } from "../../support/pacing.js";
 import { renaming, required, serving } from "./common.js";
 import { QUEUE_ACCESS, queueHandlers } from "./queues.js";
 import { inStates } from "./translate/state.js";
@@ -31,7 +31,7 @@ function submitJobs(core: Core): Handlers["submitJobs"] {
     required(request.queue, "queue");
     required(request.jobSetId, "jobSetId");
     if (request.jobRequestItems.length === 0) throw invalid("jobRequestItems", "give at least one job");
-    const jobs = request.jobRequestItems.map((item, index) =>
+    const jobs = await pacedMap([...request.jobRequestItems.entries()], ([index, item]) =>
       toNewJob(item, request, `jobRequestItems[${index}]`),
     );
     const submitted = await submit(core, callerOf(context), { jobs, ignoresChanges: true }).catch(

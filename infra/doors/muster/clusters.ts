@@ -5,7 +5,6 @@ import { invalid } from "../../../domain/refusal.js";
 import { matchClusters } from "../../../domain/workflows/federation/matching.js";
 import {
   type Credentials,
-  deleteCluster,
   registerCluster,
   renewCredentials,
   setClusterQueue,
@@ -16,7 +15,7 @@ import { listClusters, readCluster } from "../../../projections/queries/clusters
 import type { Core } from "../../engine/core.js";
 import { MAX_GRAPH_MEBIBYTES } from "../../formats/jgf.js";
 import { parseJobspec } from "../../formats/jobspec.js";
-import { readResourceGraph, readSubsystemGraph } from "../../formats/resource-graph.js";
+import { graphIn, removeCluster, subsystemIn } from "../../operations/clusters.js";
 import { callerOf, type Door, service } from "../../rpc/door.js";
 
 /** UUIDs, as Rainbow's are. */
@@ -25,7 +24,8 @@ export function newCredentials(): Credentials {
 }
 
 /** A door of its own, since a graph can be larger than other requests. */
-export function clusterDoor({ engine, query }: Core): Door {
+export function clusterDoor(core: Core): Door {
+  const { engine, query } = core;
   const clusters = service(
     ClusterService,
     {
@@ -52,10 +52,7 @@ export function clusterDoor({ engine, query }: Core): Door {
         const isSite = kind === ClusterKind.SITE;
         if (!isSite && kind !== ClusterKind.AGENTS) throw invalid("kind", "must be a site or agents");
         if (!isSite && text !== "") throw invalid("graph", "only a site has one");
-        const [graph, credentials] = [
-          isSite ? readResourceGraph(text, "graph") : undefined,
-          newCredentials(),
-        ];
+        const [graph, credentials] = [isSite ? await graphIn(text, "graph") : undefined, newCredentials()];
         await engine.execute(callerOf(context), (state) =>
           registerCluster(state, { name, graph, queue, ...credentials }),
         );
@@ -69,7 +66,7 @@ export function clusterDoor({ engine, query }: Core): Door {
       },
 
       async addClusterSubsystem({ name, subsystem, graph: text }, context) {
-        const graph = readSubsystemGraph(text, "graph");
+        const graph = await subsystemIn(text, "graph");
         await engine.execute(callerOf(context), ({ federation }) =>
           record(registerSubsystem(requireCluster(federation, name), subsystem, graph)),
         );
@@ -94,8 +91,8 @@ export function clusterDoor({ engine, query }: Core): Door {
       },
 
       deleteCluster: async ({ name }, context) => ({
-        failedJobs: await engine.execute(callerOf(context), ({ federation }) =>
-          deleteCluster(requireCluster(federation, name)),
+        failedJobs: await removeCluster(core, callerOf(context), (federation) =>
+          requireCluster(federation, name),
         ),
       }),
     },

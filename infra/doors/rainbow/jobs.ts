@@ -17,6 +17,8 @@ import { waitingJobs } from "../../../projections/queries/clusters.js";
 import type { Views } from "../../../projections/views.js";
 import type { Core } from "../../engine/core.js";
 import { parseJobspec } from "../../formats/jobspec.js";
+import { STEP_JOBS } from "../../operations/steer.js";
+import { pacedSteps } from "../../support/pacing.js";
 import { shellWord } from "../../support/words.js";
 import { readSelection } from "./selection.js";
 import { algorithmOf, callerIn, checkSent, isEarly, orRefusal, sentOf, submitResponse } from "./wire.js";
@@ -36,7 +38,7 @@ function payloadOf(text: string, { resources, tasks }: Jobspec): Uint8Array {
   return Buffer.from(JSON.stringify({ jobspec: text, command, ...counts }));
 }
 
-function offer(views: Views, cluster: string, maxJobs: number): Record<number, string> {
+function* offer(views: Views, cluster: string, maxJobs: number): Generator<void, Record<number, string>> {
   const jobs: Record<number, string> = {};
   let bytes = 0;
   for (const { alias, spec } of waitingJobs(views, cluster, maxJobs)) {
@@ -45,6 +47,7 @@ function offer(views: Views, cluster: string, maxJobs: number): Record<number, s
     if (bytes > 0 && bytes + Buffer.byteLength(job) > MAX_POLL_BYTES) break;
     bytes += Buffer.byteLength(job);
     jobs[alias] = job;
+    yield;
   }
   return jobs;
 }
@@ -64,7 +67,9 @@ export function jobHandlers({ engine, query }: Core): Handlers {
         (denied) => ({ requestId, status: denied ? Polled.REQUEST_JOBS_DENIED : Polled.REQUEST_JOBS_ERROR }),
         async () => {
           const mayStart = await check();
-          const jobs = mayStart ? await query((views) => offer(views, cluster, maxJobs)) : {};
+          const jobs = mayStart
+            ? await pacedSteps(await query((views) => offer(views, cluster, maxJobs)))
+            : {};
           if (Object.keys(jobs).length === 0) return { requestId, status: Polled.REQUEST_JOBS_NORESULTS };
           // The name may have passed to another cluster meanwhile.
           await check();
@@ -117,9 +122,15 @@ export function jobHandlers({ engine, query }: Core): Handlers {
         AcceptJobsResponseSchema,
         () => ({ status: Accepted.ERROR }),
         async () => {
-          const count = await engine.execute(callerIn(context, cluster), ({ federation }) =>
-            acceptJobs(authenticate(federation, cluster, "secret", secret), jobids, checkSent(sent)),
-          );
+          let [start, count] = [0, 0];
+          do {
+            if (start > 0) await query(() => undefined);
+            const step = jobids.slice(start, start + STEP_JOBS);
+            count += await engine.execute(callerIn(context, cluster), ({ federation }) =>
+              acceptJobs(authenticate(federation, cluster, "secret", secret), step, checkSent(sent)),
+            );
+            start += STEP_JOBS;
+          } while (start < jobids.length);
           return { status: count === jobids.length ? Accepted.SUCCESS : Accepted.PARTIAL };
         },
       ),

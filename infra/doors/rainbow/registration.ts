@@ -11,7 +11,7 @@ import {
 } from "../../../domain/federation/clusters.js";
 import type { Cluster } from "../../../domain/federation/state.js";
 import { invalid, Refusal } from "../../../domain/refusal.js";
-import { deleteCluster, registerCluster } from "../../../domain/workflows/federation/registry.js";
+import { registerCluster } from "../../../domain/workflows/federation/registry.js";
 import {
   DeleteResponse_ResultType as Deleted,
   DeleteResponseSchema,
@@ -22,8 +22,8 @@ import {
   UpdateStateResponseSchema,
 } from "../../../gen/rainbow/rainbow_pb.js";
 import type { Core } from "../../engine/core.js";
-import { readResourceGraph, readSubsystemGraph } from "../../formats/resource-graph.js";
 import { isJsonMap, parseStrictJson } from "../../formats/strict-json.js";
+import { graphIn, removeCluster, subsystemIn } from "../../operations/clusters.js";
 import { newCredentials } from "../muster/clusters.js";
 import { callerIn, checkSent, orRefusal } from "./wire.js";
 
@@ -53,7 +53,7 @@ function readState(payload: string): JsonObject {
   return state;
 }
 
-function deleting(work: () => Promise<void>): Promise<{ status: Deleted }> {
+function deleting(work: () => Promise<unknown>): Promise<{ status: Deleted }> {
   const statusOf = (denied: boolean, { code }: Refusal): Deleted =>
     denied ? Deleted.DELETE_DENIED : code === "not-found" ? Deleted.DELETE_NO_EXISTS : Deleted.DELETE_ERROR;
   return orRefusal(
@@ -71,7 +71,8 @@ function registering<Result>(requestId: string, answer: () => Promise<Result>): 
   );
 }
 
-export function registrationHandlers({ engine }: Core, sharedSecret: string): Handlers {
+export function registrationHandlers(core: Core, sharedSecret: string): Handlers {
+  const { engine } = core;
   const asCluster = (
     context: HandlerContext,
     name: string,
@@ -95,7 +96,7 @@ export function registrationHandlers({ engine }: Core, sharedSecret: string): Ha
           name,
           subsystem,
           sent: checkSent(sent),
-          graph: readResourceGraph(nodes, "nodes"),
+          graph: await graphIn(nodes, "nodes"),
         };
         try {
           await engine.execute(caller, (state) =>
@@ -114,7 +115,7 @@ export function registrationHandlers({ engine }: Core, sharedSecret: string): Ha
       return registering(requestId, async () => {
         // A large graph is read only for a caller who may send one.
         await asCluster(context, name, secret, () => []);
-        const graph = readSubsystemGraph(nodes, "nodes");
+        const graph = await subsystemIn(nodes, "nodes");
         await asCluster(context, name, secret, (cluster) =>
           registerSubsystem(cluster, subsystem, graph, checkSent(sent)),
         );
@@ -133,7 +134,11 @@ export function registrationHandlers({ engine }: Core, sharedSecret: string): Ha
       ),
 
     delete: ({ name, secret }, context) =>
-      deleting(() => asCluster(context, name, secret, (cluster) => deleteCluster(cluster).events)),
+      deleting(() =>
+        removeCluster(core, callerIn(context, name), (federation) =>
+          authenticate(federation, name, "secret", secret),
+        ),
+      ),
 
     deleteSubsystem: ({ name, secret, subsytem }, context) =>
       deleting(() => asCluster(context, name, secret, (cluster) => deleteSubsystem(cluster, subsytem))),

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep, setImmediate as yieldToCalls } from "node:timers/promises";
 import { create } from "@bufbuild/protobuf";
 import { SYSTEM } from "../../../domain/access/caller.js";
 import { type Entry, kindOf } from "../../../domain/entry.js";
@@ -16,6 +16,8 @@ import { type Enclosures, enclose, enclosuresOf } from "./payloads.js";
 import type { AgentSession } from "./session.js";
 
 const RETRY_MS = 1_000;
+/** Each rank of a gang is sent the hosts of all. Other calls are heard after so many, with an order counted as 100. */
+const HOSTS_PER_STEP = 30_000;
 
 /** Tells agents to start and stop pods, one round at a time so that a stop never overtakes its start. */
 export class OrderSender {
@@ -83,7 +85,10 @@ export class OrderSender {
     let submissions = read();
     if (submissions.size < starting.size) submissions = await projected.reach(engine.position).then(read);
     const enclosures = await enclosuresOf(this.payloads, submissions.values());
+    let hosts = 0;
     for (const { order, session } of addressed) {
+      hosts += 100 + (order.kind === "start" ? order.worldSize : 0);
+      if (hosts > HOSTS_PER_STEP) hosts = await yieldToCalls(0);
       try {
         send(session, order, submissions.get(order.ref.jobId), enclosures);
       } catch (err) {

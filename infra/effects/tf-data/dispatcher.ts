@@ -25,9 +25,8 @@ import { completeTasks, hearWorker, requireOwnAddress } from "../../../domain/tf
 import type { TfDataJobSpec, TfDataWorkerSpec } from "../../../gen/muster/v1/tf_data_pb.js";
 import { elementSpecOf } from "../../../projections/queries/tf-data-graphs.js";
 import type { Core } from "../../engine/core.js";
+import { readDataset } from "../../formats/tf-graph/dataset.js";
 import { elementSpecHash } from "../../formats/tf-graph/element-spec.js";
-import { readGraph } from "../../formats/tf-graph/graph.js";
-import { sourcesOf } from "../../formats/tf-graph/sources.js";
 import { MAX_RELAYED_BYTES } from "../../relay/call.js";
 import { GraphStore, hashGraph } from "./graph-store.js";
 import { RemovalVotes } from "./removal-votes.js";
@@ -98,10 +97,9 @@ export class Dispatcher {
     if ((metadata.elementSpec?.length ?? 0) > MAX_ELEMENT_SPEC_BYTES) {
       throw new Refusal("exhausted", `the element spec is larger than ${MAX_ELEMENT_SPEC_BYTES} bytes`);
     }
-    const graph = readGraph(encoded);
-    const { bytes } = graph;
+    const { bytes, ...sources } = await readDataset(encoded);
     const wanted: NewDataset = {
-      ...{ ...metadata, ...sourcesOf(graph), datasetId },
+      ...{ ...metadata, ...sources, datasetId },
       elementSpecHash: elementSpecHash(metadata.elementSpec),
       graphHash: await hashGraph(bytes),
       graphBytes: bytes.length,

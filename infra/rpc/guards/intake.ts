@@ -7,6 +7,8 @@ import { checkBinaryShape, checkJsonShape } from "./shape.js";
 
 export const ENVELOPE_HEAD_BYTES = 5;
 const COMPRESSED_FLAG = 1;
+/** Joining the chunks of a larger message at its end would hold up other calls. */
+const GATHERED_BYTES = 8 * 2 ** 20;
 
 export interface BodyFormat {
   readonly maxBytes: number;
@@ -20,6 +22,8 @@ export interface BodyFormat {
 export class Intake {
   #chunks: Uint8Array[] = [];
   #size = 0;
+  /** Where a large message is gathered, once enough of it has come to vouch for its length. */
+  #room: Buffer | undefined;
   /** How much must have come before the next envelope is worth another look. */
   #wanted = ENVELOPE_HEAD_BYTES;
 
@@ -67,6 +71,7 @@ export class Intake {
     this.#size -= this.#wanted;
     this.#chunks = this.#size > 0 ? [all.subarray(this.#wanted)] : [];
     this.#wanted = ENVELOPE_HEAD_BYTES;
+    this.#room = undefined;
     return this.#unpack(message, (all.readUInt8() & COMPRESSED_FLAG) !== 0);
   }
 
@@ -74,6 +79,14 @@ export class Intake {
     this.guards.meter.hold(this.call, chunk.length);
     this.#chunks.push(chunk);
     this.#size += chunk.length;
+    if (this.#wanted < GATHERED_BYTES || this.#size < this.#wanted / 8 || this.#size > this.#wanted) return;
+    this.#room ??= Buffer.allocUnsafeSlow(this.#wanted);
+    let offset = 0;
+    for (const each of this.#chunks) {
+      if (each.buffer !== this.#room.buffer) this.#room.set(each, offset);
+      offset += each.length;
+    }
+    this.#chunks = [this.#room.subarray(0, offset)];
   }
 
   #joined(): Buffer {

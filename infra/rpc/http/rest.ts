@@ -9,6 +9,7 @@ import type { Call } from "../guards/call.js";
 import type { GuardChain } from "../guards/chain.js";
 import { guardStream } from "../guards/stream.js";
 import { LazyContext } from "../lanes/context.js";
+import { isLargeJson, readLargeJson } from "../large-json.js";
 import { setParameter } from "./parameters.js";
 import { errorResponse, JSON_TYPE, type Route } from "./route.js";
 import { compileTemplate } from "./template.js";
@@ -68,7 +69,7 @@ async function readRequest(
   codec: RestCodec,
 ): Promise<Message> {
   const text = binding.body ? (await request.text()).trim() : "";
-  const message = text ? decodeBody(schema, binding.body, text, codec) : create(schema);
+  const message = text ? await decodeBody(schema, binding.body, text, codec) : create(schema);
   const query = request.url.searchParams;
   for (const name of new Set(query.keys())) {
     if (!codec.systemParameters?.includes(name)) setParameter(schema, message, name, query.getAll(name));
@@ -77,11 +78,20 @@ async function readRequest(
   return message;
 }
 
-function decodeBody(schema: DescMessage, fieldName: string, text: string, codec: RestCodec): Message {
+async function decodeBody(
+  schema: DescMessage,
+  fieldName: string,
+  text: string,
+  codec: RestCodec,
+): Promise<Message> {
   const field = schema.fields.find(({ name }) => name === fieldName);
   let body: Message;
   try {
-    body = codec.decode(field?.message ?? schema, text);
+    const own = field?.message ?? schema;
+    body =
+      codec.reader && isLargeJson(own, text.length)
+        ? await readLargeJson(own, text, codec.reader)
+        : codec.decode(own, text);
   } catch (error) {
     if (error instanceof Refusal) throw error;
     throw new Refusal("invalid", ConnectError.from(error).rawMessage);

@@ -1,4 +1,4 @@
-import { createMutableRegistry, type Registry } from "@bufbuild/protobuf";
+import { createMutableRegistry, type Message, type Registry } from "@bufbuild/protobuf";
 import {
   type ConnectError,
   createConnectRouter,
@@ -15,8 +15,10 @@ import type { GuardChain } from "../guards/chain.js";
 import { Intake } from "../guards/intake.js";
 import { guardStream } from "../guards/stream.js";
 import { closeSoon } from "../http2/node-stream.js";
+import { isLargeJson, readLargeJson } from "../large-json.js";
 import { withImports } from "../standard/reflection.js";
 import { MAX_TIMEOUT_MS, valuesOf } from "./context.js";
+import { LARGE_MESSAGE_BYTES, messageOf } from "./envelopes.js";
 
 const COMPRESS_MIN_BYTES = 4096;
 const MAX_QUERY_MESSAGE_BYTES = 1 << 16;
@@ -31,6 +33,8 @@ const GZIP: Compression = {
 interface Admission {
   readonly call: Call;
   readonly refusal: ConnectError | undefined;
+  /** A large request, which Connect would parse in one step. It is given an empty one in its place. */
+  input?: Message;
 }
 
 const ADMISSION = createContextKey<Admission | undefined>(undefined);
@@ -60,15 +64,16 @@ export function connectLane(rpc: Rpc, maxBytes: number, guards: GuardChain, regi
       (error) => guards.explain(error, call),
     );
     if (rpc.kind === "client_streaming" || rpc.kind === "bidi_streaming") closeOnceAnswered(exchange);
+    const admission: Admission = { call, refusal };
     const answer = await handler({
       httpVersion: request.httpVersion,
       method: request.method ?? "",
       url: `http://localhost${request.url}`,
       header: headersForConnect(call),
       // Failing the body is how a refusal comes out in the caller's own protocol.
-      body: messagesOf(exchange, rpc, maxBytes, guards, refusal),
+      body: messagesOf(exchange, rpc, maxBytes, guards, admission),
       signal: call.signal,
-      contextValues: valuesOf(call).set(ADMISSION, { call, refusal }),
+      contextValues: valuesOf(call).set(ADMISSION, admission),
     });
     const body = answer.body && countedReply(exchange, guards, answer.body);
     await universalResponseToNodeResponse({ ...answer, body }, response);
@@ -81,14 +86,16 @@ function guarded(rpc: Rpc, guards: GuardChain): Rpc["impl"] {
     if (!admission || admission.refusal) throw admission?.refusal;
     return admission.call;
   };
+  const impl = (input: unknown, context: HandlerContext) =>
+    rpc.impl((context.values.get(ADMISSION)?.input ?? input) as never, context);
   if (rpc.kind === "server_streaming" || rpc.kind === "bidi_streaming") {
     return (input: unknown, context: HandlerContext) =>
-      guardStream(() => rpc.impl(input as never, context), guards, admitted(context), context);
+      guardStream(() => impl(input, context) as AsyncIterable<never>, guards, admitted(context), context);
   }
   return async (input: unknown, context: HandlerContext) => {
     const call = admitted(context);
     try {
-      return await rpc.impl(input as never, context);
+      return (await impl(input, context)) as Record<string, unknown>;
     } catch (error) {
       throw guards.explain(error, call, context.signal);
     }
@@ -100,25 +107,35 @@ async function* messagesOf(
   rpc: Rpc,
   maxBytes: number,
   guards: GuardChain,
-  refusal: ConnectError | undefined,
+  admission: Admission,
 ): AsyncGenerator<Uint8Array> {
-  if (refusal) throw refusal;
+  if (admission.refusal) throw admission.refusal;
   const type = headerOf(exchange, "content-type") ?? "";
   const enveloped = ENVELOPED.test(type);
   const encodingHeader = /grpc/i.test(type)
     ? "grpc-encoding"
     : `${enveloped ? "connect-" : ""}content-encoding`;
+  const [schema, isJson] = [rpc.method.input, /json/i.test(type)];
+  const takesStream = rpc.kind === "client_streaming" || rpc.kind === "bidi_streaming";
   const intake = new Intake(guards, exchange.call, {
     maxBytes,
     encoding: headerOf(exchange, encodingHeader),
-    binary: /json/i.test(type) ? undefined : rpc.method.input,
+    binary: isJson ? undefined : schema,
   });
+  async function forConnect(bytes: Buffer): Promise<Uint8Array> {
+    const isLarge = isJson ? isLargeJson(schema, bytes.length) : bytes.length > LARGE_MESSAGE_BYTES;
+    if (takesStream || !isLarge) return bytes;
+    admission.input = await (isJson
+      ? readLargeJson(schema, new TextDecoder().decode(bytes))
+      : messageOf(schema, bytes));
+    return Buffer.from(isJson ? "{}" : "");
+  }
   try {
-    if (!enveloped) return yield await intake.whole(bodyOf(exchange));
+    if (!enveloped) return yield await forConnect(await intake.whole(bodyOf(exchange)));
     for await (const chunk of bodyOf(exchange)) {
       for (const message of intake.push(chunk)) {
-        yield encodeEnvelope(0, message);
-        if (rpc.kind === "client_streaming" || rpc.kind === "bidi_streaming") intake.settle();
+        yield encodeEnvelope(0, await forConnect(message));
+        if (takesStream) intake.settle();
       }
     }
     intake.end();

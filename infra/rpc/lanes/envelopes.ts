@@ -1,17 +1,32 @@
 // Messages to and from a gRPC call's bytes, with the errors that Connect gives.
+
 import type { DescMessage, Message, MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { build } from "../../../domain/wire/build.js";
 import { decode } from "../../../domain/wire/decode.js";
 import { encode } from "../../../domain/wire/encode.js";
+import { decodeInSteps } from "../../../domain/wire/steps.js";
+import { pacedSteps } from "../../support/pacing.js";
 import { ENVELOPE_HEAD_BYTES } from "../guards/intake.js";
 
-export function messageOf(schema: DescMessage, bytes: Buffer): Message {
+/** More may take some tens of milliseconds to decode. */
+export const LARGE_MESSAGE_BYTES = 128 * 1024;
+
+function unparsed(error: unknown): never {
+  throw new ConnectError(`parse binary: ${(error as Error).message}`, Code.Internal);
+}
+
+/** A large one is decoded in steps. */
+export function messageOf(schema: DescMessage, bytes: Buffer): Message | Promise<Message> {
+  if (bytes.length > LARGE_MESSAGE_BYTES) {
+    const view = new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+    return pacedSteps(decodeInSteps(schema, view)).catch(unparsed);
+  }
   try {
     // A copy, since a `bytes` field that is kept would otherwise hold the socket's whole read buffer.
     return decode(schema, new Uint8Array(bytes));
   } catch (error) {
-    throw new ConnectError(`parse binary: ${(error as Error).message}`, Code.Internal);
+    return unparsed(error);
   }
 }
 

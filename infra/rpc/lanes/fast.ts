@@ -53,9 +53,10 @@ export function fastLane(rpc: Rpc, maxBytes: number, guards: GuardChain): FastLa
         binary,
         encoding: headerOf({ call }, "grpc-encoding"),
       });
-      const input = takesStream
+      const read = takesStream
         ? readAll(stream.body, intake, binary)
         : messageOf(binary, await readOne(stream.body, intake, rpc));
+      const input = read instanceof Promise ? await read : read;
       if (rpc.kind === "unary" || rpc.kind === "client_streaming") {
         return response.end(envelopeOf(output, await rpc.impl(input as never, context), responseBytes));
       }

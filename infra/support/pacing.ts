@@ -1,5 +1,3 @@
-import type { Core } from "../engine/core.js";
-
 const SLICE_MS = 5;
 
 const waiting: (() => void)[] = [];
@@ -62,11 +60,4 @@ export function pacedMap<Item, Result>(
     return results;
   }
   return pacedSteps(steps());
-}
-
-export function pacedQueries({ query, views }: Core): Core["query"] {
-  return async (read) => {
-    await query(() => undefined);
-    return paced(() => views.snapshot(read));
-  };
 }

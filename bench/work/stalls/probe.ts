@@ -1,0 +1,56 @@
+import type { DescMethod, MessageInitShape } from "@bufbuild/protobuf";
+import type { Muster } from "../../../test/support/muster.js";
+import { cpuMs, untilQuiet } from "../../harness/figures.js";
+import { encode, type Grpc, pathOf } from "../../harness/grpc.js";
+import { callsDuring } from "../bystander.js";
+import { countJobs } from "../jobs.js";
+
+export interface Cost {
+  readonly waitMs: number;
+  readonly cpuMs: number;
+}
+
+/** Runs some commands, each at that share of its limit. `tag` makes their names their own. */
+export type Scenario = (probe: Probe, share: number, tag: string) => Promise<void>;
+
+/** Notes what each command costs the server, and how long it keeps another caller waiting. */
+export class Probe {
+  readonly costs = new Map<string, Cost>();
+
+  constructor(
+    readonly muster: Muster,
+    private readonly grpc: Grpc,
+    readonly tfDataUrl: string,
+  ) {}
+
+  async measure(title: string, work: () => Promise<unknown>): Promise<void> {
+    const { muster } = this;
+    const { pid } = muster.server;
+    await untilQuiet(pid);
+    const before = cpuMs(pid);
+    const { ms } = await callsDuring(muster, () => work().then(() => countJobs(muster)));
+    this.costs.set(title, { waitMs: Math.max(...ms), cpuMs: cpuMs(pid) - before });
+  }
+
+  /** Encoding and decoding are kept out of the measured time, since they would hold up the other calls here. */
+  readonly command = async <Method extends DescMethod>(
+    title: string,
+    method: Method,
+    request: MessageInitShape<Method["input"]>,
+    followUp?: (reply: Buffer) => Promise<unknown>,
+  ): Promise<void> => {
+    const bytes = encode(method.input, request);
+    await this.measure(title, () => this.grpc.send(pathOf(method), bytes).then(followUp));
+  };
+
+  post(title: string, path: string, json: unknown): Promise<void> {
+    const { url, token } = this.muster;
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+    const body = Buffer.from(JSON.stringify(json));
+    return this.measure(title, async () => {
+      const response = await fetch(url + path, { method: "POST", headers, body });
+      const text = await response.text();
+      if (!response.ok) throw new Error(`${path}: ${text}`);
+    });
+  }
+}
