@@ -36,8 +36,18 @@ function askUnseen(prompt: string): Promise<string> {
   });
 }
 
-async function askForToken(): Promise<string> {
-  const token = (await (process.stdin.isTTY ? askUnseen("Token: ") : text(process.stdin))).trim();
+/** The saved token, if only the server's pin is new. Its secret was shown once, so people may have no other copy. */
+function tokenToKeep({ addresses, trust }: Target): string | undefined {
+  const saved = earlierLogin();
+  const hosts = saved?.addresses.map((address) => new URL(address).host);
+  const isRepinned = (address: string): boolean => ![undefined, saved?.pin].includes(trust?.(address).pin);
+  const mayKeep = addresses.every((address) => hosts?.includes(new URL(address).host) && isRepinned(address));
+  return mayKeep ? saved?.token : undefined;
+}
+
+async function askForToken(kept: string | undefined): Promise<string> {
+  const prompt = kept ? "Token (Enter keeps the saved one): " : "Token: ";
+  const token = (await (process.stdin.isTTY ? askUnseen(prompt) : text(process.stdin))).trim() || kept;
   if (!token) throw new Error('no token was given; an admin makes one with "muster token create"');
   return token;
 }
@@ -91,7 +101,9 @@ export const command = clientCommand("login")
     const isAsked = await needsToken(target);
     if (isAsked && addresses.some(isExposed))
       note("Without https://, the token crosses the network in the clear.");
-    const token = isAsked ? (options.token ?? process.env.MUSTER_TOKEN)?.trim() || (await askForToken()) : "";
+    const token = isAsked
+      ? (options.token ?? process.env.MUSTER_TOKEN)?.trim() || (await askForToken(tokenToKeep(target)))
+      : "";
     const caller = await callerAt(target, token);
     const { ca, pin } =
       addresses.map((address) => target.trust?.(address)).find((each) => each?.ca || each?.pin) ?? {};
