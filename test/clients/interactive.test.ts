@@ -2,7 +2,7 @@
 import { chmodSync, readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
-import { eventually, freePort, useMuster } from "../support/muster.js";
+import { eventually, freePort, MUSTER, useMuster } from "../support/muster.js";
 import { person } from "../support/people.js";
 import { pythonWith } from "../support/python.js";
 import { onTerminal } from "../support/terminal.js";
@@ -25,14 +25,8 @@ beforeAll(async () => {
 const SHELL = ["shell", "-q", "lab", "-e", "SHELL=/bin/bash", "-e", "PS1=ready$ "];
 const PROMPT = /\$ (\r|$)/;
 
-function typing(args: string[], who = ada) {
-  const terminal = onTerminal(muster, args, who.env);
-  const type = (keys: string, then: RegExp) => {
-    terminal.pty.write(keys);
-    return terminal.shows(then);
-  };
-  return { ...terminal, type };
-}
+const typing = (args: string[], who = ada) =>
+  onTerminal(muster, [process.execPath, MUSTER, ...args], who.env);
 
 test("a shell has an editor, resizing, Ctrl-C and job control, and outlives the server, the agent and its client", async () => {
   const first = typing(SHELL);

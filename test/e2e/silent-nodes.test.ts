@@ -1,9 +1,11 @@
 // A server and three agents, each in a network namespace of its own, whose cables are pulled.
+
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { isAlive } from "../../infra/agent/testing/bench.js";
 import { eventually, MUSTER, type Process, Sandbox } from "../support/muster.js";
+import { MAKE_SWITCH, plugIn } from "../support/networks.js";
 
 const LEASE_SECONDS = 8;
 const HEAD = "192.0.2.1:50051";
@@ -60,10 +62,7 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)("with 
 
   beforeAll(async () => {
     hub = await newNetwork();
-    await shell(
-      hub,
-      "ip link add switch type bridge; ip address add 192.0.2.1/24 dev switch; ip link set switch up",
-    );
+    await shell(hub, MAKE_SWITCH);
     const flags = ["--dir", "server", "--listen", HEAD, "--no-tls", "--lease-timeout", `${LEASE_SECONDS}s`];
     await inside(hub, [process.execPath, MUSTER, "serve", ...flags]).printed('"listening"');
     box.env.MUSTER_ADDRESS = `http://${HEAD}`;
@@ -71,11 +70,7 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)("with 
     await Promise.all(
       NODES.map(async (node, index) => {
         const network = await newNetwork();
-        await shell(
-          hub,
-          `ip link add to-${node} type veth peer name cable netns ${network.pid}; ip link set to-${node} master switch up`,
-        );
-        await shell(network, `ip address add 192.0.2.${index + 2}/24 dev cable; ip link set cable up`);
+        await shell(hub, plugIn(`to-${node}`, network.pid, index + 2));
         agents[node] = inside(network, [
           process.execPath,
           MUSTER,

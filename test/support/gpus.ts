@@ -58,6 +58,11 @@ export function standInNvidia(dir: string, cards: Card[]) {
     ...Object.fromEntries(
       all.map(({ uuid, lost, row }) => [`-i ${uuid} ${QUERY}`, lost ? gone : print(row)]),
     ),
+    "": print("NVIDIA-SMI"),
+    // As 0.1.0 asks.
+    "--query-gpu=index,name --format=csv,noheader": print(
+      ...cards.map((_, index) => `${index}, NVIDIA A100`),
+    ),
     "-L": print(...all.flatMap(({ listing }) => listing)),
     "-q": print("==============NVSMI LOG==============", "", ...all.flatMap(({ report }) => report)),
   });

@@ -2,12 +2,14 @@
 import { NodeState } from "../../gen/muster/v1/node_service_pb.js";
 import { MUSTER, type Muster } from "./muster.js";
 
-/** As systemd does: stops the agent's unit, sends SIGTERM to all that is left, and waits for it to go. */
+/** For process 1, as systemd does after its units: sends SIGTERM to all that is left, and waits for it to go. */
+export const END_EVERY_PROCESS = `kill -STOP -1; kill -TERM -1; kill -CONT -1
+while grep -qsv ') Z ' $(ls -d /proc/[0-9]*/stat | grep -v '^/proc/1/'); do sleep 0.2; done </dev/null`;
+
 const INIT = `"$@" & agent=$!
 read -r _
 kill $agent; wait $agent
-kill -STOP -1; kill -TERM -1; kill -CONT -1
-while grep -qsv ') Z ' $(ls -d /proc/[0-9]*/stat | grep -v '^/proc/1/'); do sleep 0.2; done </dev/null`;
+${END_EVERY_PROCESS}`;
 
 /** Starts a machine with an agent, and waits until its node is ready. The same node boots it again. */
 export async function bootMachine(muster: Muster, node: string, ...flags: string[]) {

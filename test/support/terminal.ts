@@ -1,10 +1,10 @@
 import { spawn } from "@lydell/node-pty";
 import { eventually } from "./process.js";
-import { MUSTER, type Sandbox } from "./sandbox.js";
+import type { Sandbox } from "./sandbox.js";
 
-/** `muster ARGS…` on a real terminal of 80 by 24. */
-export function onTerminal(sandbox: Sandbox, args: string[], env: NodeJS.ProcessEnv = {}) {
-  const pty = spawn(process.execPath, [MUSTER, ...args], {
+/** A command on a real terminal of 80 by 24. */
+export function onTerminal(sandbox: Sandbox, [program, ...args]: string[], env: NodeJS.ProcessEnv = {}) {
+  const pty = spawn(program, args, {
     cwd: sandbox.dir,
     env: { ...sandbox.env, ...env, TERM: "xterm" },
   });
@@ -12,7 +12,7 @@ export function onTerminal(sandbox: Sandbox, args: string[], env: NodeJS.Process
   pty.onData((text) => {
     unread += text;
   });
-  return {
+  const terminal = {
     pty,
     exited: new Promise<number>((resolve) => pty.onExit(({ exitCode }) => resolve(exitCode))),
     /** Waits for this among what has been shown since the last match. */
@@ -26,5 +26,10 @@ export function onTerminal(sandbox: Sandbox, args: string[], env: NodeJS.Process
       unread = unread.slice(found.index + found[0].length);
       return found;
     },
+    type(keys: string, then: RegExp): Promise<RegExpExecArray> {
+      pty.write(keys);
+      return terminal.shows(then);
+    },
   };
+  return terminal;
 }
