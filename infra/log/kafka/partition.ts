@@ -1,5 +1,7 @@
 import type { Broker, Cluster, Message } from "kafkajs";
+import { LogUnavailable } from "../log.js";
 import { FETCH_BYTES, type StoredRecord } from "../store.js";
+import { rootCause } from "./link.js";
 import { REQUEST_TIMEOUT_MS, type Session } from "./session.js";
 
 const ALL_REPLICAS = -1;
@@ -23,6 +25,14 @@ function only<T>(answers: readonly Answer<T>[]): T {
   const answer = answers[0]?.partitions[0];
   if (answer === undefined) throw new Error("the broker's answer leaves out the partition");
   return answer;
+}
+
+/** Kafka 4 refuses a record from more than an hour ahead. To try again would only keep another server from writing. */
+function explainWrongClock(cause: unknown): never {
+  if (rootCause(cause).type !== "INVALID_TIMESTAMP") throw cause;
+  throw new LogUnavailable("Kafka refuses this machine's time, which is too far from the broker's", {
+    cause,
+  });
 }
 
 /** The topic's one partition, at the broker that led it when this object was made. */
@@ -69,11 +79,13 @@ export class Partition {
 
   /** Not idempotent: kafkajs reuses a failed send's sequence number, and a broker would drop the next batch. */
   async #produce(messages: Message[]): Promise<number> {
-    const { topics }: { topics: Answer<{ baseOffset: string }>[] } = await this.leader.produce({
-      acks: ALL_REPLICAS,
-      timeout: REQUEST_TIMEOUT_MS,
-      topicData: [{ topic: this.topic, partitions: [{ partition: 0, messages }] }],
-    });
+    const { topics }: { topics: Answer<{ baseOffset: string }>[] } = await this.leader
+      .produce({
+        acks: ALL_REPLICAS,
+        timeout: REQUEST_TIMEOUT_MS,
+        topicData: [{ topic: this.topic, partitions: [{ partition: 0, messages }] }],
+      })
+      .catch(explainWrongClock);
     return Number(only(topics).baseOffset);
   }
 
