@@ -78,6 +78,8 @@ class Trial {
     const notReady = kind === "cut" && "server" in victim && untilNotReady(victim);
     const [effect] = await Promise.all([this.#measure(), notReady]).finally(mend);
     await this.untilEveryDoorIsServed();
+    if ("server" in victim && /unavailable: The timestamp/.test(victim.server.stderr))
+      throw new Error("a writer kept trying with a time that Kafka refuses");
     for (const { server } of this.replicas.servers)
       if (!server.running) throw new Error(`a server stopped by itself: ${server.stderr.slice(-1_000)}`);
     return effect;
@@ -188,13 +190,17 @@ export interface Options {
   /** It is planted in the servers. */
   readonly bug?: string;
   readonly brokers?: number;
+  /** As before Kafka 4. Otherwise the brokers refuse a writer whose clock is far ahead. */
+  readonly takesAnyTime?: boolean;
   /** Lightens the load: no client pauses for less between its rounds. */
   readonly leastPauseMs?: number;
 }
 
 /** Runs three brokers and three servers through the faults. */
-export async function runFaults(faults: readonly Fault[], { bug, brokers = 3, leastPauseMs }: Options) {
-  const kafka = await startKafkaCluster({ size: brokers, ownGroups: true });
+export async function runFaults(faults: readonly Fault[], options: Options) {
+  const { bug, brokers = 3, takesAnyTime, leastPauseMs } = options;
+  const settings = takesAnyTime ? { "log.message.timestamp.after.max.ms": 2 * YEAR_MS } : {};
+  const kafka = await startKafkaCluster({ size: brokers, settings, ownGroups: true });
   const args = ["--rainbow-secret", RAINBOW_SECRET, "--snapshot-every", "2000"];
   const nodeFlags = bug
     ? ["--import", `${new URL("../support/plant-at-load.mjs", import.meta.url)}?${bug}`]

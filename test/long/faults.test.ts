@@ -13,7 +13,10 @@ test.each([0, 1, 2, 3, 4])(
       { length: FAULTS_PER_CELL },
       (_, at) => FAULTS[(part * FAULTS_PER_CELL + at) % FAULTS.length],
     );
-    const { violations, ...counts } = await trial(faults, { leastPauseMs: 400 });
+    const { violations, ...counts } = await trial(faults, {
+      leastPauseMs: 400,
+      takesAnyTime: part % 2 === 1,
+    });
     say(JSON.stringify(counts));
     expect(violations).toEqual([]);
     expect(counts.agent).toBeGreaterThan(30);
@@ -25,7 +28,7 @@ test.each([
   ["skipped-gap-check", ["freeze writer", "freeze writer", "freeze writer"]],
   ["clock-believed-at-once", ["advance writer"]],
 ])("the checker catches the planted bug %s", async (bug, faults) => {
-  const { violations } = await trial(faults, { bug, brokers: 1 });
+  const { violations } = await trial(faults, { bug, brokers: 1, takesAnyTime: true });
   const broken = violations.filter((violation) => !violation.startsWith("surprise"));
   say(`${violations.length} violations, such as: ${broken[0] ?? violations[0]}`);
   expect(broken).not.toEqual([]);

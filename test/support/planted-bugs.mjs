@@ -43,9 +43,9 @@ export const BUGS = {
     to: ")",
   },
   "owners-limit-ignored": {
-    file: "domain/workflows/scheduling/judge",
-    from: 'if (scope === "class" &&',
-    to: 'if (scope === "owner" || scope === "class" &&',
+    file: "domain/jobs/limits",
+    from: '...listLimits("owner", config.userLimits),',
+    to: "",
   },
   "resume-not-counted": {
     file: "domain/jobs/evolve-runs",
