@@ -1,10 +1,20 @@
 // Makes two real Unix accounts, so it needs root.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
 import { Code } from "@connectrpc/connect";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Cause, JobState } from "../../../gen/muster/v1/run_pb.js";
-import { eventually, MUSTER, type Process, useMuster } from "../../support/muster.js";
+import { eventually, MUSTER, type Process, ROOT, useMuster } from "../../support/muster.js";
 import { person } from "../../support/people.js";
 
 type Person = Awaited<ReturnType<typeof person>> & { home: string; uid: number };
@@ -69,6 +79,34 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)(
           `${who.user}\n`,
         ]);
       }
+    });
+
+    test("a batch script and its steps run as their owner, who needs no token inside", async () => {
+      // The checkout and Node may lie in root's home.
+      const [home, bin] = [muster.path("installed"), muster.path("slurm-bin")];
+      for (const part of ["package.json", "dist/cmd/bundles"])
+        cpSync(join(ROOT, part), join(home, part), { recursive: true });
+      cpSync(process.execPath, join(home, "node"));
+      await muster.ok(["slurm", "install", bin]);
+      for (const path of readdirSync(bin).map((name) => join(bin, name)))
+        writeFileSync(
+          path,
+          readFileSync(path, "utf8")
+            .replace(process.execPath, `${home}/node`)
+            .replace(join(ROOT, "dist"), `${home}/dist`),
+        );
+      const env = { ...ada.env, PATH: `${bin}:/usr/bin:/bin` };
+      const wrap = "srun -n2 id -un; squeue -h -j $SLURM_JOB_ID -o '%u %t'";
+      const sbatch = muster.spawnProgram(`${bin}/sbatch`, ["-W", "-n2", "-o", "out", "--wrap", wrap], {
+        env,
+        cwd: ada.home,
+      });
+      const [{ code }, out] = [await sbatch.exited, `${ada.home}/out`];
+      expect([code, readFileSync(out, "utf8"), statSync(out).uid]).toEqual([
+        0,
+        `${ada.user}\n${ada.user}\n${ada.user} R\n`,
+        ada.uid,
+      ]);
     });
 
     test("one cannot read the agent's directory, a token or the other's output, nor cancel the other's job", async () => {
