@@ -136,7 +136,8 @@ async function hold(
 
 async function requeue(connection: Connection, words: string[], holds: boolean): Promise<void> {
   // A job that requeues itself is stopped at once, and its caller must still see this command succeed.
-  if (process.env.SLURM_JOB_ID) process.on("SIGTERM", () => {});
+  // Node drops its handlers while it winds down by itself, but not in `exit`.
+  if (process.env.SLURM_JOB_ID) process.on("SIGTERM", () => {}).once("beforeExit", () => process.exit());
   const jobs = await jobsNamed(connection, words);
   for (const { id, number } of new Map(
     jobs.map((job) => [isArrayTask(job) ? job.jobSet : job.id, job]),
