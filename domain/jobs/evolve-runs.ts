@@ -8,7 +8,7 @@ import { type Change, charge, expectedRunMs, refund, rememberRun } from "./accou
 import { noteChange } from "./changes.js";
 import { breakGang } from "./fates.js";
 import { joinHeapIfReady, leaveHeap } from "./ready-heaps.js";
-import { allowanceFor } from "./settle.js";
+import { allowanceFor, isLoss } from "./settle.js";
 import { arrayOf, gangOf, type Job, type Jobs, type Run, type RunPod, spentOf } from "./state.js";
 import { familyOf, noteExit, noteHeld } from "./suspicion.js";
 
@@ -133,6 +133,7 @@ function lease(
     failure: undefined,
     requeue: false,
     cutShort: undefined,
+    loss: undefined,
     leaderStart: undefined,
   };
   const [array, gang] = [arrayOf(job), gangOf(job)];
@@ -170,8 +171,12 @@ function exitPod(
   const { lateMs = 0, ranMs = 0 } = exit ?? {};
   if (lateMs > 0 && job.shape.reservation === "")
     for (const ledger of [job.set.queue, job.account]) refund(ledger, pod.requests, lateMs);
-  // The first pod alone gives an allocation its result.
-  if (index > 0 && isReleased(job)) return;
+  const who = (): string => (run.worldSize > 1 ? `rank ${run.firstRank + index} on ${pod.node.name}: ` : "");
+  // The first pod alone gives an allocation its result, unless another's node cut its steps short.
+  const isSpare = index > 0 && isReleased(job);
+  if (exit && isLoss(exit.cause) && !(isSpare && exit.cause === Cause.LOST))
+    run.loss ??= create(FailureSchema, { cause: exit.cause, message: who() + exit.message, pod: index });
+  if (isSpare) return;
   if (exit?.warned) run.cutShort ??= create(FailureSchema, { cause: Cause.DEADLINE, message: WARNED });
   // The other ranks go on after a clean exit, also a warned one: they may still be saving their state.
   if (!exit || exit.cause === Cause.UNSPECIFIED) {
@@ -183,10 +188,9 @@ function exitPod(
   if (!run.failure && !NOT_THE_NODES_FAULT.includes(exit.cause))
     job.failedOn = [...(job.failedOn ?? []), pod.node.name].slice(-MAX_FAILED_NODES);
   run.failedPods++;
-  const who = run.worldSize > 1 ? `rank ${run.firstRank + index} on ${pod.node.name}: ` : "";
   // Many programs end with a code of their own after a warning, and their peers then fail without them.
   const earlier = exit.cause === Cause.EXIT_CODE ? run.cutShort : undefined;
-  const message = `${earlier ? `${earlier.message}: ` : ""}${who}${exit.message}`;
+  const message = `${earlier ? `${earlier.message}: ` : ""}${who()}${exit.message}`;
   fail(jobs, job, run, create(FailureSchema, { cause: earlier?.cause ?? exit.cause, message, pod: index }));
 }
 

@@ -40,7 +40,9 @@ export function getsAnotherRun(job: Job, cause: Cause): boolean {
 }
 
 /** Undefined if the run did its work. */
-function failureOf({ shape }: Job, { failedPods, failure, cutShort }: Run): Failure | undefined {
+function failureOf({ shape }: Job, { failedPods, failure, cutShort, loss }: Run): Failure | undefined {
+  // A rank fails as soon as its peer goes, often before the peer's node has said why.
+  if (loss && (!failure || failure.cause === Cause.EXIT_CODE || failure.cause === Cause.GANG)) return loss;
   // Batch scripts are written for Slurm, where exit 0 is a success even after a warning.
   if (shape.isAllocation && !failure && cutShort?.cause === Cause.DEADLINE) return undefined;
   // An agent reports a pod that a stop has reached as failed, whatever its exit code. So these were done by then.

@@ -220,6 +220,8 @@ export interface Run {
   requeue: boolean;
   /** How the run ends if its pods exit 0, since they were warned or told to leave. */
   cutShort: Failure | undefined;
+  /** The first exit for which a node was to blame. */
+  loss: Failure | undefined;
   leaderStart: PodStart | undefined;
 }
 

@@ -38,6 +38,27 @@ test("a rank that leaves on its warning does not cut the others' checkpoints sho
   expect([world.job(id).state, causes(id)]).toEqual([JobState.SUCCEEDED, [Cause.DEADLINE, undefined]]);
 });
 
+test.each([Cause.EVICTED, Cause.NODE_FAULT, Cause.LOST])(
+  "a rank that fails just before its peer's node reports cause %i costs the gang no retry",
+  (cause) => {
+    const id = world.submit({ ranks: 2 });
+    world.fail(id, 0);
+    world.fail(id, 1, cause);
+    world.fail(id, 0);
+    world.finish(id);
+    expect([world.job(id).state, causes(id)]).toEqual([JobState.FAILED, [cause, Cause.EXIT_CODE]]);
+  },
+);
+
+test("a batch script that exits 0 while its other node shuts down is no success", () => {
+  const id = world.submit({ ranks: 2, spec: { slurm: { tasks: [1, 1], cpusPerTask: 1 } } });
+  for (const cause of [Cause.EVICTED, Cause.CANCELLED]) {
+    world.report(id, 0, { start: {}, exit: { exitCode: 0 } });
+    world.fail(id, 1, cause);
+  }
+  expect([world.job(id).state, causes(id)]).toEqual([JobState.SUCCEEDED, [Cause.EVICTED, undefined]]);
+});
+
 test("each rank is told the hosts, and its place on its own node", () => {
   world.addNode("b", 2, { host: "b" });
   const id = world.submit({ ranks: 4 });
