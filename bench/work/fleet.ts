@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { GPU } from "../../domain/capacity/resources.js";
 import { decode } from "../../domain/wire/decode.js";
 import {
   AgentMessageSchema,
@@ -18,6 +19,7 @@ const STALLED_MS = 120_000;
 export interface FleetOptions {
   readonly nodes: number;
   readonly cpus: number;
+  readonly gpus?: number;
   /** Whether a pod succeeds as soon as it is assigned. Otherwise it is never reported. */
   readonly finishes: boolean;
   /** How many values the label `rack` has. */
@@ -96,6 +98,12 @@ export class Fleet {
     });
     const send = (kind: MessageInitShape<typeof AgentMessageSchema>["kind"]): void =>
       void raw.write(envelope(encode(AgentMessageSchema, { kind })));
+    const { gpus = 0 } = this.options;
+    const devices = Array.from({ length: gpus }, (_, index) => ({
+      id: `${index}`,
+      index: `${index}`,
+      resource: GPU,
+    }));
     const first = agent * NODES_PER_AGENT;
     const nodes = Array.from(
       { length: Math.min(NODES_PER_AGENT, this.options.nodes - first) },
@@ -104,7 +112,12 @@ export class Fleet {
         executor: "process",
         ...(accelerator && { accelerator, slice: `slice-${first + index}` }),
         labels: this.options.racks ? { rack: String((first + index) % this.options.racks) } : {},
-        resources: { cpu: String(this.options.cpus), memory: "64Gi" },
+        resources: {
+          cpu: String(this.options.cpus),
+          memory: "64Gi",
+          ...(gpus > 0 && { [GPU]: String(gpus) }),
+        },
+        devices,
       }),
     );
     send({ case: "hello", value: { cluster, agentId: `${cluster}-${agent}`, incarnation: "1", nodes } });
