@@ -95,7 +95,7 @@ function connect(options: AgentOptions, parts: Parts): Agent {
     }
     session.close();
     await ended;
-    parts.sockets.isLeaving = true;
+    parts.sockets.leave();
     await executor.close();
     parts.unlock();
   }

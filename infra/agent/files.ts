@@ -6,10 +6,13 @@ export function reasonOf(error: unknown): string {
   return (error as Error).message.replace(/^E[A-Z]+: ([^,]+),.*/, "$1");
 }
 
+/** Given a bare encoding, Node 20 takes longer to make these than to read a small file. */
+const AS_TEXT = { encoding: "utf8", flag: "r" } as const;
+
 /** Undefined if the file is missing or cannot be read. */
 export function readIfThere(path: string): string | undefined {
   try {
-    return readFileSync(path, "utf8");
+    return readFileSync(path, AS_TEXT);
   } catch {
     return undefined;
   }
@@ -18,7 +21,7 @@ export function readIfThere(path: string): string | undefined {
 /** Undefined if the file is missing, or was cut short by a crash. */
 export function readJson<T>(path: string): T | undefined {
   try {
-    return JSON.parse(readFileSync(path, "utf8"));
+    return JSON.parse(readFileSync(path, AS_TEXT));
   } catch {
     return undefined;
   }

@@ -21,9 +21,9 @@ function exportable(name: string): boolean {
  * need the job's account and because an init container may create what they look for.
  */
 export function stepScript({ argv, env, dir }: Step, umask: string): string {
-  const pairs = Object.entries(env).map(([name, value]) => ({ name, text: shellWord(`${name}=${value}`) }));
-  const exported = pairs.filter(({ name }) => exportable(name)).map(({ text }) => text);
-  const others = pairs.filter(({ name }) => !exportable(name)).map(({ text }) => text);
+  const [exported, others]: [string[], string[]] = [[], []];
+  for (const [name, value] of Object.entries(env))
+    (exportable(name) ? exported : others).push(shellWord(`${name}=${value}`));
   const command = [...(others.length > 0 ? ["/usr/bin/env", "--", ...others] : []), ...argv.map(shellWord)];
   const [program = ""] = argv;
   const places = program.includes("/")

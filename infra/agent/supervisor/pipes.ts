@@ -4,6 +4,8 @@ import { join, resolve } from "node:path";
 import { runProgram } from "../process/programs.js";
 
 const BATCH = 32;
+/** A socket sets these whatever it is given, and Node 20 is slow to add those that are missing. */
+const SOCKET_DEFAULTS = { allowHalfOpen: false, emitClose: false, autoDestroy: true, decodeStrings: false };
 
 /** One stream of a pod. */
 export interface Pipe {
@@ -27,7 +29,10 @@ export class Pipes {
   async open(uid: number | undefined): Promise<Pipe> {
     const path = await this.#take();
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const reader = new Socket({ fd, readable: true, writable: false }).on("error", () => {});
+    const reader = new Socket({ fd, readable: true, writable: false, ...SOCKET_DEFAULTS }).on(
+      "error",
+      () => {},
+    );
     let writer: number | undefined;
     const seal = (): void => {
       if (writer !== undefined) closeSync(writer);

@@ -3,6 +3,8 @@ import { type CallStream, type HeaderFields, RequestBody } from "./stream.js";
 
 const READ_AHEAD_BYTES = 64 * 1024;
 const HALF_OPEN_GRACE_MS = 200;
+/** Node 20 is slow to add `endStream` where it is missing. No gRPC client has a use for the date. */
+const RESPONSE_OPTIONS = { waitForTrailers: true, endStream: false, sendDate: false };
 
 /** See `CallStream.reset`. */
 export function reset(stream: ServerHttp2Stream): void {
@@ -48,7 +50,7 @@ export class NodeStream implements CallStream {
   }
 
   respond(headers: HeaderFields): void {
-    if (!this.isOver) this.stream.respond(headers, { waitForTrailers: true });
+    if (!this.isOver) this.stream.respond(headers, RESPONSE_OPTIONS);
   }
 
   write(bytes: Buffer): void {
