@@ -23,7 +23,7 @@ export interface Answer {
 /** The call waits for a `Waking` of this topic. A later call by the same task takes its place. */
 export interface Wait {
   readonly topic: string;
-  readonly task?: number;
+  readonly task?: number | undefined;
 }
 
 export type Outcome = Answer | Wait;

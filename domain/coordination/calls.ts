@@ -97,7 +97,7 @@ function callerOf({ tasks, peers }: Coordinator, { claim, peer }: Origin): numbe
 function decideLive(coordinator: Coordinator, context: Context, origin: Origin, call: TaskCall) {
   switch (call.kind) {
     case "register":
-      return register(coordinator, context, { ...call, recoverable: call.recoverable, peer: origin.peer });
+      return register(coordinator, context, { peer: origin.peer, recoverable: undefined, ...call });
     case "heartbeat":
       return heartbeat(coordinator, context, call);
     case "poll":

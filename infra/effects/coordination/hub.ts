@@ -78,7 +78,8 @@ export class CoordinatorHub {
           if (call.kind === "heartbeat") this.#hear(coordinators, id, call);
           if (!("topic" in result)) return { events, result };
           waiter = {
-            ...result,
+            topic: result.topic,
+            task: result.task,
             requestId: caller.requestId ?? "",
             isRegistration: call.kind === "register",
             wake,
