@@ -75,7 +75,7 @@ export const row: Row = {
           ? await side(bench, "tensorflow", tensorflow.process.pid, stock, graph)
           : undefined,
       },
-      goals: { tensorflow: { atLeast: 1.5 } },
+      goals: { tensorflow: { atLeast: 2 } },
     });
   },
 };

@@ -5,9 +5,18 @@ import type { Bench, Row } from "../harness/bench.js";
 import { cpuMs, verify } from "../harness/figures.js";
 import { encode, envelope, Grpc, pathOf } from "../harness/grpc.js";
 import { Fleet } from "../work/fleet.js";
-import { countJobs, createQueues, fill, SUBMIT, submission } from "../work/jobs.js";
+import {
+  countJobs,
+  createQueues,
+  fillAsOwners,
+  SUBMIT,
+  sizedJob,
+  submission,
+  UNREACHED_RATE_LIMIT,
+} from "../work/jobs.js";
 
 const FACTOR = 10;
+const [OWNERS, SHAPES_EACH] = [20, 10];
 const TAIL = LogService.method.tail;
 
 /** Starts a server at some size, and gives a turn: its processor time, in µs, for each unit of work. */
@@ -23,15 +32,17 @@ async function costOf(muster: Muster, units: number, work: () => Promise<void>):
 
 /** One turn takes that many jobs from submit to their end, on nodes that stay. */
 async function lifecycles(bench: Bench, jobs: number, nodes: number): Promise<() => Promise<number>> {
-  const muster = await bench.muster();
+  const muster = await bench.muster({ args: UNREACHED_RATE_LIMIT });
   const queues = await createQueues(muster, FACTOR);
+  const jobOf = (owner: number, index: number) =>
+    sizedJob(queues[owner % FACTOR] ?? "", 32 + 100 * (index % SHAPES_EACH), 3600 * (1 + (index % 2)));
   const fleet = new Fleet(muster, { nodes, cpus: 1, finishes: true });
   bench.defer(() => fleet.close());
   await fleet.until("welcomed", fleet.agents);
   return async () => {
     const target = fleet.finished + jobs;
     const cost = await costOf(muster, jobs, () =>
-      fill(muster, jobs, queues).then(() => fleet.until("finished", target)),
+      fillAsOwners(muster, OWNERS, jobs, jobOf).then(() => fleet.until("finished", target)),
     );
     const { queued, active } = await countJobs(muster);
     verify("unfinished jobs", queued + active, 0);

@@ -124,13 +124,3 @@ export class Fleet {
     this.#timers.push(setInterval(() => send({ case: "heartbeat", value: {} }), HEARTBEAT_MS));
   }
 }
-
-/** Runs that many jobs, which are queued, to their end. */
-export async function runToEnd(
-  muster: Muster,
-  jobs: number,
-  size: Omit<FleetOptions, "finishes">,
-): Promise<void> {
-  const fleet = new Fleet(muster, { ...size, finishes: true });
-  await fleet.until("finished", jobs).finally(() => fleet.close());
-}

@@ -1,6 +1,8 @@
 // Writes the log of a busy year straight to disk, since running a million jobs would take hours.
-import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { build } from "../../domain/wire/build.js";
+import { encode } from "../../domain/wire/encode.js";
 import { type Event, EventSchema } from "../../gen/muster/v1/event_pb.js";
 import type { JobEventSchema } from "../../gen/muster/v1/job_events_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
@@ -12,6 +14,7 @@ export const NODES = 100;
 export const QUEUES = 20;
 export const RUNNING = 1_000;
 const OWNERS = 50;
+const SHAPES = 199;
 const JOBS_PER_SET = 250;
 const EVENTS_PER_BATCH = 2_000;
 const YEAR_MS = 365 * 86_400_000;
@@ -23,14 +26,17 @@ export const idOf = (job: number): string => `01${String(job).padStart(24, "0")}
 export const hasFailed = (job: number): boolean => job % 97 === 0;
 
 const containers = [{ name: "main", command: ["python", "train.py"], workingDir: "/home/ada/project" }];
-const spec = create(JobSpecSchema, {
-  name: "train.py",
-  pods: [{ containers, requests: { cpu: "2", memory: "4Gi" } }],
-});
+const specs = Array.from({ length: SHAPES }, (_, shape) =>
+  create(JobSpecSchema, {
+    name: "train.py",
+    pods: [{ containers, requests: { cpu: `${1 + (shape % 3)}`, memory: `${1024 + 100 * shape}Mi` } }],
+  }),
+);
 const about = (job: number, kind: Kind): Area => ({ case: "jobs", value: { jobId: idOf(job), kind } });
 
 function submission(job: number): Area {
   const set = Math.floor(job / JOBS_PER_SET);
+  const spec = specs[set % SHAPES];
   const value = { queue: `queue-${set % QUEUES}`, jobSet: `set-${set}`, owner: `user-${set % OWNERS}`, spec };
   return about(job, { case: "jobSubmitted", value });
 }
@@ -86,7 +92,7 @@ export async function writeHistory(dir: string, jobs: number): Promise<number> {
     if (batch.length === EVENTS_PER_BATCH) await flush();
     if (batch.length === 0)
       time = timestampFromMs(Math.floor(startMs + (YEAR_MS * head.position) / (jobs * 6.1 + 200)));
-    batch.push(toBinary(EventSchema, create(EventSchema, { time, actor: "muster", area })));
+    batch.push(encode(EventSchema, build(EventSchema, { time, actor: "muster", area })));
   }
   await flush();
   await log.close();

@@ -3,7 +3,7 @@ import { EVERYONE } from "../../domain/access/caller.js";
 import { JobService, type NewJobSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import type { Muster } from "../../test/support/muster.js";
-import { encode, Grpc, pathOf } from "../harness/grpc.js";
+import { encode, Grpc } from "../harness/grpc.js";
 import { drive } from "../harness/load.js";
 
 export const SUBMIT = JobService.method.submitJobs;
@@ -54,25 +54,20 @@ export function submission(jobs: number, queue = "", jobSet = ""): Uint8Array {
   return encode(SUBMIT.input, { jobs: Array(jobs).fill(trueJob(queue, jobSet)) });
 }
 
-export async function createQueues(muster: Muster, count: number): Promise<string[]> {
-  const names = Array.from({ length: count }, (_, index) => `queue-${index}`);
+export async function setQueues(
+  muster: Muster,
+  names: readonly string[],
+  { cordoned = false } = {},
+): Promise<void> {
   const permissions = [{ subjects: [{ kind: "Group", name: EVERYONE }], verbs: ["submit"] }];
-  await muster.jobs.submitJobs({ queues: names.map((name) => ({ name, priorityFactor: 1, permissions })) });
-  return names;
+  const queues = names.map((name) => ({ name, priorityFactor: 1, permissions, cordoned }));
+  await muster.jobs.submitJobs({ queues, replaceQueues: true });
 }
 
-/** Spreads the jobs over the queues, in whole batches. */
-export async function fill(
-  muster: Muster,
-  jobs: number,
-  queues: readonly string[],
-  jobSet = "",
-): Promise<void> {
-  const grpc = new Grpc(muster.url, muster.token);
-  const requests = queues.map((queue) => submission(BATCH, queue, jobSet));
-  await drive({ calls: jobs / BATCH, callers: 4 }, (index) =>
-    grpc.send(pathOf(SUBMIT), requests[index % requests.length] as Uint8Array),
-  ).finally(() => grpc.close());
+export async function createQueues(muster: Muster, count: number): Promise<string[]> {
+  const names = Array.from({ length: count }, (_, index) => `queue-${index}`);
+  await setQueues(muster, names);
+  return names;
 }
 
 /** From the read models, once they have every acknowledged write. */
