@@ -31,7 +31,10 @@ export interface ChoreContext extends Context {
 }
 
 const settleJob: Reaction = ({ jobs }, { area }) => {
-  const job = area.case === "jobs" ? jobs.byId.get(area.value.jobId) : undefined;
+  if (area.case !== "jobs") return [];
+  const { jobId, kind } = area.value;
+  // One report may bring a pod's start and its exit. The reactions to the exit still need the run.
+  const job = kind.case !== "podAccepted" && kind.case !== "podStarted" && jobs.byId.get(jobId);
   return job ? settle(job) : [];
 };
 

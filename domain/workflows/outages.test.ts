@@ -76,6 +76,14 @@ test.each([
   },
 );
 
+test("a GPU is set aside also if each pod's start and exit come in one report", () => {
+  const world = lab(1);
+  world.submitMany(40, gpuJob());
+  for (let placed = world.placed(); placed.length > 0; placed = world.placed())
+    for (const id of placed) podOf(world, id).devices[0] === "a0" ? world.fail(id) : world.finish(id);
+  expect(outages(world)).toEqual(["a0"]);
+});
+
 test("a node that fails every job is set aside by its jobs' siblings, until it is undrained", () => {
   const world = lab(0);
   play(world, world.submitMany(60, { cpu: 4 }), (site) => site === "a", 5_000);
