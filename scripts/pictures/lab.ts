@@ -114,9 +114,13 @@ export class Lab {
   }
 
   async #as(user: string, command: string): Promise<string> {
+    return this.muster.ok(command.split(" "), { env: await this.loginOf(user) });
+  }
+
+  async loginOf(user: string) {
     const token = this.#tokens.get(user) ?? (await person(this.muster, user)).secret;
     this.#tokens.set(user, token);
-    return this.muster.ok(command.split(" "), { env: { MUSTER_TOKEN: token } });
+    return { MUSTER_TOKEN: token };
   }
 
   /** The notebook's GPU is idle, and one of the last node's is faulty. */

@@ -4,6 +4,7 @@ import { chromium } from "playwright-core";
 import { wholeNumber } from "../../cmd/support/options/parsers.js";
 import { ROOT } from "../../test/support/muster.js";
 import { Lab } from "./lab.js";
+import { photographTerminal } from "./terminal.js";
 
 const FOLDER = join(ROOT, ".cache/pictures");
 const VIEWPORTS = { wide: { width: 1360, height: 800 }, narrow: { width: 390, height: 800 } };
@@ -48,6 +49,8 @@ try {
       }
     }
   }
+  if (program.args.length === 0 || program.args.includes("terminal"))
+    await photographTerminal(browser, lab, join(ROOT, "docs/terminal.png"));
   console.log(`Wrote ${4 * wanted.length} pictures to ${FOLDER}`);
 } finally {
   await browser.close();
