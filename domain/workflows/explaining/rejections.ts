@@ -89,8 +89,9 @@ function rejectionOf(
     };
   }
   const short = (name: string, offered: Resources): Omit<Count, "nodes"> | undefined => {
-    const [resource, asked = 0n] =
-      [...size.needOf(demand)].find(([each, millis]) => millis > amountOf(offered, each)) ?? [];
+    const lacks = [...size.needOf(demand)].filter(([each, millis]) => millis > amountOf(offered, each));
+    // Who lacks accelerators as well as CPUs waits for the accelerators.
+    const [resource, asked = 0n] = lacks.find(([each]) => each.includes("/")) ?? lacks[0] ?? [];
     return resource === undefined
       ? undefined
       : { filter: name, text: "", resource, asked, largest: amountOf(offered, resource) };
