@@ -28,6 +28,9 @@ export const row: Row = {
     let stored = 0;
     const sbatch = () => time("sbatch", [script], (stdout) => stdout === `Submitted batch job ${++stored}\n`);
     const squeue = () => time("squeue", ["-h"], (stdout) => stdout.split("\n").length === stored + 1);
+    await bench.measure("Node with nothing to do, from start to exit", "ms", () =>
+      time(process.execPath, ["-e", ""], () => true),
+    );
     await bench.measure("`sbatch`, from start to exit", "ms", sbatch, { atMost: 150 });
     await bench.measure("`squeue`, from start to exit", "ms", squeue, { atMost: 150 });
 
