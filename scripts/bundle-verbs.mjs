@@ -77,7 +77,10 @@ export async function bundleVerbs() {
       minifyWhitespace: true,
       lineLimit: 200,
       inject: [join(root, "scripts/small-headers.mjs")],
-      plugins: [boundaries([...inlined, "jobs/array.js", "jobs/slurm/batch.js"]), decodedDescriptors],
+      plugins: [
+        boundaries([...inlined, "support/clock.js", "jobs/array.js", "jobs/slurm/batch.js"]),
+        decodedDescriptors,
+      ],
       write: false,
     });
     // Code from V8's cache cannot import by itself.

@@ -9,7 +9,7 @@ import type { Connection } from "../../infra/client/connection.js";
 import { listJobs } from "../../infra/client/jobs.js";
 import { retrying } from "../../infra/client/retry.js";
 import { startText } from "../../infra/client/wording/jobs.js";
-import { clockOf } from "../support/clock.js";
+import { msOf } from "../../infra/support/time.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { atOption } from "../support/options/moment.js";
@@ -41,10 +41,10 @@ async function waitsOf(connection: Connection, { id: jobId, state }: Job): Promi
   return [...explanation.holds.map(({ message }) => message), start && `it should start ${start}`];
 }
 
-async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Waits> {
+async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Waits & { nowMs?: number }> {
   const waiting = jobs.flatMap(({ id, state }) => (state === JobState.QUEUED ? id : []));
-  const waits = { holds: {}, startTimes: {} };
-  while (waiting.length > 0) {
+  const waits: Waits & { nowMs?: number } = { holds: {}, startTimes: {} };
+  do {
     const jobIds = waiting.splice(0, WAITS_PER_CALL);
     // A replica lists jobs even while no writer can say why they wait.
     const answer = await connection
@@ -53,7 +53,8 @@ async function holdsOf(connection: Connection, jobs: readonly Job[]): Promise<Wa
       .catch(() => undefined);
     Object.assign(waits.holds, answer?.holds);
     Object.assign(waits.startTimes, answer?.startTimes);
-  }
+    if (answer?.serverTime) waits.nowMs = msOf(answer.serverTime);
+  } while (waiting.length > 0);
   return waits;
 }
 
@@ -79,8 +80,11 @@ export const command = clientCommand("jobs")
   .action((jobId, options) =>
     withConnection(options, async (connection) => {
       const { at } = options;
-      const nowMs = options.json || options.ids ? 0 : await clockOf(connection, at);
+      // The clock's service brings the descriptors of all events, which a plain listing can do without.
+      const readClock = async (): Promise<number> =>
+        options.json || options.ids ? 0 : (await import("../support/clock.js")).clockOf(connection, at);
       if (jobId !== undefined) {
+        const nowMs = await readClock();
         const job = await retrying(connection, () => connection.client(JobService).getJob({ jobId, at }));
         const waits = at || options.json || options.ids ? [] : await waitsOf(connection, job);
         return show(options, JobSchema, job, () => (options.ids ? [job.id] : jobDetails(job, waits, nowMs)));
@@ -89,6 +93,7 @@ export const command = clientCommand("jobs")
       const request = { queue, jobSet, owner, allOwners: all, states: options.state, at };
       const list = await listJobs(connection, request, options.limit || undefined);
       const holds = at || options.json || options.ids ? undefined : await holdsOf(connection, list.jobs);
+      const nowMs = holds?.nowMs ?? (await readClock());
       show(options, ListJobsResponseSchema, list, ({ jobs }) =>
         options.ids ? jobs.map((job) => job.id) : jobTable(jobs, all, nowMs, holds),
       );

@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Caller } from "../../domain/access/caller.js";
 import { isAllowed } from "../../domain/access/permissions.js";
 import { queueChanges } from "../../domain/jobs/queues.js";
@@ -79,8 +80,9 @@ export async function explainWaits(
     throw invalid("jobIds", `${jobIds.length} are too many; the limit is ${MAX_WAITS}`);
   const waits = create(ExplainWaitsResponseSchema);
   const left = [...jobIds];
-  while (left.length > 0) {
+  do {
     await core.engine.read((state, nowMs) => {
+      waits.serverTime = timestampFromMs(nowMs);
       for (
         const untilMs = performance.now() + WAITS_SLICE_MS;
         left.length > 0 && performance.now() < untilMs;
@@ -93,7 +95,7 @@ export async function explainWaits(
         if (startTime) waits.startTimes[job.id] = startTime;
       }
     });
-  }
+  } while (left.length > 0);
   return waits;
 }
 
