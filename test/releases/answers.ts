@@ -1,3 +1,5 @@
+// What the recording of a release and its tests both need.
+import { readdirSync } from "node:fs";
 import { fromBinary, toJson } from "@bufbuild/protobuf";
 import { ClusterService } from "../../gen/muster/v1/cluster_service_pb.js";
 import { CoordinatorService } from "../../gen/muster/v1/coordinator_service_pb.js";
@@ -11,7 +13,9 @@ import { TokenService } from "../../gen/muster/v1/token_service_pb.js";
 import { connect } from "../../infra/client/connection.js";
 import { START } from "../../infra/log/log.js";
 import { openLog } from "../../infra/log/open.js";
-import type { Sandbox } from "../support/sandbox.js";
+import type { Muster, Sandbox } from "../support/muster.js";
+
+export const VERSIONS = readdirSync(import.meta.dirname).filter((name) => /^\d/.test(name));
 
 const LISTINGS = [
   JobService.method.listJobs,
@@ -50,3 +54,15 @@ export async function answersAt(sandbox: Sandbox, dir: string, head: string) {
   await past.stop();
   return answers;
 }
+
+/** For a command that has only the login file to go by. */
+export const asLoggedIn = (sandbox: Sandbox) => ({
+  env: { MUSTER_ADDRESS: "", XDG_STATE_HOME: sandbox.path("none"), XDG_CONFIG_HOME: sandbox.path("ada") },
+});
+
+/** The agent whose directory is recorded. */
+export const startLabAgent = (muster: Muster, ...flags: string[]) =>
+  muster.startAgent({
+    node: "gpu-1",
+    args: ["--cluster", "day", "--resource", "nvidia.com/gpu=2", ...flags],
+  });

@@ -1,50 +1,39 @@
 // Records what this version stores and answers, in a folder named for it, which later versions must honour.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { toBinary } from "@bufbuild/protobuf";
-import { Refusal } from "../../domain/refusal.js";
-import { Random } from "../../domain/workflows/testing/area.js";
-import { AREAS } from "../../domain/workflows/testing/areas.js";
-import { World } from "../../domain/workflows/testing/world.js";
+import { create } from "tar";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
 import { START } from "../../infra/log/log.js";
 import { openLog } from "../../infra/log/open.js";
 import { VERSION } from "../../infra/support/version.js";
 import { loadEveryDoor, RAINBOW_SECRET } from "../faults/doors.js";
 import { Load } from "../faults/load.js";
-import { freePort, type Muster, ROOT, shellJob } from "../support/muster.js";
+import { giveMachine, setClock } from "../support/machine.js";
+import { type Muster, ROOT, shellJob } from "../support/muster.js";
 import { Replicas } from "../support/replicas.js";
 import { answersAt, eventsIn } from "./answers.js";
+import { newKindsBeyond, rareHistory } from "./history.js";
+import { liveADay } from "./lab-day.js";
 
-const RANDOM_COMMANDS = 3_000;
 const LOAD_MS = 3_000;
+const WEEK_MS = 7 * 86_400_000;
+const LOG_FILES = ["log.db", "log.json"];
 
-/** The simulator's commands reach the rare kinds of event. */
-async function writeRandomHistory(dir: string): Promise<void> {
-  const [world, random] = [new World(), new Random(1)];
-  for (let step = 0; step < RANDOM_COMMANDS; step++) {
-    world.nowMs += random.int(2_000);
-    try {
-      world.run((state, context) => random.pick(AREAS).command(state, context, random));
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-    }
-  }
-  world.putQueue("default", { permissions: [] });
+async function writeRareHistory(dir: string): Promise<void> {
   const log = await openLog({ dir });
   await log.append(
     START,
-    world.events.map((event) => toBinary(EventSchema, event)),
+    rareHistory().map((event) => toBinary(EventSchema, event)),
   );
   await log.close();
 }
 
 async function callEveryDoor(replicas: Replicas, muster: Muster): Promise<void> {
-  await muster.start();
-  await muster.startAgent({ args: ["--advertise", "127.0.0.1"] });
+  const agent = await muster.startAgent({ args: ["--advertise", "127.0.0.1"] });
   const load = new Load(replicas);
   await loadEveryDoor(load, "/dev/null");
   await sleep(LOAD_MS);
@@ -56,27 +45,63 @@ async function callEveryDoor(replicas: Replicas, muster: Muster): Promise<void> 
   await muster.jobs.submitJobs({
     jobs: Array(16).fill(shellJob("#".repeat(60_000), { spec: { cluster: "none" } })),
   });
-  await muster.server.stop();
+  await agent.stop();
 }
 
-const folder = join(ROOT, "test/releases", VERSION);
-if (existsSync(folder)) throw new Error(`${VERSION} has been recorded, and a record never changes`);
-const replicas = new Replicas([await freePort()], { args: ["--rainbow-secret", RAINBOW_SECRET] });
+async function repairAWrongClock(muster: Muster): Promise<void> {
+  await muster.server.stop();
+  await setClock(muster, WEEK_MS);
+  await muster.start();
+  await muster.ok(["token", "create", "early"]);
+  await muster.server.stop();
+  await setClock(muster, 0);
+  await muster.ok(["cell", "repair-clock", ...muster.logArgs, "--yes"]);
+  await muster.start();
+}
+
+const folder = resolve(process.argv[2] ?? join(ROOT, "test/releases", VERSION));
+if (existsSync(folder)) throw new Error(`${folder} has been recorded, and a record never changes`);
+const args = [
+  "--rainbow-secret",
+  RAINBOW_SECRET,
+  "--notify-command",
+  "cat >/dev/null",
+  "--snapshot-every",
+  "1000",
+];
+const replicas = new Replicas([50051], { args });
 const [muster] = replicas.servers;
 try {
   const dir = muster.serverDir;
-  await writeRandomHistory(dir);
+  await writeRareHistory(dir);
+  giveMachine(muster);
+  await muster.start();
   await callEveryDoor(replicas, muster);
+  await repairAWrongClock(muster);
+  const day = await liveADay(muster);
+  await muster.server.until(() => existsSync(join(dir, "snapshot")));
+  await muster.server.stop();
+
   const head = await muster.ok(["audit", "verify", "--dir", dir]);
-  const expected = { head, events: await eventsIn(dir), answers: await answersAt(muster, dir, head) };
+  const events = await eventsIn(dir);
+  const lacking = newKindsBeyond(events.flatMap((event) => Object.values(event).flatMap(Object.keys)));
+  if (lacking.length > 0) throw new Error(`the log lacks these new kinds of event: ${lacking.join(", ")}`);
+  const expected = { head, events, answers: await answersAt(muster, dir, head), day };
   mkdirSync(folder);
-  for (const name of ["log.db", "log.json"])
+  for (const name of LOG_FILES)
     writeFileSync(join(folder, `${name}.gz`), gzipSync(readFileSync(join(dir, name))));
   writeFileSync(join(folder, "expected.json.gz"), gzipSync(JSON.stringify(expected)));
-  const buf = join(ROOT, "node_modules/.bin/buf");
-  execFileSync(buf, ["build", "--exclude-source-info", "--output", join(folder, "api.binpb.gz")], {
+  const filter = (path) => !LOG_FILES.some((name) => path === `server/${name}`);
+  const archive = { file: join(folder, "files.tar.gz"), cwd: muster.dir, gzip: true, portable: true, filter };
+  await create(archive, ["server", "agents/gpu-1", "ada"]);
+  const buf = [join(ROOT, "node_modules/.bin/buf"), "build", "--exclude-source-info"];
+  execFileSync(process.execPath, [...buf, "--output", join(folder, "api.binpb.gz")], {
     cwd: ROOT,
+    env: muster.env,
   });
+} catch (error) {
+  console.error((await muster.cli(["jobs", "--all", "--queue", "lab"])).stdout);
+  throw error;
 } finally {
   await replicas.close();
 }
