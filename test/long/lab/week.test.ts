@@ -58,7 +58,7 @@ test("Wednesday: a synced gang loses no step to its time limit and a reboot", as
   await rebooted.shutDown();
   await trainingAfter(/EVICTED none$/);
   await lab.boot(rebooted);
-  expect(await lab.as("ada", `muster explain ${after}`)).toMatch(/waits? for/);
+  expect(await lab.as("ada", `muster explain ${after}`)).toContain(`job ${id} must succeed first`);
   await lab.as("ada", `touch enough; muster wait ${id} ${after}`);
 
   const job = await lab.job("ada", id);
@@ -140,7 +140,7 @@ test("Sunday: the admin's chores, and the week's log verifies from its backup", 
   await chore("muster token revoke --user bo");
   expect(await chore("muster cancel --owner bo")).toBe(id);
   expect(await lab.as("bo", "! muster jobs 2>&1")).toMatch(/revoked/);
-  expect(await chore("muster audit --actor bo")).toContain("left-behind");
+  expect(await chore("muster audit --actor bo")).toContain(`job ${id} submitted`);
   expect(await chore("muster usage")).toMatch(/^(?=.*ada)(?=.*bo)(?=.*sam)/s);
   await chore("muster backup /var/backups/muster-$(date +%F)");
   await lab.admin("muster audit verify --dir /var/backups/muster-*");
