@@ -37,7 +37,7 @@ async function download(page: Page): Promise<string> {
 
 test("tqdm's redraws use up nothing and hide no result, on a wide screen and on a phone", async () => {
   const script = `
-import time
+import os, time
 from tqdm import tqdm
 print("FIRST LINE", flush=True)
 for epoch in tqdm(range(2), desc="epochs", mininterval=0):
@@ -45,6 +45,10 @@ for epoch in tqdm(range(2), desc="epochs", mininterval=0):
         pass
     time.sleep(0.1)
     print(f"RESULT epoch {epoch}", flush=True)
+    time.sleep(0.1)
+# The pipes keep no order, so a line can land in the middle of a redraw.
+for stream, text in [(2, b"\\n"), (1, b"RESULT best\\n"), (2, b"\\x1b[A\\rdone     \\n")]:
+    os.write(stream, text)
     time.sleep(0.1)
 print("L" * 300 + "END")`;
   const id = await muster.submit(`${python} ${muster.write("bars.py", script)}`);
@@ -55,7 +59,11 @@ print("L" * 300 + "END")`;
       const all = await rows(page);
       return all[0] === "FIRST LINE" && all.join("").endsWith("END") && all;
     });
-    expect(shown.filter((row) => row.includes("RESULT"))).toEqual(["RESULT epoch 0", "RESULT epoch 1"]);
+    expect(shown.filter((row) => row.includes("RESULT"))).toEqual([
+      "RESULT epoch 0",
+      "RESULT epoch 1",
+      "RESULT best",
+    ]);
     expect(shown.join("")).toContain(`${"L".repeat(300)}END`);
     expect(shown.join("")).toContain("epochs: 100%");
     expect(shown.join("")).not.toContain("steps");
@@ -98,6 +106,7 @@ test("text stands still while it is read or hidden, is searched, and is download
     ["touchMove", 300],
   ] as const)
     await finger.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x: x + 50, y: y + down }] });
+  await finger.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
   await eventually(async () => !(await rows(page)).includes("more 25000."));
 });
 

@@ -36,3 +36,9 @@ test.each([
   const newlines = (text: string) => text.split("\n").length;
   expect(newlines(shown(piece(before, true), piece("result"))) - newlines(before)).toBe(added);
 });
+
+test("a bar goes up over its own lines, and never over the other stream's", () => {
+  const ups = (text: string) => text.split("\x1b[A").length - 1;
+  expect(ups(shown(piece("\n\n\r10%\x1b[2A", true)))).toBe(2);
+  expect(ups(shown(piece("\n\r10%", true), piece("result\n"), piece("\x1b[A\r50%", true)))).toBe(0);
+});
