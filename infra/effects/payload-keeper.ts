@@ -200,6 +200,8 @@ export class PayloadKeeper {
     const keys = [...(await this.store.keys())];
     const tenure = this.#tenure;
     if (!tenure) return;
+    // The read models do not know what the jobs of a staged submission need, and its caller may have gone.
+    if (keys.length > 0 && (await this.core.engine.read(({ jobs }) => jobs.staged.size > 0))) return;
     while (keys.length > 0) {
       for (const key of await this.#due(keys.splice(0, KEYS_PER_QUERY), tenure)) {
         if (this.#turns.has(key)) continue;

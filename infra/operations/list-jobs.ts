@@ -14,37 +14,47 @@ import { positionAtTime, positionOf } from "../../projections/queries/moments.js
 import { requireKnownQueue } from "../../projections/queries/queues.js";
 import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
+import { pacedMap } from "../support/pacing.js";
+import { untilArrived } from "./admit.js";
 import { DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, positionBefore } from "./paging.js";
 import { visibleTo } from "./visibility.js";
 
 /** A search by name looks at so many jobs for each page, and a count at so many for each message. */
 const LOOKED_AT = { search: 50_000, count: 10_000 };
 
+const ownerOf = ({ user }: Caller, { owner, allOwners }: ListJobsRequest): string =>
+  owner || (allOwners ? "" : user);
+
 function filterOf(views: Views, caller: Caller, request: ListJobsRequest) {
   const { queue, jobSet, states, name } = request;
   requireKnownQueue(views, queue);
   return {
     ...{ queue, jobSet, states, name },
-    owner: request.owner || (request.allOwners ? "" : caller.user),
+    owner: ownerOf(caller, request),
     at: positionOf(views, request.at),
     endedAfter: request.endedAfter && positionAtTime(views, timestampMs(request.endedAfter)),
     visibleTo: visibleTo(views, caller),
   };
 }
 
-export function listPage(
-  views: Views,
+export async function listPage(
+  core: Core,
   caller: Caller,
   request: ListJobsRequest,
-): { jobs: Job[]; nextPageToken: string } {
+): Promise<{ jobs: Job[]; nextPageToken: string }> {
   const size = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
-  const filter = filterOf(views, caller, request);
-  const before = Math.min(positionBefore(request.pageToken), filter.at + 1);
-  const from = request.name ? searchStart(views, before, LOOKED_AT.search) : 0;
-  const rows = listJobs(views, { ...filter, from }, size + 1, before);
-  const jobs = rows
-    .slice(0, size)
-    .map((row) => Object.assign(readJob(views, row, filter.at), { spec: undefined }));
+  if (request.jobSet && !request.at)
+    await untilArrived(core, { ...request, owner: ownerOf(caller, request) });
+  const { rows, from, at } = await core.query((views) => {
+    const filter = filterOf(views, caller, request);
+    const before = Math.min(positionBefore(request.pageToken), filter.at + 1);
+    const from = request.name ? searchStart(views, before, LOOKED_AT.search) : 0;
+    const rows = listJobs(views, { ...filter, from }, size + 1, before);
+    return { rows, from, at: Math.min(filter.at, views.position()) };
+  });
+  const jobs = await pacedMap(rows.slice(0, size), (row) =>
+    Object.assign(readJob(core.views, row, at), { spec: undefined }),
+  );
   return { jobs, nextPageToken: String(rows.length > size ? rows[size - 1]?.job : from || "") };
 }
 

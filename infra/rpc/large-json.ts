@@ -6,7 +6,7 @@ import { offload } from "../support/offload.js";
 import { pacedSteps } from "../support/pacing.js";
 
 /** Parsing more would hold up other calls for over some tens of milliseconds. */
-const LARGE_JSON_BYTES = 256 * 1024;
+const LARGE_JSON_BYTES = 128 * 1024;
 
 /** For `readLargeJson`'s thread. */
 export async function jsonToBinary(

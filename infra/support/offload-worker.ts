@@ -20,7 +20,7 @@ function buffersIn(result: unknown): ArrayBuffer[] {
   );
 }
 
-parentPort?.once("message", async ({ module, name, args }: Task) => {
+parentPort?.on("message", async ({ module, name, args }: Task) => {
   const answer = (outcome: Outcome, moved?: ArrayBuffer[]): void => parentPort?.postMessage(outcome, moved);
   try {
     const result = await (await import(module))[name](...args);

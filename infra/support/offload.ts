@@ -1,26 +1,36 @@
+import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { Refusal } from "../../domain/refusal.js";
 import { ignore } from "./async.js";
 import type { Outcome, Task } from "./offload-worker.js";
 
-/** One at a time, since each takes a thread and much memory. */
-let turn: Promise<unknown> = Promise.resolve();
+/** A thread takes some tenths of a second to start, and then holds much memory. */
+const IDLE_MS = 10_000;
 
-function run(task: Task, transferList: ArrayBuffer[]): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    const worker = new Worker(new URL("./offload-worker.js", import.meta.url));
-    worker.once("error", reject).once("message", (outcome: Outcome) => {
-      if ("result" in outcome) resolve(outcome.result);
-      else reject(new Refusal(outcome.code, outcome.problem, outcome.path));
-    });
-    worker.postMessage(task, transferList);
-    worker.unref();
-  });
+let turn: Promise<unknown> = Promise.resolve();
+let idle: { readonly worker: Worker; readonly timer: NodeJS.Timeout } | undefined;
+
+async function run(task: Task, handedOver: ArrayBuffer[]): Promise<unknown> {
+  const worker = idle?.worker ?? new Worker(new URL("./offload-worker.js", import.meta.url));
+  clearTimeout(idle?.timer);
+  idle = undefined;
+  worker.postMessage(task, handedOver);
+  const answer = once(worker, "message");
+  worker.unref();
+  // A throw ends the thread, and is thrown here.
+  const [outcome] = (await answer) as [Outcome];
+  const retire = (): void => {
+    idle = undefined;
+    void worker.terminate();
+  };
+  idle = { worker, timer: setTimeout(retire, IDLE_MS).unref() };
+  if ("result" in outcome) return outcome.result;
+  throw new Refusal(outcome.code, outcome.problem, outcome.path);
 }
 
 /**
- * Calls a module's function in a thread of its own, for a parser that would hold up every other call.
- * The thread takes some tenths of a second to start. The buffers in `handedOver` are its own from then on.
+ * Calls a module's function in another thread, one call at a time. It is for a parser that would hold up every
+ * other call. The buffers in `handedOver` are the thread's from then on.
  */
 export function offload<Work extends (...args: never[]) => unknown>(
   module: URL,

@@ -45,7 +45,7 @@ export const fullCluster: Scenario = async ({ muster, command }, share, cluster)
     await command(
       "Filling the cluster with preemptible jobs",
       SUBMIT,
-      { jobs: Array(size).fill(job("filler", { priorityClass: "preemptible" })) },
+      { jobs: Array(size).fill(job("filler", { priorityClass: "low" })) },
       untilAssigned(),
     );
     const at = { at: { case: "time", value: timestampNow() } } as const;

@@ -25,6 +25,23 @@ interface Victim {
   readonly share: number;
 }
 
+/** Victims, with what they hold in each queue. */
+class Chosen extends Set<Victim> {
+  readonly held = new Map<QueueState, Tally>();
+
+  override add(victim: Victim): this {
+    const held = this.held.get(victim.queue) ?? new Map();
+    this.held.set(victim.queue, held);
+    if (!this.has(victim)) add(held, victim.held);
+    return super.add(victim);
+  }
+
+  override delete(victim: Victim): boolean {
+    if (this.has(victim)) subtract(this.held.get(victim.queue) ?? new Map(), victim.held);
+    return super.delete(victim);
+  }
+}
+
 /** Differences in cost below this are rounding. */
 const EPSILON = 1e-9;
 /** With more victims than this, each is checked only against the chosen nodes. */
@@ -135,11 +152,11 @@ class Planner {
   }
 
   /** Whether fair share lets the victim go, after those that are chosen. It must not get the room straight back. */
-  #mayGo(victim: Victim, chosen: ReadonlySet<Victim>): boolean {
+  #mayGo(victim: Victim, chosen: Chosen): boolean {
     if (victim.rank < this.#unit.rule.priority) return true;
     const { total } = this.board;
     const [queue, held] = [this.board.read(victim.queue), new Map(this.#prospect(victim.queue))];
-    for (const other of chosen) if (other.queue === victim.queue) subtract(held, other.held);
+    subtract(held, chosen.held.get(victim.queue) ?? new Map());
     if (costOf(queue, held, total) <= this.cost + EPSILON) return false;
     const wanted = dominantShare(this.#unit.total, total);
     const grain = Math.min(victim.share, wanted);
@@ -158,7 +175,7 @@ class Planner {
   }
 
   /** Chooses the cheapest victims on the node, up to `ceiling`, until `need` fits. Without a need, it takes them all. */
-  #clear(berth: Berth, ceiling: number, chosen: Set<Victim>, need?: Resources): Resources {
+  #clear(berth: Berth, ceiling: number, chosen: Chosen, need?: Resources): Resources {
     const cost = ({ queue }: Victim): number =>
       costOf(this.board.read(queue), this.#prospect(queue), this.board.total);
     const victims = [...new Set(berth.tenants.flatMap((tenant) => this.#victimOf(tenant) ?? []))]
@@ -182,7 +199,7 @@ class Planner {
   }
 
   /** Lets off each victim, the dearest first, without which the unit still fits. */
-  #spare(chosen: Set<Victim>, stillFits: (victim: Victim) => boolean): Victim[] {
+  #spare(chosen: Chosen, stillFits: (victim: Victim) => boolean): Victim[] {
     for (const victim of [...chosen].sort((a, b) => compareCosts([b], [a]))) {
       chosen.delete(victim);
       if (!stillFits(victim)) chosen.add(victim);
@@ -196,7 +213,7 @@ class Planner {
     for (const berth of berths) {
       for (const demand of this.#unit.kinds) {
         if (podsOn(berth, demand, berth.size.total, this.keeps.nowMs) === 0) continue;
-        const [need, chosen] = [berth.size.needOf(demand), new Set<Victim>()];
+        const [need, chosen] = [berth.size.needOf(demand), new Chosen()];
         if (!fitsIn(need, this.#clear(berth, ceiling, chosen, need))) continue;
         options.push([
           berth,
@@ -211,25 +228,29 @@ class Planner {
   #planUpTo(berths: readonly Berth[], ceiling: number): Eviction | undefined {
     const [unit, { nowMs }] = [this.#unit, this.keeps];
     const options = this.#options(berths, ceiling);
-    const chosen = new Set<Victim>();
+    const chosen = new Chosen();
     const placeNow = (): Berth[] | undefined =>
       place(unit, options, (berth) => this.#room(berth, chosen), nowMs);
     const cleared =
-      placeNow() ?? place(unit, options, (berth) => this.#clear(berth, ceiling, new Set()), nowMs);
+      placeNow() ?? place(unit, options, (berth) => this.#clear(berth, ceiling, new Chosen()), nowMs);
     if (!cleared) return undefined;
     const needs = [...needsOf(unit, cleared)];
     if (needs.some(([berth, need]) => !fitsIn(need, this.#clear(berth, ceiling, chosen, need))))
       return undefined;
     let placed = cleared;
     const isFew = chosen.size <= MAX_REPLACEMENTS;
+    const needsUnder = new Map<Victim | undefined, typeof needs>();
+    for (const each of isFew ? [] : needs)
+      for (const victim of new Set(each[0].tenants.map((tenant) => this.#victimOf(tenant))))
+        if (!needsUnder.get(victim)?.push(each)) needsUnder.set(victim, [each]);
     const victims = this.#spare(chosen, (victim) => {
-      const elsewhere = isFew ? placeNow() : undefined;
+      if (!isFew)
+        return (needsUnder.get(victim) ?? []).every(([berth, need]) =>
+          fitsIn(need, this.#room(berth, chosen)),
+        );
+      const elsewhere = placeNow();
       placed = elsewhere ?? placed;
-      const isOn = ({ tenants }: Berth): boolean =>
-        tenants.some((tenant) => this.#victimOf(tenant) === victim);
-      return isFew
-        ? !!elsewhere
-        : needs.every(([berth, need]) => !isOn(berth) || fitsIn(need, this.#room(berth, chosen)));
+      return !!elsewhere;
     });
     return { placed, victims: victims.flatMap(({ job }) => membersOf(job)) };
   }

@@ -87,7 +87,7 @@ export function jobService(cell: Cell): Service {
         }),
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
-      listJobs: (request, context) => cell.query((views) => listPage(views, callerOf(context), request)),
+      listJobs: (request, context) => listPage(cell, callerOf(context), request),
       countJobs: (request, context) => count(cell, callerOf(context), request, context.signal),
       getJobSet: (request, context) => getJobSet(cell, callerOf(context), request),
       async *watchJobs({ selector, untilEnded }, context) {

@@ -10,7 +10,7 @@ import type { Core } from "../../engine/core.js";
 
 /** It leaves room in a batch for the splits that are given out meanwhile. */
 const PIECE_BYTES = 768 * 1024;
-const PIECES_PER_WAIT = 16;
+const PIECES_PER_WAIT = 4;
 /** Every worker asks for a graph at the same moment, and each reply is a copy. */
 export const MAX_LENT_BYTES = 512 * 2 ** 20;
 const MAX_LOAN_MS = 60_000;
