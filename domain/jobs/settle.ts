@@ -40,11 +40,9 @@ export function getsAnotherRun(job: Job, cause: Cause): boolean {
 }
 
 /** Undefined if the run did its work. */
-function failureOf({ shape }: Job, { failedPods, failure, cutShort, loss }: Run): Failure | undefined {
+function failureOf({ failedPods, failure, cutShort, loss }: Run): Failure | undefined {
   // A rank fails as soon as its peer goes, often before the peer's node has said why.
   if (loss && (!failure || failure.cause === Cause.EXIT_CODE || failure.cause === Cause.GANG)) return loss;
-  // Batch scripts are written for Slurm, where exit 0 is a success even after a warning.
-  if (shape.isAllocation && !failure && cutShort?.cause === Cause.DEADLINE) return undefined;
   // An agent reports a pod that a stop has reached as failed, whatever its exit code. So these were done by then.
   const wasDone =
     failedPods === 0 && (failure?.cause === Cause.PREEMPTED || failure?.cause === Cause.EVICTED);
@@ -52,7 +50,7 @@ function failureOf({ shape }: Job, { failedPods, failure, cutShort, loss }: Run)
 }
 
 function endRun(job: Job, run: Run): Draft[] {
-  const failure = failureOf(job, run);
+  const failure = failureOf(run);
   const requeued = failure !== undefined && getsAnotherRun(job, failure.cause);
   const runEnded = jobEvent(job.id, { case: "runEnded", value: { runId: run.id, failure, requeued } });
   if (requeued) return [runEnded];

@@ -156,16 +156,13 @@ test("a job waits while it is held, until its begin time, and for another's star
   ]);
 });
 
-test.each([
-  [0, "COMPLETED"],
-  [3, "TIMEOUT"],
-])("a script that exits %i after its --signal is %s", async (code, state) => {
+test.each([0, 3])("a script that exits %i after its --signal is out of time", async (code) => {
   muster.write("warned.sh", `#!/bin/sh\ntrap 'exit ${code}' USR1\ntouch trapped-${code}\nsleep 600 & wait\n`);
   const { stdout } = await shell(`job=$(sbatch --parsable -t 10 --signal=B:USR1@60 -o /dev/null warned.sh)
     until [ -e trapped-${code} ] && [ $(squeue -h -j $job -o %t) = R ]; do sleep 0.1; done
     scancel -b -s USR1 $job
     ${MUSTER} wait $job > /dev/null; sacct -nPX -o State -j $job`);
-  expect(stdout).toBe(`${state}\n`);
+  expect(stdout).toBe("TIMEOUT\n");
 });
 
 test.concurrent.for([
