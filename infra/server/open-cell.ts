@@ -45,10 +45,11 @@ export interface CellOptions extends SnapshotOptions {
 
 export async function openCell(options: CellOptions): Promise<Cell> {
   await holdIfRestored(options.log, options.dir);
-  return withRepairs(options.log, options.dir, (log) => openOn({ ...options, log }));
+  return withRepairs(options.log, options.dir, (log) => openRepaired({ ...options, log }));
 }
 
-async function openOn(options: CellOptions): Promise<Cell> {
+/** For a log whose times have been repaired. A repair that is applied again would move them twice. */
+export async function openRepaired(options: CellOptions): Promise<Cell> {
   const { log, logger, election } = options;
   const models = options.models ?? (await openReadModels(log, options.dir, logger));
   const snapshots = new Snapshots(options);

@@ -22,7 +22,7 @@ import { adminTokenPath } from "../support/paths.js";
 import { loadAdminToken } from "./admin-token.js";
 import { Closers } from "./closers.js";
 import { createDoors } from "./doors.js";
-import { openCell } from "./open-cell.js";
+import { openRepaired } from "./open-cell.js";
 
 /** No agent is ever heard, so none is timed. */
 const LEASE_TIMEOUT_MS = 120_000;
@@ -80,7 +80,7 @@ async function openPastCell(
     passed ||= later;
     return later;
   };
-  const cell = await openCell({
+  const cell = await openRepaired({
     ...{ dir, logger, address: "", snapshotEvery: 0, leaseTimeoutMs: LEASE_TIMEOUT_MS },
     log: logUntil(repaired(log, ownDir), isLater),
     createEngine: (world, address) => new PastEngine({ ...world, now: () => atMs, steady: () => 0 }, address),

@@ -87,4 +87,10 @@ test("a cell that believed a wrong clock still times its runs, and can be repair
   await muster.start();
   await expectRightTimes(muster, token.id);
   await muster.ok(["audit", "verify", ...muster.logArgs, "--head", head]);
+  const end = await muster.ok(["audit", "verify", ...muster.logArgs]);
+  const past = muster.spawn(["replay", ...muster.logArgs, "--at", end.split(":")[0], "--no-auth"]);
+  await past.printed(/^http.*\n/);
+  expect(await muster.json(["token", "list", "--address", past.stdout.trim()])).toEqual(
+    await muster.json(["token", "list"]),
+  );
 });
