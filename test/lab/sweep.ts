@@ -17,14 +17,14 @@ echo "$(id -un) $((SLURM_ARRAY_TASK_ID ** 2))"
 
   const single = await lab.as(
     "bo",
-    `sbatch --parsable -G 1 -o single.out --wrap '${gate("go")}; srun id -un'`,
+    `sbatch --parsable -G 1 -o single.out --wrap '${gate("proceed")}; srun id -un'`,
   );
   expect(await lab.as("bo", "squeue -h -o '%i %T %r'")).toBe(`${single} PENDING Resources`);
   expect(await lab.as("bo", `muster explain ${single}`)).toMatch(/no node has room.*Start: +by /s);
   await lab.as("ada", "touch go-1");
   await lab.until("bo", "squeue -h -o %T", /RUNNING/);
   expect(await lab.as("ada", "squeue -h -r -t PD | wc -l")).toBe(`${trials - GPUS}`);
-  expect(await lab.as("bo", `touch go; muster wait ${single} >&2; cat single.out`)).toBe("bo");
+  expect(await lab.as("bo", `touch proceed; muster wait ${single} >&2; cat single.out`)).toBe("bo");
 
   await lab.as("ada", "touch all");
   await lab.until("ada", "squeue -h", /^$/);
