@@ -1,6 +1,7 @@
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Database } from "better-sqlite3";
 import { type Reserved, reservationAfter } from "../domain/reservations/reservation.js";
+import { decode } from "../domain/wire/decode.js";
+import { encode } from "../domain/wire/encode.js";
 import {
   type ReservationEvent,
   ReservationSchema,
@@ -48,14 +49,14 @@ export const reservationsProjection: Projection = {
     return ({ position, event: { area, time } }, tags) => {
       if (area.case !== "reservations") return;
       const before = latest.get(area.value.reservationId);
-      const reservation = reservationAfter(before && fromBinary(ReservationSchema, before), area.value, time);
+      const reservation = reservationAfter(before && decode(ReservationSchema, before), area.value, time);
       const { id, fullName, spec, owner, state } = reservation;
       const { kind } = area.value;
       tags.queue = spec.queue;
       if (kind.case === "reservationOperationCancelled" || kind.case === "reservationOperationDeleted")
         return;
       if (!before) add.run(position, id, fullName, spec.name, spec.project, spec.cluster, spec.queue, owner);
-      keep.run(id, position, toBinary(ReservationSchema, reservation));
+      keep.run(id, position, encode(ReservationSchema, reservation));
       if (state === ReservationState.DELETED) remove.run(position, id);
       projectSlices(area.value, reservation);
     };

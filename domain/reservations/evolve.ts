@@ -69,7 +69,12 @@ export function evolveReservations(
   booking.reservation = reservationAfter(booking.reservation, event, time);
   if (kind.case === "reservationDue") booking.due = true;
   if (kind.case === "reservationGranted") nodes = grantedNodes(capacity, booking.reservation);
-  if (kind.case === "reservationHostsStarted") booking.started = true;
+  if (kind.case === "reservationHostsStarted") {
+    const { firstHost, jobIds, goesOn } = kind.value;
+    booking.started = true;
+    if (goesOn) booking.nextHost = firstHost + jobIds.length;
+    else delete booking.nextHost;
+  }
   if (kind.case === "reservationResetRequested") booking.started = false;
   if (kind.case !== "reservationEnded") putIn(reservations, capacity, held, booking, nodes);
   if (booking.reservation.state === ReservationState.DELETED) reservations.byName.delete(fullName);

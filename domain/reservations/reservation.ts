@@ -3,6 +3,7 @@ import type { Event } from "../../gen/muster/v1/event_pb.js";
 import {
   type Reservation,
   type ReservationEvent,
+  type ReservationHostsStarted,
   ReservationSchema,
   type ReservationSpec,
   ReservationState,
@@ -44,11 +45,17 @@ export function sliceNames({ sliceName, sliceCount }: ReservationSpec): string[]
   return Array.from({ length: sliceCount }, (_, index) => `${sliceName}-${index}`);
 }
 
-function withJobs(slices: readonly ReservedSlice[], jobIds: readonly string[]): ReservedSlice[] {
-  let next = 0;
+function withJobs(
+  slices: readonly ReservedSlice[],
+  { jobIds, firstHost }: ReservationHostsStarted,
+): ReservedSlice[] {
+  let next = -firstHost;
   return slices.map((slice) => ({
     ...slice,
-    hosts: slice.hosts.map((host) => ({ ...host, jobId: jobIds[next++] ?? "" })),
+    hosts: slice.hosts.map((host) => ({
+      ...host,
+      jobId: next++ < 0 ? host.jobId : (jobIds[next - 1] ?? ""),
+    })),
   }));
 }
 
@@ -70,7 +77,7 @@ function changeBy(
         grantTime: time,
       };
     case "reservationHostsStarted":
-      return { slices: withJobs(before.slices, kind.value.jobIds) };
+      return { slices: withJobs(before.slices, kind.value) };
     case "reservationReady":
       return { state: ACTIVE };
     case "reservationResetRequested":

@@ -8,6 +8,8 @@ export interface Booking {
   due: boolean;
   /** Its hosts have been sent the script since it was granted or last reset. */
   started: boolean;
+  /** While only some have been: the index of the first that has not. */
+  nextHost?: number;
 }
 
 /** Every reservation that has not been deleted. */

@@ -119,7 +119,8 @@ export function ordersForJobs(state: State, jobIds: Iterable<string>): Order[] {
   const affected = new Set<Job>();
   for (const id of jobIds) {
     const job = state.jobs.byId.get(id);
-    if (job && !affected.has(job)) for (const member of membersOf(job)) affected.add(member);
+    // The rest of a gang waits for its rank 0 alone. To repeat their orders for each member would be quadratic.
+    if (job) for (const member of job.run?.firstRank === 0 ? membersOf(job) : [job]) affected.add(member);
   }
   const places: Places = new Map();
   return [...affected].flatMap(

@@ -5,10 +5,11 @@ import { JobService } from "../../../gen/muster/v1/job_service_pb.js";
 import { NodeService } from "../../../gen/muster/v1/node_service_pb.js";
 import { ReservationState } from "../../../gen/muster/v1/reservation_pb.js";
 import { ReservationService } from "../../../gen/muster/v1/reservation_service_pb.js";
+import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { UsageService } from "../../../gen/muster/v1/usage_service_pb.js";
 import { eventually } from "../../../test/support/muster.js";
 import { Fleet } from "../fleet.js";
-import { countJobs, SUBMIT, trueJob } from "../jobs.js";
+import { SUBMIT, trueJob } from "../jobs.js";
 import type { Scenario } from "./probe.js";
 
 const ACCELERATOR = "v4-8";
@@ -34,8 +35,12 @@ export const fullCluster: Scenario = async ({ muster, command }, share, cluster)
     jobSet,
     spec: { ...trueJob().spec, cluster, ...spec },
   });
-  const untilActive = (count: number) =>
-    eventually(async () => (await countJobs(muster)).active === count, PATIENCE_MS);
+  const states = [JobState.QUEUED, JobState.LEASED, JobState.RUNNING, JobState.STOPPING];
+  const untilEnded = () =>
+    eventually(
+      async () => (await muster.jobs.listJobs({ queue, states, pageSize: 1 })).jobs.length === 0,
+      PATIENCE_MS,
+    );
   const untilAssigned = () => {
     const target = fleet.assigned + size;
     return () => fleet.until("assigned", target);
@@ -77,7 +82,7 @@ export const fullCluster: Scenario = async ({ muster, command }, share, cluster)
       "Cancelling the running gang of jobs",
       cancelJobs,
       { selector: { queue, jobSet: "members" } },
-      () => untilActive(0),
+      untilEnded,
     );
 
     const name = `hosts-${cluster}`;
@@ -94,7 +99,7 @@ export const fullCluster: Scenario = async ({ muster, command }, share, cluster)
       "Deleting the reservation, with 10,000 jobs in it",
       deleteReservation,
       { name, force: true },
-      () => untilActive(0),
+      untilEnded,
     );
   } finally {
     fleet.close();

@@ -3,7 +3,6 @@ import type { Muster } from "../../../test/support/muster.js";
 import { cpuMs, untilQuiet } from "../../harness/figures.js";
 import { encode, type Grpc, pathOf } from "../../harness/grpc.js";
 import { callsDuring } from "../bystander.js";
-import { countJobs } from "../jobs.js";
 
 export interface Cost {
   readonly waitMs: number;
@@ -28,7 +27,7 @@ export class Probe {
     const { pid } = muster.server;
     await untilQuiet(pid);
     const before = cpuMs(pid);
-    const { ms } = await callsDuring(muster, () => work().then(() => countJobs(muster)));
+    const { ms } = await callsDuring(muster, () => work().then(() => muster.jobs.listJobs({ pageSize: 1 })));
     this.costs.set(title, { waitMs: Math.max(...ms), cpuMs: cpuMs(pid) - before });
   }
 

@@ -16,6 +16,10 @@ const RUNNER = `printf %s "$1" >startup-script && chmod u+x startup-script || ex
 case $1 in '#!'*) ./startup-script ;; *) "$(command -v bash || echo sh)" startup-script ;; esac || exit
 exec sleep 2147483647`;
 
+/** Each job has the script, and the addresses of all the hosts in its slice. */
+const STEP = { hosts: 256, bytes: 2 ** 21 };
+const ADDRESS_BYTES = 16;
+
 interface Seat {
   readonly node: Node;
   readonly sliceIndex: number;
@@ -49,15 +53,23 @@ function specFor({ spec, fullName, slices }: Reserved, { node, sliceIndex, hostI
 }
 
 /**
- * A job for each host, leased at once: a cordon or a drain must not leave a reset unfinished.
+ * A job for each of the next hosts, leased at once: a cordon or a drain must not leave a reset unfinished.
  * `nodes` are in the order of the reservation's hosts.
  */
-export function startHosts(reservation: Reserved, nodes: readonly Node[], { newId }: Context): Draft[] {
+export function startHosts(
+  reservation: Reserved,
+  nodes: readonly Node[],
+  { newId }: Context,
+  firstHost = 0,
+): Draft[] {
   const { spec } = reservation;
   const perSlice = nodes.length / spec.sliceCount;
   const home = { queue: spec.queue, jobSet: `reservation-${spec.name}`, ...submitterOf(reservation) };
   const events: Draft[] = [];
-  const jobIds = nodes.map((node, index) => {
+  const jobBytes = spec.startupScript.length + perSlice * ADDRESS_BYTES;
+  const end = firstHost + Math.min(STEP.hosts, Math.ceil(STEP.bytes / jobBytes));
+  const jobIds = nodes.slice(firstHost, end).map((node, offset) => {
+    const index = firstHost + offset;
     if (spec.startupScript === "" && node.spec.images === ImageSupport.REQUIRED) return "";
     const id = newId();
     const seat = { node, sliceIndex: Math.floor(index / perSlice), hostIndex: index % perSlice };
@@ -73,5 +85,11 @@ export function startHosts(reservation: Reserved, nodes: readonly Node[], { newI
     );
     return id;
   });
-  return [...events, reservationEvent(reservation, { case: "reservationHostsStarted", value: { jobIds } })];
+  return [
+    ...events,
+    reservationEvent(reservation, {
+      case: "reservationHostsStarted",
+      value: { jobIds, firstHost, goesOn: end < nodes.length },
+    }),
+  ];
 }

@@ -71,9 +71,11 @@ export function unconfirmedHosts({ jobs }: State, reservation: Reserved): string
 }
 
 /** Provisioning and a reset take the same steps: clear the hosts, start the script, hear from each. */
-function nextStep(state: State, { reservation, started }: Booking, context: Context): Draft[] {
+function nextStep(state: State, { reservation, started, nextHost }: Booking, context: Context): Draft[] {
   if (isEnding(reservation)) return windUp(state, reservation);
   if (reservation.state !== PROVISIONING && reservation.state !== RESETTING) return [];
+  if (started && nextHost)
+    return startHosts(reservation, heldNodes(state.capacity, reservation), context, nextHost);
   if (started) {
     const isReady = unconfirmedHosts(state, reservation).length === 0;
     return isReady ? [reservationEvent(reservation, { case: "reservationReady", value: {} })] : [];

@@ -242,3 +242,20 @@ test("a short name means the caller's own, and a stranger may do nothing", () =>
     '"bob" may not cancel',
   );
 });
+
+test("many hosts are started, and many jobs cancelled, a few hundred at a time", () => {
+  const lab = new Lab(...Array.from({ length: 300 }, (_, index) => `h${index}`));
+  lab.reserve("wide", { sliceCount: 300 });
+  const steps = lab.events.filter(({ area }) => area.value.kind.case === "reservationHostsStarted");
+  expect(steps.map(({ area }) => area.value.kind.value.jobIds.length)).toEqual([256, 44]);
+  const hosts = hostsOf(lab.get("wide"));
+  expect(hosts.map(({ jobId }) => lab.nodesOf(jobId)[0])).toEqual(hosts.map(({ node }) => node));
+  expect(lab.stateOf("wide")).toBe("provisioning");
+  lab.obey();
+  expect(lab.stateOf("wide")).toBe("active");
+  const { fullName: reservation } = lab.get("wide");
+  lab.submitMany(450, { cpu: 99, spec: { reservation } });
+  lab.remove("wide");
+  lab.confirmStops();
+  expect([lab.state.jobs.byId.size, lab.state.reservations.byName.size]).toEqual([0, 0]);
+}, 120_000);

@@ -25,6 +25,8 @@ async function cellWithAgent() {
   await orders.next();
   return {
     cell,
+    incoming,
+    nextOrder: async () => (await orders.next()).value.kind,
     submitOne: async () => (await submit(cell, ADMIN, { jobs: [newJob()] }))[0].jobId,
     nextAssigned: async () => (await orders.next()).value.kind.value.ref.jobId,
   };
@@ -44,4 +46,14 @@ test("a round of orders that fails is tried again, on the same connection", asyn
   vi.spyOn(cell.engine, "read").mockRejectedValueOnce(new Error("a bug"));
   const jobId = await submitOne();
   expect(await nextAssigned()).toBe(jobId);
+});
+
+test("the rest of a gang of jobs starts although its first ends as soon as it has started", async () => {
+  const { cell, incoming, nextOrder } = await cellWithAgent();
+  const member = newJob({ spec: { gang: { id: "g", size: 2 } } });
+  const [, second] = await submit(cell, ADMIN, { jobs: [member, member] });
+  const value = { ref: (await nextOrder()).value.ref, start: {}, exit: { exitCode: 0 } };
+  incoming.send(create(AgentMessageSchema, { kind: { case: "report", value } }));
+  const orders = [await nextOrder(), await nextOrder()];
+  expect(orders.find((order) => order.case === "assign").value.ref.jobId).toBe(second.jobId);
 });

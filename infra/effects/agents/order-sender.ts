@@ -23,6 +23,8 @@ const HOSTS_PER_STEP = 30_000;
 export class OrderSender {
   readonly #jobs = new Set<string>();
   readonly #agents = new Set<string>();
+  /** The rest of each gang of jobs, by its first, which may end before they have been told to start. */
+  readonly #followers = new Map<string, string[]>();
   #running = false;
 
   constructor(
@@ -31,6 +33,7 @@ export class OrderSender {
     private readonly payloads: Payloads,
   ) {
     core.engine.on("commit", (entries) => this.#notice(entries));
+    core.engine.on("reset", () => this.#followers.clear());
   }
 
   /** Sends the agent all that its pods are waiting for. */
@@ -40,10 +43,19 @@ export class OrderSender {
   }
 
   #notice(entries: readonly Entry[]): void {
+    let followers: string[] = [];
     for (const { event } of entries) {
       if (kindOf(event) === "cellResumed") for (const id of this.sessions.keys()) this.#agents.add(id);
       if (event.area.case !== "jobs") continue;
       const { jobId, kind } = event.area.value;
+      if (kind.case === "runLeased" && kind.value.firstRank > 0) followers.push(jobId);
+      else if (kind.case === "runLeased" && kind.value.worldSize > kind.value.nodes.length) {
+        followers = [];
+        this.#followers.set(jobId, followers);
+      } else if (kind.case === "jobEnded") {
+        for (const id of this.#followers.get(jobId) ?? []) this.#jobs.add(id);
+        this.#followers.delete(jobId);
+      }
       const isOfLeader = (kind.case === "podStarted" || kind.case === "podExited") && kind.value.pod === 0;
       if (isOfLeader || ["runLeased", "runStopRequested", "jobTimeLimitSet"].includes(kindOf(event)))
         this.#jobs.add(jobId);
