@@ -38,6 +38,7 @@ export class Audit {
   readonly #jobs = new Map<string, Job>();
   /** For each time that a job has ended, whether it succeeded. */
   readonly #results = new Map<string, boolean[]>();
+  readonly #started = new Set<string>();
   readonly #pods = new Set<Pod>();
 
   /** `state` is that before the event. */
@@ -50,6 +51,7 @@ export class Audit {
     if (kind.case === "jobSubmitted") this.#submit(jobId, kind.value, requestId);
     if (kind.case === "runLeased") this.#lease(job, kind.value, state);
     if (kind.case === "runEnded") this.#endRun(job, kind.value, state);
+    if (kind.case === "podStarted") this.#started.add(jobId);
     if (kind.case === "podExited") {
       this.#pods.delete(job.pods[kind.value.pod]);
       job.mayBeAlive ||= kind.value.exit?.unconfirmed === true;
@@ -96,6 +98,7 @@ export class Audit {
   #lease(job: Job, { nodes, holdings, devices }: RunLeased, state: State): void {
     expectThat(!job.pods, `job ${job.id} was leased twice`);
     for (const { id, outcome } of job.awaited) {
+      if (outcome === Outcome.START && (this.#started.has(id) || this.#results.has(id))) continue;
       const isMet = (succeeded: boolean) =>
         outcome === Outcome.ANY || succeeded !== (outcome === Outcome.FAILURE);
       expectThat(
