@@ -40,6 +40,7 @@ export class Partition {
   #fetching: Promise<unknown> = Promise.resolve();
   /** The session's `drops` at the last check. */
   #checkedAt: number | undefined;
+  #hasCaughtUp = false;
 
   private constructor(
     private readonly session: Session,
@@ -89,8 +90,17 @@ export class Partition {
     return Number(only(topics).baseOffset);
   }
 
-  /** A new leader refuses this until it has caught up, whereas a fetch would report an old end. */
+  /**
+   * A new leader refuses this until it has caught up, whereas a fetch would report an old end. It reads its end before
+   * it checks that, so its first answer may still be old, and is not used.
+   */
   async offset(which: keyof typeof TIMESTAMPS): Promise<number> {
+    if (!this.#hasCaughtUp) await this.#listOffset("latest");
+    this.#hasCaughtUp = true;
+    return this.#listOffset(which);
+  }
+
+  async #listOffset(which: keyof typeof TIMESTAMPS): Promise<number> {
     const { responses } = await this.leader.listOffsets({
       isolationLevel: READ_UNCOMMITTED,
       topics: [{ topic: this.topic, partitions: [{ partition: 0, timestamp: TIMESTAMPS[which] }] }],
