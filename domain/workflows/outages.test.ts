@@ -171,3 +171,11 @@ test("a gang is warned once all its GPUs are idle, and stopped only after its no
   world.confirmStops();
   expect(world.job(id)).toMatchObject({ state: JobState.FAILED, failure: { cause: Cause.IDLE } });
 });
+
+test("a job's share of the memory does not grow as its node's GPUs fail", () => {
+  const world = new World();
+  const devices = ["", "lost"].map((fault, at) => ({ id: `g${at}`, index: `${at}`, resource: GPU, fault }));
+  world.addNode("a", 4, { resources: { [GPU]: "2", memory: "16Gi" }, devices });
+  const ids = [world.submit({ pod: { requests: { cpu: "1" } } }), world.submit(gpuJob())];
+  expect(world.placed()).toEqual(ids);
+});

@@ -1,5 +1,5 @@
 import type { Demand } from "../../capacity/filters.js";
-import { holdingOn } from "../../capacity/holding.js";
+import { holdingOn, type Offer } from "../../capacity/holding.js";
 import { add, amountOf, type Resources, type Tally } from "../../capacity/resources.js";
 import type { Node } from "../../capacity/state.js";
 import type { ClassRule } from "../../jobs/classes.js";
@@ -22,19 +22,17 @@ export class Size {
   readonly vector: Vector;
   readonly #needs = new WeakMap<Demand, Resources>();
 
-  constructor(
-    private readonly offered: Resources,
-    maxPods = SLOTS_BY_DEFAULT,
-  ) {
-    this.total = new Map(offered).set(SLOTS, BigInt(maxPods) * ONE_SLOT);
-    this.vector = vectorOf(offered);
+  constructor(private readonly offer: Offer) {
+    const { maxPods = SLOTS_BY_DEFAULT } = offer.spec;
+    this.total = new Map(offer.total).set(SLOTS, BigInt(maxPods) * ONE_SLOT);
+    this.vector = vectorOf(offer.total);
   }
 
   /** What the pod would hold, with its slots. */
   needOf(demand: Demand): Resources {
     const known = this.#needs.get(demand);
     if (known) return known;
-    const need = new Map(holdingOn(this.offered, demand)).set(SLOTS, this.slotsOf(demand));
+    const need = new Map(holdingOn(this.offer, demand)).set(SLOTS, this.slotsOf(demand));
     this.#needs.set(demand, need);
     return need;
   }

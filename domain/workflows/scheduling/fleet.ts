@@ -1,4 +1,5 @@
 import { HOSTNAME_LABEL } from "../../capacity/filters.js";
+import { gpusBuiltIn } from "../../capacity/holding.js";
 import { amountOf, formatResources, type Resources } from "../../capacity/resources.js";
 import { type Node, nodeKey, watch } from "../../capacity/state.js";
 import { classRule } from "../../jobs/classes.js";
@@ -101,8 +102,8 @@ export class Fleet {
   }
 
   #sizeOf({ total, spec }: Node): Size {
-    const key = JSON.stringify([formatResources(total), spec.maxPods]);
-    const size = this.#sizes.get(key) ?? new Size(total, spec.maxPods);
+    const key = JSON.stringify([formatResources(total), spec.maxPods, String(gpusBuiltIn({ total, spec }))]);
+    const size = this.#sizes.get(key) ?? new Size({ total, spec });
     this.#sizes.set(key, size);
     return size;
   }

@@ -21,7 +21,7 @@ export type Verdict =
 
 /** What each pod holds where it is placed. */
 export function holdingsOf({ demands }: Unit, placed: readonly Berth[]): Resources[] {
-  return demands.map((demand, pod) => holdingOn((placed[pod] as Berth).node.total, demand));
+  return demands.map((demand, pod) => holdingOn((placed[pod] as Berth).node, demand));
 }
 
 /** The one judge of whether a job can start: the scheduler, `explain`, dry runs and estimates all ask it. */

@@ -106,7 +106,7 @@ function fits(world, { shape }, roomOf) {
   let pods = 0;
   for (const node of world.state.capacity.nodes.values()) {
     if (rejectingFilter(node, demand, world.nowMs)) continue;
-    const [room, need] = [new Map(roomOf(node)), holdingOn(node.total, demand)];
+    const [room, need] = [new Map(roomOf(node)), holdingOn(node, demand)];
     for (let own = 0; fitsIn(need, room) && !(shape.spread && own > 0); own++, pods++) subtract(room, need);
   }
   return pods >= shape.demands.length;
