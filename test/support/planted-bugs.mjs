@@ -49,8 +49,8 @@ export const BUGS = {
   },
   "resume-not-counted": {
     file: "domain/jobs/evolve-runs",
-    from: "job[used]++",
-    to: 'if (used !== "resumes") job[used]++',
+    from: "if (used)",
+    to: 'if (used && used !== "resumes")',
   },
   "payload-not-looked-for": {
     file: "infra/effects/payload-keeper",
