@@ -6,12 +6,13 @@ import { cpuMs, verify } from "../harness/figures.js";
 import { encode, envelope, Grpc, pathOf } from "../harness/grpc.js";
 import { Fleet } from "../work/fleet.js";
 import {
+  connectAs,
   countJobs,
   createQueues,
-  fillAsOwners,
   SUBMIT,
   sizedJob,
   submission,
+  submitMany,
   UNREACHED_RATE_LIMIT,
 } from "../work/jobs.js";
 
@@ -36,14 +37,16 @@ async function lifecycles(bench: Bench, jobs: number, nodes: number): Promise<()
   const queues = await createQueues(muster, FACTOR);
   const jobOf = (owner: number, index: number) =>
     sizedJob(queues[owner % FACTOR] ?? "", 32 + 100 * (index % SHAPES_EACH), 3600 * (1 + (index % 2)));
+  const owners = await Promise.all(Array.from({ length: OWNERS }, (_, owner) => connectAs(muster, owner)));
+  for (const grpc of owners) bench.defer(() => grpc.close());
+  const fill = (): Promise<unknown> =>
+    Promise.all(owners.map((grpc, owner) => submitMany(grpc, jobs / OWNERS, (index) => jobOf(owner, index))));
   const fleet = new Fleet(muster, { nodes, cpus: 1, finishes: true });
   bench.defer(() => fleet.close());
   await fleet.until("welcomed", fleet.agents);
   return async () => {
     const target = fleet.finished + jobs;
-    const cost = await costOf(muster, jobs, () =>
-      fillAsOwners(muster, OWNERS, jobs, jobOf).then(() => fleet.until("finished", target)),
-    );
+    const cost = await costOf(muster, jobs, () => fill().then(() => fleet.until("finished", target)));
     const { queued, active } = await countJobs(muster);
     verify("unfinished jobs", queued + active, 0);
     return cost;

@@ -32,7 +32,24 @@ export function sizedJob(
   return { queue, spec: { name: "true", pods: [{ containers, requests, deadlineSeconds, nodeSelector }] } };
 }
 
-/** Each owner submits an equal part of the jobs, with a token of their own. */
+/** A connection with a token of that owner's. */
+export async function connectAs(muster: Muster, owner: number): Promise<Grpc> {
+  const { secret } = await muster.client(TokenService).createToken({ user: `owner-${owner}` });
+  return new Grpc(muster.url, secret);
+}
+
+export async function submitMany(
+  grpc: Grpc,
+  jobs: number,
+  jobOf: (index: number) => MessageInitShape<typeof NewJobSchema>,
+): Promise<void> {
+  for (let done = 0; done < jobs; done += BATCH) {
+    const length = Math.min(BATCH, jobs - done);
+    await grpc.call(SUBMIT, { jobs: Array.from({ length }, (_, index) => jobOf(done + index)) });
+  }
+}
+
+/** Each owner submits an equal part of the jobs. */
 export async function fillAsOwners(
   muster: Muster,
   owners: number,
@@ -40,12 +57,8 @@ export async function fillAsOwners(
   jobOf: (owner: number, index: number) => MessageInitShape<typeof NewJobSchema>,
 ): Promise<void> {
   await drive({ calls: owners, callers: 4 }, async (owner) => {
-    const { secret } = await muster.client(TokenService).createToken({ user: `owner-${owner}` });
-    const grpc = new Grpc(muster.url, secret);
-    for (let done = 0; done < jobs / owners; done += BATCH) {
-      const length = Math.min(BATCH, jobs / owners - done);
-      await grpc.call(SUBMIT, { jobs: Array.from({ length }, (_, index) => jobOf(owner, done + index)) });
-    }
+    const grpc = await connectAs(muster, owner);
+    await submitMany(grpc, jobs / owners, (index) => jobOf(owner, index));
     grpc.close();
   });
 }
