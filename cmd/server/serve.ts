@@ -1,5 +1,4 @@
 import { resolve } from "node:path";
-import { setFlagsFromString } from "node:v8";
 import { Command, Option } from "@commander-js/extra-typings";
 import { announceLocalServer } from "../../infra/client/local-server.js";
 import { ReadModelsDamaged } from "../../infra/engine/read-models.js";
@@ -23,6 +22,7 @@ import {
   refuse,
 } from "../support/options/parsers.js";
 import { tfDataOptions, withTfData } from "../tf-data/server-flags.js";
+import { tuneHeap } from "./heap.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:50051";
 const DEFAULT_LEASE_TIMEOUT = "2m";
@@ -140,17 +140,12 @@ function serverOptions(flags: ServeFlags, logger: Logger): ServerOptions {
   };
 }
 
-/** Left alone, V8 lets garbage pile up to three times what is live before it collects. */
-const HEAP_GROWING_PERCENT = 60;
-
 /** Starts a server that this user's clients find unaided. */
 export async function startServing(
   flags: ServeFlags & { readonly exit?: boolean },
   logger: Logger = createLogger({ level: flags.logLevel }),
 ): Promise<Server> {
-  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWING_PERCENT}`);
-  // After a flood of submits V8 would make every event in its old space, where each keeps its young parts alive.
-  setFlagsFromString("--no-allocation-site-pretenuring");
+  tuneHeap();
   const server = await startServer(serverOptions(flags, logger));
   const { address, dir, adminToken, pin } = server;
   let withdraw: (() => void) | undefined;
