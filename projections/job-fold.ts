@@ -8,8 +8,16 @@ import { type Job, JobSchema, type Run, type RunPod, RunSchema } from "../gen/mu
 import { Cause, JobState, type Step } from "../gen/muster/v1/run_pb.js";
 import { stateAfter } from "./jobs.js";
 
-function newRun({ runId, attempt, nodes, firstRank, devices }: RunLeased, leaseTime: Event["time"]): Run {
-  const pods = nodes.map((node, pod) => ({ node, rank: firstRank + pod, devices: devices[pod]?.ids }));
+function newRun(
+  { runId, attempt, nodes, firstRank, devices, holdings }: RunLeased,
+  leaseTime: Event["time"],
+): Run {
+  const pods = nodes.map((node, pod) => ({
+    node,
+    rank: firstRank + pod,
+    devices: devices[pod]?.ids,
+    holds: holdings[pod]?.resources,
+  }));
   return build(RunSchema, { id: runId, attempt, leaseTime, pods });
 }
 

@@ -1,5 +1,4 @@
 import { Option } from "@commander-js/extra-typings";
-import { plural } from "../../domain/text.js";
 import { type Job, SubmitJobsResponseSchema } from "../../gen/muster/v1/job_service_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { submitJobs } from "../../infra/client/jobs.js";
@@ -24,8 +23,8 @@ import {
   wholeNumber,
 } from "../support/options/parsers.js";
 import { note, show } from "../support/output/print.js";
-import { idsOf, locatedBy } from "../support/submit-work.js";
-import { warnAboutWork } from "../support/warnings.js";
+import { idsOf, locatedBy, tellSubmitted } from "../support/submit-work.js";
+import { warn, warnAboutWork } from "../support/warnings.js";
 import { collectAfter, resolveAfter } from "./after.js";
 import { parseArray } from "./array.js";
 import { warnOfUnknownNodes } from "./exclude.js";
@@ -230,9 +229,8 @@ export function run(words: string[], options: RunFlags): Promise<void> {
     const response = await submitJobs(connection, { jobs }).catch(locatedBy(flagOf));
     const jobIds = idsOf(response);
     const jobSet = options.array && jobs[0]?.jobSet;
-    if (jobSet && !options.quiet)
-      note(`Submitted ${plural(jobIds.length, "job")} to job set ${shellWord(jobSet)}.`);
-    else if (!options.quiet && process.stderr.isTTY) note(`Submitted job ${response.jobs[0]?.number}.`);
+    if (response.warning) warn([response.warning]);
+    if (!options.quiet) tellSubmitted(response, jobSet);
     // A set of its own is cheaper to watch than thousands of ids.
     const selector = { jobIds: jobSet && !options.jobSet ? [] : jobIds, jobSet };
     if (options.detach) {

@@ -1,14 +1,13 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "@commander-js/extra-typings";
 import { shellWord } from "../../infra/support/words.js";
 import { examples } from "../support/options/help.js";
 import { note } from "../support/output/print.js";
-import { BIN_VARIABLE } from "./slurm/environment.js";
+import { BIN_VARIABLE, INSTALLED_MARK, isInstalled } from "./slurm/environment.js";
 
 const COMMANDS = ["sbatch", "srun", "salloc", "squeue", "scancel", "sacct", "sinfo", "scontrol"];
-const MARK = '// Written by "muster slurm install".';
 /** Not a shell, which would drop exported functions such as `module`. A `#!` line cannot hold a path with spaces. */
 const INTERPRETER = /\s/.test(process.execPath) ? "/usr/bin/env -S node" : process.execPath;
 
@@ -25,7 +24,7 @@ command
   .action((named) => {
     const dir = resolve(named);
     const foreign = COMMANDS.map((name) => join(dir, name)).find(
-      (path) => existsSync(path) && !readFileSync(path, "latin1").includes(`\n${MARK}\n`),
+      (path) => existsSync(path) && !isInstalled(path),
     );
     if (foreign)
       throw new Error(`${foreign} is not Muster's, and may be a real Slurm's: choose another folder`);
@@ -33,7 +32,7 @@ command
     for (const name of COMMANDS) {
       const lines = [
         `#!${INTERPRETER} --`,
-        MARK,
+        INSTALLED_MARK,
         `process.env.${BIN_VARIABLE} = ${JSON.stringify(dir)};`,
         `const path = ${JSON.stringify(fileURLToPath(new URL("../bundles/_run.cjs", import.meta.url)))};`,
         // A package.json above the folder may make this file an ES module.

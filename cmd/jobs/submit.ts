@@ -5,7 +5,7 @@ import { Misuse } from "../support/failure.js";
 import { clientCommand, withConnection } from "../support/options/client.js";
 import { examples } from "../support/options/help.js";
 import { show } from "../support/output/print.js";
-import { idsOf, locatedBy, submitWork } from "../support/submit-work.js";
+import { idsOf, locatedBy, submitWork, tellSubmitted } from "../support/submit-work.js";
 import { warnAboutWork } from "../support/warnings.js";
 import { dryRun } from "./explanation.js";
 import { conclude, followJobs } from "./follow.js";
@@ -51,6 +51,7 @@ export const command = clientCommand("submit")
         ).catch(locatedBy(locate));
       }
       const response = await submitWork(connection, work, options.replace);
+      tellSubmitted(response);
       show(options, SubmitJobsResponseSchema, response, idsOf);
       if (!options.wait || response.jobs.length === 0) return warnIfStuck(connection, idsOf(response));
       process.exitCode = conclude(

@@ -93,6 +93,8 @@ export async function explainWaits(
         const { holds: [hold] = [], startTime } = found ? withRestore(state, found) : {};
         if (hold) waits.holds[job.id] = hold;
         if (startTime) waits.startTimes[job.id] = startTime;
+        else if (hold?.kind === HoldKind.START_TIME && job.beginMs)
+          waits.startTimes[job.id] = timestampFromMs(job.beginMs);
       }
     });
   } while (left.length > 0);

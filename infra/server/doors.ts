@@ -27,6 +27,7 @@ export interface DoorOptions {
   readonly rainbowSecret?: string;
   /** Rainbow's `Satisfy` answers callers who bring no token. */
   readonly rainbowPublicSatisfy?: boolean;
+  readonly notifyCommand?: string;
   /** The server's own, if it has one. */
   readonly authority?: { readonly pin: string; readonly key: string };
 }
@@ -36,7 +37,7 @@ export function createDoors(cell: Cell, options: DoorOptions = {}): Door[] {
   return [
     {
       services: [
-        jobService(cell),
+        jobService(cell, !!options.notifyCommand),
         payloadService(cell),
         sessionService(cell),
         queueService(cell),

@@ -48,16 +48,17 @@ export async function withAllocation(
   work: (allocation: Allocation) => Promise<number>,
 ): Promise<number> {
   const say = (message: string): void => note(`${program}: ${message}`);
+  const warn = (message: string): void => say(`warning: ${message}`);
   const request = await requestOf(
     connection,
     options,
     { name, command: KEEPER, env: {}, lingerSeconds: LINGER_SECONDS },
-    (message) => say(`warning: ${message}`),
+    warn,
   );
   const waiting = new AbortController();
   const giveUp = (signal: NodeJS.Signals): void => waiting.abort(signal);
   for (const signal of GIVING_UP) process.once(signal, giveUp);
-  const { jobId = "", number } = (await sendRequest(connection, request)).jobs[0] ?? {};
+  const { jobId = "", number } = (await sendRequest(connection, request, warn)).jobs[0] ?? {};
   leaveBehind({ allocation: jobId });
   const timer = setTimeout(async () => {
     const waits = await getJob(connection, jobId)

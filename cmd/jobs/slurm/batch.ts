@@ -9,12 +9,12 @@ import type { Connection } from "../../../infra/client/connection.js";
 import { submitJobs } from "../../../infra/client/jobs.js";
 import { newPayload, sendPayload } from "../../../infra/client/payloads.js";
 import { type Given, Options } from "../../../infra/formats/slurm/options.js";
-import { readBatchScript } from "../../../infra/formats/slurm/script.js";
+import { keepingOnPath, readBatchScript } from "../../../infra/formats/slurm/script.js";
 import { readFileBytes } from "../../../infra/formats/text.js";
 import type { Work as FileWork } from "../../../infra/formats/work-file.js";
 import { note } from "../../support/output/print.js";
 import { locatedBy } from "../../support/submit-work.js";
-import { exported, withoutOwnJob } from "./environment.js";
+import { commandsDir, exported, withoutOwnJob } from "./environment.js";
 import { givenByVariables, SBATCH_FORMS } from "./job-options.js";
 import { type Request, requestOf, type Work } from "./request.js";
 
@@ -84,7 +84,7 @@ export async function readBatch(
     name: wrap === undefined ? basename(path && path !== "-" ? path : "sbatch") : name,
     command: ["$MUSTER_SCRIPT", ...args],
     env: exported(options, withoutOwnJob(process.env)),
-    script: newPayload(PayloadKind.SCRIPT, script.bytes),
+    script: newPayload(PayloadKind.SCRIPT, keepingOnPath(script.bytes, commandsDir(process.env))),
     files: { output, error: error === output ? "" : error },
     array: array && { ...array, indexes: array.indexes.toSorted((a, b) => a - b) },
   };
@@ -94,9 +94,12 @@ export async function readBatch(
 export async function sendRequest(
   connection: Connection,
   { jobs, payloads }: Pick<Request, "jobs" | "payloads">,
+  warn: (message: string) => void,
 ): Promise<SubmitJobsResponse> {
   await Promise.all(payloads.map((payload) => sendPayload(connection, payload)));
-  return submitJobs(connection, { jobs }).catch(locatedBy(optionAt));
+  const response = await submitJobs(connection, { jobs }).catch(locatedBy(optionAt));
+  if (response.warning) warn(response.warning);
+  return response;
 }
 
 /** For `muster submit`. Unless it is a dry run, the script and the environment are sent. */

@@ -35,7 +35,8 @@ export function fieldWith<Row>(fields: readonly Field<Row>[], letter: string): F
   );
 }
 
-function byLetters<Row>(fields: readonly Field<Row>[], text: string): Format<Row> {
+function byLetters<Row>(fields: readonly Field<Row>[], asked: string): Format<Row> {
+  const text = asked.replace("%all", fields.flatMap(([letter]) => (letter ? `%${letter}` : [])).join("|"));
   const columns = [...text.matchAll(/%(\.?)(\d{0,4})(.?)([^%]*)/gs)].map(
     ([, dot, width, letter = "", suffix = ""]) => ({
       field: fieldWith(fields, letter),

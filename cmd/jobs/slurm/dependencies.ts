@@ -62,7 +62,9 @@ export async function resolveDependencies(
       ).values())
         shared.push((isArrayTask(job) ? onArray : onJob)(job, outcome));
     }
-    for (const [index, jobs] of (await findJobs(connection, names)).entries()) {
+    // An array's first task often submits what follows the array, which must not start early.
+    const whole = names.map((name) => (name === process.env.SLURM_JOB_ID ? `${name}_*` : name));
+    for (const [index, jobs] of (await findJobs(connection, whole)).entries()) {
       const [name = "", [first]] = [names[index], jobs];
       if (!first) throw new Error(`Job dependency problem: there is no job ${name}`);
       if (kind === "aftercorr") arrays.push(new Map(jobs.map((job) => [job.arrayIndex, job])));

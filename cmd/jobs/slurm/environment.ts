@@ -1,5 +1,6 @@
+import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { delimiter } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import { invalid, quoted } from "../../../domain/refusal.js";
 import type { Options } from "../../../infra/formats/slurm/options.js";
 import { exportedFrom } from "../run-payloads.js";
@@ -8,9 +9,21 @@ import type { Layout, Shape } from "./layout.js";
 
 /** The installed commands set it to their folder. */
 export const BIN_VARIABLE = "MUSTER_SLURM_BIN";
+export const INSTALLED_MARK = '// Written by "muster slurm install".';
 const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin";
 
 export type Variables = Record<string, string>;
+
+export function isInstalled(path: string): boolean {
+  return readFileSync(path, "latin1").includes(`\n${INSTALLED_MARK}\n`);
+}
+
+/** The installed commands' folder. `muster submit` knows it only if it is on the PATH. */
+export function commandsDir(env: NodeJS.ProcessEnv): string | undefined {
+  if (env[BIN_VARIABLE]) return env[BIN_VARIABLE];
+  const dir = env.PATH?.split(delimiter).find((each) => existsSync(join(each, "srun")));
+  return dir && isInstalled(join(dir, "srun")) ? resolve(dir) : undefined;
+}
 
 export function asVariables(values: Record<string, string | number | undefined>): Variables {
   return Object.fromEntries(
@@ -38,7 +51,7 @@ export function exported(options: Options, env: NodeJS.ProcessEnv): Variables {
         return [name, value?.replace(/^(["'])(.*)\1$/s, "$2") ?? env[name]];
       });
     // Without the commands' folder, the script could not call srun.
-    const PATH = [env[BIN_VARIABLE], SYSTEM_PATH].filter(Boolean).join(delimiter);
+    const PATH = [commandsDir(env), SYSTEM_PATH].filter(Boolean).join(delimiter);
     const base = items.some((item) => /^ALL$/i.test(item)) ? exportedFrom(env, {}) : { PATH };
     return { ...base, ...asVariables(Object.fromEntries(named)) };
   });

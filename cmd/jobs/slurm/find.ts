@@ -1,5 +1,7 @@
-// Jobs by Slurm's names for them: `12`, `12_3` and `12_[1-4]`. An array's number means all of its jobs.
+// Jobs by Slurm's names for them: `12`, `12_3` and `12_[1-4]`. An array's number means all of its jobs,
+// except inside the first, whose own number it is too. `12_*` means them all anywhere.
 
+import { ConnectError } from "@connectrpc/connect";
 import { expandHosts, foldNumerals } from "../../../domain/jobs/host-list.js";
 import { arrayNumberOf } from "../../../domain/jobs/slurm.js";
 import { quoted } from "../../../domain/refusal.js";
@@ -30,9 +32,13 @@ export function getJob(connection: Connection, jobId: string): Promise<Job> {
 export async function findJobs(connection: Connection, names: readonly string[]): Promise<Job[][]> {
   const families = new Map<string, Promise<Job[]>>();
   async function familyOf(number: string): Promise<Job[]> {
-    const job = await getJob(connection, number).catch((error) =>
-      isNotFound(error) ? undefined : Promise.reject(error),
-    );
+    const job = await getJob(connection, number).catch((error) => {
+      if (isNotFound(error)) return undefined;
+      const isHidden = ConnectError.from(error).rawMessage.includes("may not watch");
+      throw isHidden
+        ? new Error(`job ${number} is not yours, and you may not see others' jobs in its queue`)
+        : error;
+    });
     if (!job || !isArrayTask(job) || job.array?.position !== 0) return job ? [job] : [];
     const { queue, jobSet, owner } = job;
     const { jobs } = await listJobs(connection, { queue, jobSet, owner });
@@ -44,6 +50,7 @@ export async function findJobs(connection: Connection, names: readonly string[])
     if (!number) throw new Error(`Invalid job id: ${quoted(name)}`);
     const family = families.get(number) ?? familyOf(number);
     families.set(number, family);
+    if (name === process.env.SLURM_JOB_ID) return (await family).slice(0, 1);
     if (tasks === undefined || tasks === "*") return family;
     const indexes = new Set(expandHosts(tasks.replace(/%\d+/, "")).map(Number));
     return (await family).filter(({ arrayIndex = -1 }) => indexes.has(arrayIndex));

@@ -130,13 +130,21 @@ export function cpusOf(job: Job): number {
   return job.slurm && job.podCount > 1 ? tasksOf(job) * job.slurm.cpusPerTask : cpus * job.podCount;
 }
 
+/** In MiB, by pod. A job that names no amount holds a share of each node's, which is known once it is placed. */
+function memoriesOf(job: Job): number[] {
+  const pods = runOf(job)?.pods;
+  return Array.from({ length: job.podCount }, (_, pod) => {
+    const held = pods?.[pod]?.holds;
+    return amountsOf(held?.[MEMORY] ? held : job.requests).mebibytes;
+  });
+}
+
+export const leastMemoryOf = (job: Job): number => Math.min(...memoriesOf(job));
+export const memoryOf = (job: Job): number => memoriesOf(job).reduce((sum, each) => sum + each, 0);
+
 export function tresOf(job: Job): string {
-  const { mebibytes } = amountsOf(job.requests);
-  const parts = [
-    `cpu=${cpusOf(job)}`,
-    mebibytes && `mem=${mebibytes * job.podCount}M`,
-    `node=${job.podCount}`,
-  ];
+  const mebibytes = memoryOf(job);
+  const parts = [`cpu=${cpusOf(job)}`, mebibytes && `mem=${mebibytes}M`, `node=${job.podCount}`];
   return [...parts, job.gpus && `gres/gpu=${job.gpus}`].filter(Boolean).join();
 }
 

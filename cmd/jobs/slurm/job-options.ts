@@ -1,11 +1,13 @@
 // The options of sbatch, srun and salloc. Each is honoured, or harmless and noted, or refused.
-import { invalid } from "../../../domain/refusal.js";
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { invalid, quoted } from "../../../domain/refusal.js";
 import { formsOf, type Given, type OptionForm, type Options } from "../../../infra/formats/slurm/options.js";
 
 const SHARED = `job-name,J= partition,p= time,t= chdir,workdir,D= nodes,N= ntasks,n= ntasks-per-node,tasks-per-node=
   cpus-per-task,c= cpus-per-gpu= mem= mem-per-cpu= mem-per-gpu= exclusive? gres= gpus,G= gpus-per-node= gpus-per-task=
   nodelist,w= exclude,x= constraint,C= reservation= dependency,d= kill-on-invalid-dep= signal= account,A= qos,q=
-  comment= nice? mail-type= mail-user= quiet,Q time-min= export= hold,H begin,b=`;
+  comment= nice? mail-type= mail-user= quiet,Q export= hold,H begin,b=`;
 const FILES = "output,o= error,e= open-mode=";
 
 interface Unused {
@@ -28,6 +30,7 @@ const NOTED = [
     "Muster binds no task to cores or sockets",
     /^(q|quiet|none|no)$/,
   ),
+  unused("time-min=", "a job always gets all of its --time"),
   unused(
     "oversubscribe,s no-kill,k? use-min-nodes wait-all-nodes= prefer= get-user-env? propagate?",
     "Muster has no such setting",
@@ -84,6 +87,24 @@ export const SRUN_FORMS = withShared(
 );
 export const SALLOC_FORMS = withShared("");
 
+const VARIABLE = /\$(?:\w+|\{[^}]*\}|\([^)]*\))/;
+
+/** No shell expands a directive, or the `~` of `--output=~/x`. A folder of such a name is never made. */
+function notesOnUnexpanded(options: Options): string[] {
+  return ["chdir", "output", "error", "job-name", "export", "mail-user"].flatMap((name) => {
+    const { value = "", where = "" } = options.last(name) ?? {};
+    const isPath = /^(chdir|output|error)$/.test(name);
+    if (!isPath && !where.includes(": ")) return [];
+    const [word] = (isPath ? /^~[^/]*(?=\/|$)/.exec(value) : null) ?? VARIABLE.exec(value) ?? [];
+    if (!word) return [];
+    const problem = `${quoted(word)} is not expanded here: write it out${isPath ? ", or use a pattern such as %u or %j" : ""}`;
+    const folder = name === "chdir" ? value : dirname(value);
+    const base = (name !== "chdir" && options.text("chdir")) || ".";
+    if (isPath && folder.includes(word) && !existsSync(resolve(base, folder))) throw invalid(where, problem);
+    return `${where}: ${problem}`;
+  });
+}
+
 /** Throws for an option that cannot be honoured. Gives a note for each that changes nothing. */
 export function notesOn(options: Options): string[] {
   const among = (table: readonly Unused[]): (Given & Unused)[] =>
@@ -95,7 +116,10 @@ export function notesOn(options: Options): string[] {
     );
   const [refused] = among(REFUSED);
   if (refused) throw invalid(refused.where, `is not supported: ${refused.why}`);
-  return among(NOTED).map(({ where, why }) => `${where} has no effect: ${why}`);
+  return [
+    ...among(NOTED).map(({ where, why }) => `${where} has no effect: ${why}`),
+    ...notesOnUnexpanded(options),
+  ];
 }
 
 const VARIABLES = `ACCOUNT ARRAY_INX=array CONSTRAINT CPUS_PER_GPU ERROR EXCLUSIVE EXPORT GPUS GPUS_PER_NODE GPUS_PER_TASK

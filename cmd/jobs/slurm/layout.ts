@@ -1,8 +1,10 @@
 // From a job's options to what it holds on each node.
+
 import { HOSTNAME_LABEL } from "../../../domain/capacity/filters.js";
 import { CPU, fitsIn, GPU, MEMORY, parseResources } from "../../../domain/capacity/resources.js";
 import { expandHosts } from "../../../domain/jobs/host-list.js";
 import { invalid, quoted } from "../../../domain/refusal.js";
+import { plural } from "../../../domain/text.js";
 import type { NodeSpec } from "../../../gen/muster/v1/capacity_pb.js";
 import type { Options } from "../../../infra/formats/slurm/options.js";
 import { parseCount, parseMemory } from "../../../infra/formats/slurm/values.js";
@@ -100,25 +102,32 @@ function affinityOf(
   options: Options,
   { only, not, gpuTypes }: Shape,
   known: readonly NodeSpec[],
-): Requirement[][] {
+  isNamed: boolean,
+): Layout["pods"][number]["nodeAffinity"] {
   const stranger = only.find((name) => !known.some((node) => node.name === name));
   if (stranger) throw new Error(`--nodelist: there is no node ${quoted(stranger)}`);
   const shared = gpuTypes.map((type) => productsOf(type, known));
-  if (only.length > 0) shared.push({ key: HOSTNAME_LABEL, operator: "In", values: only });
+  if (only.length > 0) shared.push({ key: HOSTNAME_LABEL, operator: isNamed ? "In" : "NotIn", values: only });
   if (not.length > 0) shared.push({ key: HOSTNAME_LABEL, operator: "NotIn", values: not });
   const terms = options.read("constraint", (text) =>
     text
       .split("|")
       .map((term) => (term.match(/[^&,]+/g) ?? []).map((feature) => featureNamed(feature, known))),
   );
-  return (terms ?? [[]]).map((term) => [...shared, ...term]).filter(({ length }) => length > 0);
+  return (terms ?? [[]])
+    .map((term) => [...shared, ...term])
+    .filter(({ length }) => length > 0)
+    .map((requirements) => ({ requirements }));
 }
 
 export interface Layout {
-  readonly pods: { readonly tasks: number; readonly requests: Record<string, string> }[];
+  readonly pods: {
+    readonly tasks: number;
+    readonly requests: Record<string, string>;
+    readonly nodeAffinity: { requirements: Requirement[] }[];
+  }[];
   readonly cpusPerTask: number;
   readonly exclusive: boolean;
-  readonly nodeAffinity: { requirements: Requirement[] }[];
   /** SLURM_MEM_PER_NODE or the like. */
   readonly memoryVariables: Record<string, number>;
 }
@@ -132,7 +141,10 @@ export function layoutOf(options: Options, shape: Shape, known: readonly NodeSpe
   const memory = options.read(memoryOption, parseMemory);
   const cpusPerGpu = options.read("cpus-per-gpu", parseCount) ?? 0;
 
-  function podOf(count: number, index: number): Layout["pods"][number] & { cpusPerTask: number } {
+  function podOf(
+    count: number,
+    index: number,
+  ): Omit<Layout["pods"][number], "nodeAffinity"> & { cpusPerTask: number } {
     const own = tasks ? shareOf(tasks, count, index) : (tasksPerNode ?? 1);
     const ownGpus = Math.max(gpusPerNode, gpusPerTask * own, shareOf(gpus, count, index));
     const cpusPerTask = shape.cpusPerTask ?? Math.max(1, Math.floor((cpusPerGpu * ownGpus) / own));
@@ -164,18 +176,34 @@ export function layoutOf(options: Options, shape: Shape, known: readonly NodeSpe
   const most = shape.nodes || only.length > 0 ? count : Math.min(tasks ?? gpus, known.length);
   while (count < most && !fits(count)) count++;
   if (count > MAX_NODES) throw new Error(`a job has at most ${MAX_NODES} nodes`);
-  if (only.length > 0 && only.length < count)
-    throw invalid("--nodelist", `names fewer than the job's ${count} nodes; name them all, or use --exclude`);
   if (!fits(count))
     throw new Error(`no node has ${pairsText(podOf(count, 0).requests)}; see sinfo -N -o "%N %c %m %G"`);
-  const pods = Array.from({ length: count }, (_, index) => podOf(count, index));
+  // The last pod is the smallest.
+  const smallest = podOf(count, count - 1).requests;
+  const wanted = parseResources(smallest, "--gres");
+  const able =
+    count === 1
+      ? known
+      : known.filter(({ resources }) => fitsIn(wanted, parseResources(resources, "resources")));
+  const left = able.filter(({ name }) => !shape.not.includes(name)).length;
+  if (known.length > 0 && left < count)
+    throw new Error(
+      `it needs ${plural(count, "node")} with ${pairsText(smallest)}, and can have ${left}; see sinfo -N -o "%N %c %m %G"`,
+    );
+  // As in Slurm, a job with more nodes than --nodelist names gets those, and any others.
+  const [named = [], others = []] = [true, false].map((isNamed) =>
+    affinityOf(options, shape, known, isNamed),
+  );
+  const pods = Array.from({ length: count }, (_, index) => ({
+    ...podOf(count, index),
+    nodeAffinity: index < only.length ? named : others,
+  }));
   const variable = { "mem-per-cpu": "CPU", "mem-per-gpu": "GPU" }[memoryOption] ?? "NODE";
   return {
     pods,
     cpusPerTask: Math.min(...pods.map(({ cpusPerTask }) => cpusPerTask)),
     // All of a node's memory leaves none for others.
     exclusive: options.has("exclusive") || memory === 0,
-    nodeAffinity: affinityOf(options, shape, known).map((requirements) => ({ requirements })),
     memoryVariables: memory ? { [`SLURM_MEM_PER_${variable}`]: memory } : {},
   };
 }

@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { foldHosts } from "../../../domain/jobs/host-list.js";
 import { invalid, quoted } from "../../../domain/refusal.js";
 import { type NewJob, NewJobSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { NodeService } from "../../../gen/muster/v1/node_service_pb.js";
@@ -115,6 +116,9 @@ export async function requestOf(
     shape,
     nodes.flatMap(({ spec }) => spec ?? []),
   );
+  const names = new Set(nodes.map(({ spec }) => spec?.name));
+  const strangers = shape.not.filter((each) => !names.has(each));
+  if (strangers.length > 0) warn(`--exclude: there is no node ${quoted(foldHosts(strangers))}`);
   if (layout.pods.length < (shape.nodes ?? 0))
     warn(`it has too few tasks for ${shape.nodes} nodes, and gets ${layout.pods.length}`);
   const priorityClass = classes?.priorityClasses.find((each) => each.name === qos)?.name;
@@ -143,10 +147,10 @@ export async function requestOf(
   const mayRequeue = work.script && options.last("requeue", "no-requeue")?.name !== "no-requeue";
   const spec = create(JobSpecSchema, {
     name,
-    pods: layout.pods.map(({ requests }, rank) => ({
+    pods: layout.pods.map(({ requests, nodeAffinity }, rank) => ({
       containers: [{ name: "main", command: rank === 0 ? work.command : HOLDER, workingDir }],
       requests,
-      nodeAffinity: layout.nodeAffinity,
+      nodeAffinity,
       exclusive: layout.exclusive,
       deadlineSeconds: limit,
       graceSeconds: GRACE_SECONDS,

@@ -10,10 +10,10 @@ import { runCommand } from "./command.js";
 import { filterOf, jobsOf, ownersIn } from "./filters.js";
 import { distinct, findJobs, type Row, rowsOf, Users } from "./find.js";
 import {
-  amountsOf,
   cpusOf,
   exitOf,
   limitText,
+  memoryOf,
   NO_WAITS,
   nodesOf,
   reasonOf,
@@ -79,6 +79,10 @@ function peakOf({ job, part }: Line): string {
   return part === ".batch" && bytes > 0 ? `${Math.ceil(bytes / 1024)}K` : "";
 }
 
+function cpusIn({ job, part, tasks }: Line): number {
+  return /\d/.test(part) ? tasks * (job.slurm?.cpusPerTask ?? 1) : cpusOf(job);
+}
+
 type Field = readonly [names: string, width: number, textOf: (line: Line) => string | number];
 const ofJob =
   (textOf: (job: Job) => string | number) =>
@@ -107,18 +111,17 @@ const FIELDS: readonly Field[] = [
   ["NodeList", 15, ({ nodes }) => foldHosts(nodes) || "None assigned"],
   ["NNodes AllocNodes ReqNodes", 8, ({ nodes, job }) => nodes.length || job.podCount],
   ["NTasks", 8, ({ tasks }) => tasks],
-  [
-    "AllocCPUS NCPUS ReqCPUS",
-    10,
-    ({ job, part, tasks }) => (/\d/.test(part) ? tasks * (job.slurm?.cpusPerTask ?? 1) : cpusOf(job)),
-  ],
-  ["ReqMem", 10, ofJob((job) => memoryText(amountsOf(job.requests).mebibytes * job.podCount))],
+  ["AllocCPUS NCPUS ReqCPUS", 10, cpusIn],
+  ["CPUTime", 10, (line) => clockText(secondsOf(line) * cpusIn(line))],
+  ["CPUTimeRAW", 10, (line) => secondsOf(line) * cpusIn(line)],
+  ["ReqMem", 10, ofJob((job) => memoryText(memoryOf(job)))],
   ["AllocTRES ReqTRES", 10, ofJob(tresOf)],
   ["MaxRSS", 10, peakOf],
   ["WorkDir", 20, ofJob(({ slurm }) => slurm?.workingDir ?? "")],
   ["Comment", 14, ofJob(({ slurm }) => slurm?.comment ?? "")],
   // Muster does not measure these. As in Slurm without a gathering plugin, they are blank.
-  ["MaxVMSize AveRSS AveCPU TotalCPU MaxDiskRead MaxDiskWrite QOS", 10, () => ""],
+  ["MaxVMSize AveVMSize AveRSS AveCPU MinCPU TotalCPU UserCPU SystemCPU", 10, () => ""],
+  ["MaxDiskRead MaxDiskWrite AveDiskRead AveDiskWrite QOS", 10, () => ""],
 ];
 
 function columnOf(item: string): Field {

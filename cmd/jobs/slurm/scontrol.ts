@@ -15,11 +15,11 @@ import { type Call, runCommand, SLURM_VERSION } from "./command.js";
 import { jobsOf } from "./filters.js";
 import { distinct, findJobs, getJob, isArrayTask, Users } from "./find.js";
 import {
-  amountsOf,
   cpusOf,
   endOf,
   exitOf,
   fileOf,
+  leastMemoryOf,
   limitText,
   MIN_JOB_AGE_SECONDS,
   nodeListOf,
@@ -35,9 +35,10 @@ import {
   type Waits,
   waitsOf,
 } from "./job-fields.js";
+import { type Description, describeNode, describePartition, readCell } from "./node-fields.js";
 
 const usage =
-  "show job|hostnames|hostlist|config, hold|release|requeue|requeuehold JOB, or update JobId=JOB TimeLimit=[+]TIME";
+  "show job|node|partition|hostnames|hostlist|config, hold|release|requeue|requeuehold JOB, or update JobId=JOB TimeLimit=[+]TIME";
 const CONFIG = {
   ClusterName: "muster",
   KillWait: "30 sec",
@@ -51,16 +52,13 @@ async function jobsNamed(connection: Connection, words: readonly string[]): Prom
   const found = await findJobs(connection, names);
   if (names.length === 0 || found.some(({ length }) => length === 0))
     throw new Error("Invalid job id specified");
-  // An array has the number of its first job, which by that number means itself.
-  return distinct(
-    found.map((jobs, index) => (names[index] === process.env.SLURM_JOB_ID ? jobs.slice(0, 1) : jobs)),
-  );
+  return distinct(found);
 }
 
-function describe(job: Job, users: Users, waits: Waits): string[] {
+function describe(job: Job, users: Users, waits: Waits): Description {
   const run = runOf(job);
   const array = isArrayTask(job) && { ArrayJobId: arrayNumberOf(job), ArrayTaskId: job.arrayIndex };
-  const lines = [
+  return [
     { JobId: job.number, ...array, JobName: job.name },
     { UserId: users.nameOf(job.owner), Account: job.slurm?.account, Nice: job.priority, MusterId: job.id },
     {
@@ -84,24 +82,49 @@ function describe(job: Job, users: Users, waits: Waits): string[] {
       NumTasks: tasksOf(job),
       "CPUs/Task": job.slurm?.cpusPerTask,
     },
-    { TRES: tresOf(job), MinMemoryNode: memoryText(amountsOf(job.requests).mebibytes) },
+    { TRES: tresOf(job), MinMemoryNode: memoryText(leastMemoryOf(job)) },
     { WorkDir: job.slurm?.workingDir },
     { Comment: job.slurm?.comment },
     { StdErr: fileOf(job, "error") },
     { StdOut: fileOf(job, "output") },
   ];
-  return lines.map((line) =>
+}
+
+function textOf(description: Description, isOneLine: boolean): string {
+  const lines = description.map((line) =>
     oneLine(
       Object.entries(line)
         .map(([key, value]) => `${key}=${String(value ?? "") || "(null)"}`)
         .join(" "),
     ),
   );
+  return isOneLine ? lines.join(" ") : `${lines.join("\n   ")}\n`;
+}
+
+async function describeAll(connection: Connection, what: string, words: string[]): Promise<Description[]> {
+  if (/^job(s|id)?$/.test(what)) {
+    const jobs = words.length > 0 ? await jobsNamed(connection, words) : await jobsOf(connection, undefined);
+    const [users, waits] = await Promise.all([Users.of(connection), waitsOf(connection, jobs)]);
+    return jobs.map((job) => describe(job, users, waits));
+  }
+  const [, kind] = /^(node|part)(?:ition)?(?:s|name)?$/.exec(what) ?? [];
+  if (!kind) throw new Error(`show ${quoted(what)} is not supported: use ${usage}`);
+  const { queues, nodes } = await readCell(connection);
+  const known = new Map(
+    kind === "node"
+      ? nodes.map((node) => [node.spec?.name ?? "", describeNode(node, queues)])
+      : queues.map((queue) => [queue.name, describePartition(queue, nodes)]),
+  );
+  return (words.length > 0 ? expandHosts(words.join()) : [...known.keys()]).map((name) => {
+    const description = known.get(name);
+    if (!description) throw new Error(`there is no ${kind === "node" ? kind : "partition"} ${quoted(name)}`);
+    return description;
+  });
 }
 
 async function show({ options, connection }: Call, [entity = "", ...words]: string[]): Promise<string[]> {
-  const [what = "", ...attached] = entity.toLowerCase().split("=");
-  const rest = [...attached, ...words];
+  const [named = "", ...attached] = entity.split("=");
+  const [what, rest] = [named.toLowerCase(), [...attached, ...words]];
   if (/^hostnames?$/.test(what)) {
     const list = rest[0] ?? process.env.SLURM_JOB_NODELIST;
     if (list === undefined) throw new Error("give a host list: outside a job, there is none to show");
@@ -111,17 +134,7 @@ async function show({ options, connection }: Call, [entity = "", ...words]: stri
   if (what === "hostlistsorted") return [oneLine(foldHosts(expandHosts(rest.join()).sort(compareHosts)))];
   if (/^conf(ig)?$/.test(what))
     return Object.entries(CONFIG).map(([key, value]) => `${key.padEnd(23)} = ${value}`);
-  if (!/^job(s|id)?$/.test(what))
-    throw new Error(
-      `show ${quoted(entity)} is not supported: use sinfo, "muster node list" or "muster queue list"`,
-    );
-  const jobs = rest.length > 0 ? await jobsNamed(connection(), rest) : await jobsOf(connection(), undefined);
-  const [users, waits] = await Promise.all([Users.of(connection()), waitsOf(connection(), jobs)]);
-  return jobs.map((job) =>
-    options.has("oneliner")
-      ? describe(job, users, waits).join(" ")
-      : `${describe(job, users, waits).join("\n   ")}\n`,
-  );
+  return (await describeAll(connection(), what, rest)).map((each) => textOf(each, options.has("oneliner")));
 }
 
 async function hold(

@@ -28,7 +28,7 @@ import { type Launch, runTasks, type Task } from "./tasks.js";
 export const LEDGER_VARIABLE = "MUSTER_STEPS";
 const LOOK_EVERY_MS = 100;
 /** A task has these from its own node's pod. */
-const OF_THIS_NODE = /^(SLURMD_NODENAME|SLURM_(CPUS|GPUS)_ON_NODE)$/;
+const OF_THIS_NODE = /^(SLURMD_NODENAME|SLURM_(CPUS|GPUS)_ON_NODE|SLURM_(JOB|STEP)_GPUS)$/;
 
 async function roomsOf(connection: Connection, job: Job): Promise<Room[]> {
   const pods = job.spec?.pods ?? [];

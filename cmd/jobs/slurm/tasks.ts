@@ -111,6 +111,7 @@ export async function runTasks(
     const value = {
       ...{ command, workingDir, stdin, terminal: pty && rank === 0 ? terminalSize() : undefined },
       env: Object.entries(env).map(([name, text]) => ({ name, value: text })),
+      isTask: !!job.slurm,
       gpus: gpus && { indexes: [...gpus] },
     };
     const target = { kind: { case: "exec" as const, value } };

@@ -18,11 +18,14 @@ const REFUSALS = [
   "closed-directory",
   "not-executable",
   "no-program",
+  "no-interpreter",
   "not-running",
   "open-groups",
 ];
 /** These say which pod a process is in and which devices are its own. */
 const PODS_OWN = /^MUSTER_|_VISIBLE_DEVICES$|^CUDA_DEVICE_ORDER$/;
+/** What else a task of srun has from its pod. The rest may be what the batch script has unset. */
+const FOR_TASKS = /^SLURMD?_|^(PATH|HOME|USER|LOGNAME|PYTHONUNBUFFERED)$/;
 
 /** It holds the container's secrets, so only the pod's supervisor keeps it, in memory. */
 export interface Entrance extends Omit<PodStep, "argv"> {
@@ -50,6 +53,10 @@ export function planExec(entrances: readonly Entrance[], target: ExecTarget, gpu
   const { name, env, dir, account, umask, box } = entrance;
   const mark = box && isEngine(box.runtime) ? randomUUID() : undefined;
   const added = target.env.filter((each) => !(PODS_OWN.test(each.name) && Object.hasOwn(env, each.name)));
+  const kept = Object.entries(env).filter(
+    ([each]) => !target.isTask || PODS_OWN.test(each) || FOR_TASKS.test(each),
+  );
+  const ownGpus = (target.gpus?.indexes.map((index) => gpus[index]) ?? gpus).join();
   const step: PodStep = {
     name,
     argv:
@@ -57,9 +64,10 @@ export function planExec(entrances: readonly Entrance[], target: ExecTarget, gpu
         ? target.command
         : [box || /\/(nologin|false)$/.test(account.shell) ? "sh" : account.shell],
     env: {
-      ...env,
+      ...Object.fromEntries(kept),
       ...Object.fromEntries(added.map((each) => [each.name, each.value])),
       ...devicesFor(target, env, gpusInside(box?.runtime, gpus)),
+      ...(target.isTask && ownGpus && { SLURM_STEP_GPUS: ownGpus }),
       ...(mark && { [MARK_VARIABLE]: mark }),
     },
     dir: target.workingDir ? resolve(dir || "/", target.workingDir) : dir,

@@ -14,6 +14,9 @@ const VANISHED =
 export function explainRefusal(refusal: string, { program, dir, image }: StepSummary): string {
   const ofImage = image && explainImageRefusal(refusal, image);
   if (ofImage) return ofImage;
+  const [, interpreter] = /^no-interpreter ?(.*)$/s.exec(refusal) ?? [];
+  if (interpreter !== undefined)
+    return `the script's #! line names an interpreter that is not on this node:${interpreter && ` ${quoted(interpreter)}`}`;
   if (refusal === "no-directory") return `the working directory ${quoted(dir)} does not exist on this node`;
   if (refusal === "closed-directory") return `the working directory ${quoted(dir)} cannot be entered`;
   if (refusal === "not-executable") return `the program ${quoted(program)} is not an executable file`;

@@ -209,6 +209,7 @@ function planIn(
   const fixed = {
     [TAG_VARIABLE]: tag,
     ...grant.env,
+    ...(assignment.spec?.slurm && gpus.length > 0 && { SLURM_JOB_GPUS: gpus.join() }),
     ...(engine && { CUDA_VISIBLE_DEVICES: gpusInside(engine, gpus).join(",") }),
   };
   const place = { assignment, account, gpus, tag, podDir: dir, dir: scratch?.path ?? join(dir, "work") };

@@ -12,6 +12,13 @@ export interface Step {
 /** Names that some shell keeps for itself, and would refuse or change. */
 const SHELL_OWNED = /^(E?UID|PPID|GROUPS|OPTIND|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH.*|_)$/;
 
+/** The kernel reports a missing interpreter as a missing program. The system's own programs are spared the read. */
+const CHECK_INTERPRETER = `case $muster_place in /bin/* | /usr/bin/*) ;; *)
+  read -r muster_first muster_second muster_rest 2>/dev/null <"$muster_place"
+  case $muster_first in '#!') ;; '#!'*) muster_second=\${muster_first#??} ;; *) muster_second= ;; esac
+  [ -e "\${muster_second:-/}" ] || refuse "no-interpreter $muster_second"
+esac`;
+
 function exportable(name: string): boolean {
   return /^[A-Za-z_]\w*$/.test(name) && !SHELL_OWNED.test(name);
 }
@@ -40,6 +47,7 @@ cd ${shellWord(dir)} 2>/dev/null || refuse closed-directory
 unset OLDPWD
 umask ${umask}
 locate ${places.map(shellWord).join(" ")}
+${CHECK_INTERPRETER}
 export ${exported.join(" ")}
 exec ${command.join(" ")} 5>&-`;
 }

@@ -75,7 +75,9 @@ export async function exec(
       },
     });
     hasExited = true;
-    const message = wanted.refusals[refusal] ?? (exitCode !== 0 && isOver() ? "its job has ended" : "");
+    const [reason = "", ...detail] = refusal.split(" ");
+    const told = wanted.refusals[reason]?.concat(...detail.map((word) => ` ${word}`));
+    const message = told ?? (exitCode !== 0 && isOver() ? "its job has ended" : "");
     inlet?.seal();
     for (const pipe of outputs) pipe.seal();
     // What the command leaves running is first seen as the pod's.

@@ -34,7 +34,9 @@ function getJob(views: Views, caller: Caller, { jobId, at }: GetJobRequest): Job
   return jobFor(caller, readJob(views, row, position));
 }
 
-export function jobService(cell: Cell): Service {
+const NO_NOTICES = "no notice or mail will be sent: the server was started without --notify-command";
+
+export function jobService(cell: Cell, sendsNotices: boolean): Service {
   async function selectionOf(
     caller: Caller,
     selector: JobSelector | undefined,
@@ -85,6 +87,7 @@ export function jobService(cell: Cell): Service {
           queues,
           replaceQueues,
         }),
+        warning: !sendsNotices && jobs.some(({ spec }) => spec?.notify) ? NO_NOTICES : undefined,
       }),
       getJob: (request, context) => cell.query((views) => getJob(views, callerOf(context), request)),
       listJobs: (request, context) => listPage(cell, callerOf(context), request),

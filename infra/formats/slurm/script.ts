@@ -1,5 +1,6 @@
 // A batch script and its #SBATCH lines.
 import { invalid, quoted } from "../../../domain/refusal.js";
+import { shellWord } from "../../support/words.js";
 import { oddSpaceIn } from "../pasted.js";
 import { decodeText } from "../text.js";
 import { type Given, type OptionForm, readOptions } from "./options.js";
@@ -7,6 +8,7 @@ import { type Given, type OptionForm, readOptions } from "./options.js";
 const DIRECTIVE = "#SBATCH";
 const WORD = /(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\.|[^ \t"'\\#])+|#.*|["'\\]/g;
 const QUOTING = /"((?:[^"\\]|\\.)*)"|'([^']*)'|\\(.)/g;
+const LOGIN_SHELL = /^#!.*\b(?:ba|da|k|z)?sh(?:[ \t].*)?[ \t](?:-[a-zA-Z]*l[a-zA-Z]*|--login)\s/;
 const MAX_WARNINGS = 5;
 
 export interface BatchScript {
@@ -75,4 +77,18 @@ export function readBatchScript(bytes: Buffer, name: string, forms: readonly Opt
   // In a file with Unix line ends, a carriage return is there on purpose.
   const isClean = bytes.toString("latin1", 0, 2) === "#!" && bytes.includes("\n") && !bytes.includes("\r\n");
   return { bytes: isClean ? bytes : Buffer.from(text), given, warnings };
+}
+
+/**
+ * A login shell's profile resets PATH, and may replace BASH_ENV too, as Lmod's does. So the script itself puts `dir`
+ * back, on the line of its first command: lines keep their numbers, and `sbatch $0` still finds the directives.
+ */
+export function keepingOnPath(script: Buffer, dir: string | undefined): Buffer {
+  const text = script.toString("latin1");
+  const at = text.search(/(?<=\n)[ \t]*[^#\s]/);
+  if (!dir || at < 0 || !LOGIN_SHELL.test(text)) return script;
+  const words = Buffer.from(`PATH=${shellWord(dir)}:$PATH; `);
+  return script.indexOf(words) === at
+    ? script
+    : Buffer.concat([script.subarray(0, at), words, script.subarray(at)]);
 }

@@ -156,6 +156,97 @@ test("a job waits while it is held, until its begin time, and for another's star
   ]);
 });
 
+test("in an array's first task, its own id means that task, and ID_* the array", async () => {
+  const array = (target) => `job=$(sbatch --parsable -W -a 0-1%1 -o first-%a.out --wrap '
+    [ $SLURM_ARRAY_TASK_ID = 1 ] || { squeue -h -j $SLURM_JOB_ID -o %K; scancel ${target}; sleep 600; }')
+    sacct -nPX --array -o State -j $job`;
+  const { stdout } = await shell(
+    `${array("$SLURM_JOB_ID")}; cp first-0.out own; ${array('"$SLURM_ARRAY_JOB_ID"_*')}`,
+  );
+  expect(stdout).toBe("CANCELLED\nCOMPLETED\nCANCELLED\nCANCELLED\n");
+  expect(read("own")).toMatch(/^0\n.*this task alone/);
+});
+
+test("a task gets srun's environment and its own GPUs' names, on the named node and another", async () => {
+  const show = `sh -c 'echo "$A|$B|$C|$SLURM_JOB_GPUS|$SLURM_STEP_GPUS|$SLURM_JOB_NODELIST"'`;
+  muster.write(
+    "unset.sh",
+    `#!/bin/sh\n#SBATCH -N2 -w n2 --gres=gpu:2 -o unset.out\necho $SLURMD_NODENAME $SLURM_JOB_GPUS; unset A
+    srun ${show}; srun -n1 --export=NONE --gres=gpu:1 ${show}; srun -n1 --export=C ${show}\n`,
+  );
+  await shell("A=a B=b C=c sbatch -W unset.sh");
+  expect(read("unset.out").split("\n")).toEqual([
+    "n2 0,1",
+    ...["|b|c|0,1|0,1", "|b|c|0,1|0,1", "|||0,1|0", "||c|0,1|0,1"].map((line) =>
+      expect.stringContaining(`${line}|n`),
+    ),
+    "",
+  ]);
+});
+
+test("a login shell finds the installed commands, and still reads BASH_ENV", async () => {
+  muster.write("home/.bash_profile", "PATH=/usr/bin:/bin\n");
+  muster.write("modules", "LOADED=yes\n");
+  muster.write(
+    "login.sh",
+    "#!/bin/bash -l\n#SBATCH -a 0 -o login-%x\n\necho $LINENO $LOADED; command -v srun\n",
+  );
+  await shell(
+    `export BASH_ENV=$PWD/modules; sbatch -W -J a --export=ALL,HOME=$PWD/home login.sh; ${MUSTER} submit -w login.sh`,
+  );
+  for (const name of ["login-a", "login-login.sh"])
+    expect(read(name)).toContain(`4 yes\n${muster.path("slurm-bin/srun")}\n`);
+});
+
+test("sbatch --wait and srun say why a job or a task could not start", async () => {
+  muster.write("typo.sh", "#!/bin/bsh\ntrue\n", 0o755);
+  const { stderr } = await shell(
+    "sbatch -W typo.sh; srun -Q ./typo.sh; sbatch -W -o /dev/null -D nope --wrap true",
+  );
+  expect(stderr).toMatch(
+    /^sbatch: .*interpreter.*"\/bin\/bsh"\nsrun: .*interpreter.*\/bin\/bsh.*\n.*nope" does not exist/,
+  );
+});
+
+test("listings show held memory, a begin time, priority, nodes and partitions", async () => {
+  const { stdout, stderr } = await shell(`set -e
+    ran=$(sbatch --parsable -W -o /dev/null --wrap true)
+    sacct -nPX -o ReqMem,CPUTime -j $ran
+    scontrol show job $ran | grep -o 'MinMemoryNode=.*'
+    late=$(sbatch --parsable --begin=2099-01-02T03:04:05 --nice=5 -x n9 --time-min=1 -o '$X.out' --wrap true)
+    squeue -h -j $late -o '%S %Q'
+    squeue -j $late -o %all | head -1 | cut -d'|' -f1,3
+    scontrol -o show node n2; scontrol -o show partition
+    scancel $late`);
+  expect(stdout.split("\n")).toEqual([
+    expect.stringMatching(/^[1-9]\d*[MG]\|\d\d:\d\d:\d\d$/),
+    expect.stringMatching(/^MinMemoryNode=[1-9]/),
+    "2099-01-02T03:04:05 -5",
+    "JOBID|ARRAY_JOB_ID",
+    expect.stringMatching(/^NodeName=n2 .*disk=nvme.* Gres=gpu:2 /),
+    expect.stringMatching(/^PartitionName=default .* Nodes=n\[1-2\] State=UP/),
+    "",
+  ]);
+  expect(stderr).toMatch(/--time-min has no effect.*\n.*"\$X" is not expanded.*\n.*no node "n9"\n$/);
+});
+
+test("scancel says that another's job is not yours", async () => {
+  const token = (await muster.ok(["token", "create", "eve"])).trim();
+  const { stderr } = await shell(
+    `job=$(sbatch --parsable -H --wrap true); MUSTER_TOKEN=${token} scancel $job; scancel $job`,
+  );
+  expect(stderr).toMatch(/^scancel: error: job \d+ is not yours/);
+});
+
+test("a terminal is told the short numbers", async () => {
+  muster.write("held.sh", "#!/bin/sh\n#SBATCH -H -a 1-3\ntrue\n");
+  const { stdout } = await shell(`script -qc '${MUSTER} submit held.sh > ids' /dev/null; scancel -n held.sh`);
+  expect([stdout, read("ids")]).toEqual([
+    expect.stringMatching(/^Submitted 3 jobs \(\d+-\d+\)\.\r\n$/),
+    expect.stringMatching(/^(\w{26}\n){3}$/),
+  ]);
+});
+
 test.each([0, 3])("a script that exits %i after its --signal is out of time", async (code) => {
   muster.write("warned.sh", `#!/bin/sh\ntrap 'exit ${code}' USR1\ntouch trapped-${code}\nsleep 600 & wait\n`);
   const { stdout } = await shell(`job=$(sbatch --parsable -t 10 --signal=B:USR1@60 -o /dev/null warned.sh)
@@ -171,6 +262,10 @@ test.concurrent.for([
   ["-d afterok:999999", "no job 999999"],
   ["--gres=gpu:3", "no node has"],
   ["--gres=gpu:h100:1", '"h100"'],
+  ["-N3", "needs 3 nodes"],
+  ["-N2 -x n1", "can have 1"],
+  ["-o '~/x.out'", '--output: "~" is not expanded'],
+  ["-e '$HOME/x.err'", '--error: "$HOME" is not expanded'],
   ["-C fast", '"fast"'],
   ["-o %q.out", '--output: has "%q"'],
 ])("sbatch %s is refused", async ([options, cause], { expect }) => {
@@ -185,4 +280,11 @@ test("install leaves a real Slurm's commands alone", async () => {
     stderr: expect.stringContaining("real Slurm"),
   });
   expect(read("real/squeue")).toBe("real");
+});
+
+test("a server with no notify command says so to whoever asks for notices", async () => {
+  await muster.server.stop();
+  await muster.start([]);
+  const { stderr } = await shell(`sbatch -H --mail-type=END --wrap true; ${MUSTER} run -d --notify end true`);
+  expect(stderr).toMatch(/^sbatch: warning: .*--notify-command\nmuster: warning: .*--notify-command\n/);
 });
