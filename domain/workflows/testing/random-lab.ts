@@ -9,6 +9,7 @@ import { Outcome, Requeue } from "../../../gen/muster/v1/spec_pb.js";
 import { HOSTNAME_LABEL } from "../../capacity/filters.js";
 import { GPU } from "../../capacity/resources.js";
 import { type Context, type Decision, type Draft, record } from "../../decision.js";
+import { RELEASE } from "../../jobs/holding.js";
 import { enforceIdleLimit } from "../../jobs/idle.js";
 import { putQueue } from "../../jobs/queues.js";
 import type { Job, RunPod } from "../../jobs/state.js";
@@ -195,6 +196,8 @@ function finish(state: State, context: Context): Decision<void> | undefined {
     });
   const steps = [
     () => openLab(state, context),
+    // The jobs' area may have held some.
+    () => jobsOf(state).flatMap((job) => RELEASE.eventFor(job, context.caller) ?? []),
     () => [
       ...QUEUES.flatMap((name) => putLabQueue(state, context, name)),
       ...NODES.flatMap((name) => reportNode(state, name)),
