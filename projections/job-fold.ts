@@ -81,6 +81,7 @@ export function applyToJob(job: Job, { area, time }: Event): void {
   const run = job.runs.at(-1);
   const wasQueued = job.state === JobState.QUEUED;
   job.state = stateAfter(job.state, kind);
+  if (job.state === JobState.QUEUED && !wasQueued && job.submitTime) job.requeueTime = time;
   if (kind.case === "jobSubmitted") {
     const { queue, jobSet, owner, clientId, priority, spec } = kind.value;
     const pods = spec?.pods ?? [];

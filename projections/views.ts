@@ -1,4 +1,11 @@
 import type { Database, Statement } from "better-sqlite3";
+import { decodeEntry } from "../domain/entry.js";
+
+/** Of a job's submission. No column holds it. */
+function arrayIndexIn(position: number, data: Uint8Array): number | null {
+  const kind = decodeEntry(position, data).event.area.value?.kind;
+  return kind?.case === "jobSubmitted" ? (kind.value.spec?.array?.index ?? null) : null;
+}
 
 /** A connection for reading the read models. The functions in `queries/` take one. */
 export class Views {
@@ -7,6 +14,7 @@ export class Views {
 
   constructor(private readonly db: Database) {
     this.#inTransaction = db.transaction((read: () => unknown) => read());
+    db.function("array_index", { deterministic: true }, arrayIndexIn);
   }
 
   /** Statements are kept, so `sql` must be one of a fixed few texts; values go in `parameters`. */

@@ -11,23 +11,24 @@ import {
 } from "../../gen/muster/v1/job_service_pb.js";
 import { Cause, JobState } from "../../gen/muster/v1/run_pb.js";
 import { listTrials, PAGE_TRIALS, type TrialRow } from "../../projections/queries/job-sets.js";
-import { readJob } from "../../projections/queries/jobs.js";
+import { readJob, readSubmission } from "../../projections/queries/jobs.js";
 import { positionOf } from "../../projections/queries/moments.js";
+import type { Views } from "../../projections/views.js";
 import type { Core } from "../engine/core.js";
-import { paced, pacedMap } from "../support/pacing.js";
+import { paced, pacedMap, pacedSteps } from "../support/pacing.js";
 import { watchable } from "./selector.js";
+import { lastWords, withoutNumbers } from "./wording/tail.js";
 
 const MAX_FAILURES = 500;
 
 /** A group of one, with the key that it shares with like failures. */
 function failureOf({ failure, exitCode, runs, number }: Job): [string, FailureGroup] {
   const pod = failure?.pod === undefined ? undefined : runs.at(-1)?.pods[failure.pod];
-  const lines = pod?.exit?.outputTail.trim().split(/[\r\n]/);
-  const lastLine = lines?.at(-1) ?? "";
+  const lastLine = lastWords(pod?.exit?.outputTail ?? "");
   const nodes = pod?.node ? [pod.node.name] : [];
   // A killed program's last line says how far it came, and not what went wrong.
   const saysWhy = failure?.cause === Cause.EXIT_CODE;
-  const key = `${failure?.cause} ${saysWhy && `${exitCode} ${lastLine.replace(/\d[\d.]*/g, "0")}`}`;
+  const key = `${failure?.cause} ${saysWhy && `${exitCode} ${withoutNumbers(lastLine)}`}`;
   return [
     key,
     create(FailureGroupSchema, { failure, lastLine: saysWhy ? lastLine : "", numbers: [number], nodes }),
@@ -43,6 +44,19 @@ function grouped(failures: readonly [string, FailureGroup][]): FailureGroup[] {
     group?.nodes.push(...one.nodes.filter((name) => !group.nodes.includes(name)));
   }
   return [...groups.values()].sort((a, b) => b.numbers.length - a.numbers.length);
+}
+
+/** Each trial's index, if all are members of one array. */
+function* indexesOf(views: Views, trials: readonly TrialRow[]): Generator<unknown, number[]> {
+  const indexes = new Set<number>();
+  let id: string | undefined;
+  for (const trial of trials) {
+    const array = readSubmission(views, trial)?.spec?.array;
+    id ??= array?.id;
+    if (!array || array.id !== id || indexes.has(array.index)) return [];
+    yield indexes.add(array.index);
+  }
+  return [...indexes];
 }
 
 export async function getJobSet(core: Core, caller: Caller, request: GetJobSetRequest): Promise<JobSet> {
@@ -66,6 +80,7 @@ export async function getJobSet(core: Core, caller: Caller, request: GetJobSetRe
     }
   } while (page.length === PAGE_TRIALS);
   const failures = grouped(await pacedMap(failed, (row) => failureOf(readJob(views, row, at))));
-  const trials = newest.toReversed().map(({ number, state }) => ({ number, state }));
+  const indexes = await pacedSteps(indexesOf(views, newest));
+  const trials = newest.map(({ number, state }, n) => ({ number, state, arrayIndex: indexes[n] })).reverse();
   return create(JobSetSchema, { queue: set.queue, name: set.name, owner, counts, trials, failures });
 }

@@ -60,6 +60,15 @@ const columns = (state: string): string =>
   `SELECT job, id, queue, owner, ${state} AS state,
    (SELECT name FROM job_sets WHERE job_sets.job_set = jobs.job_set) AS jobSet`;
 
+/** The parts of a name that ends as lists show a member of an array. A search for it decodes each namesake's event. */
+export function memberNamed(name = ""): { stem: string; index: number } | undefined {
+  const [, stem, index] = /^(.*\[)(\d+)\]$/.exec(name.toLowerCase()) ?? [];
+  return stem ? { stem, index: Number(index) } : undefined;
+}
+
+const IS_MEMBER = `instr(lower_name || '[', :stem)
+  AND (SELECT array_index(position, data) FROM events WHERE position = jobs.job) = :index`;
+
 function conditions(search: Search): string {
   const { queue, queues, jobSet, owner, externalUri, name, from, endedAfter, visibleTo } = search;
   const parts = [
@@ -69,7 +78,7 @@ function conditions(search: Search): string {
       `job_set IN (SELECT job_set FROM job_sets WHERE name = :jobSet${queue ? " AND queue = :queue" : ""})`,
     owner && "owner = :owner",
     externalUri && "external_uri = :externalUri",
-    name && "instr(lower_name, :name)",
+    name && `(instr(lower_name, :name)${memberNamed(name) ? ` OR ${IS_MEMBER}` : ""})`,
     from && "job >= :from",
     endedAfter && `(+jobs.since > :endedAfter OR +jobs.state < ${JobState.SUCCEEDED})`,
     visibleTo && "(+owner = :viewer OR +queue IN (SELECT value FROM json_each(:visibleQueues)))",
@@ -116,7 +125,7 @@ function newest(rows: readonly JobRow[], limit: number): JobRow[] {
 
 function parametersOf({ states, queues, visibleTo, name, at = NOW, ...texts }: Search, before: number) {
   return {
-    ...{ ...texts, at, before: Math.min(before, at + 1), name: name?.toLowerCase() },
+    ...{ ...texts, at, before: Math.min(before, at + 1), name: name?.toLowerCase(), ...memberNamed(name) },
     ...{ states: JSON.stringify(states), queues: JSON.stringify(queues) },
     ...{ viewer: visibleTo?.owner, visibleQueues: JSON.stringify(visibleTo?.queues) },
   };

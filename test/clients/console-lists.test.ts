@@ -97,16 +97,29 @@ test("paging starts at the top and leads back, and Back returns to the place", a
   await page.getByText(/It waits: .*mars/).waitFor();
   await page.goBack();
   await eventually(async () => expect(await top()).toBe(place));
+  for (const index of [0, 19]) {
+    await goTo(page, `jobs?name=Experiment-[${index}]`);
+    await page.getByText("1 job", { exact: true }).waitFor();
+    await expect.poll(() => names(page), { timeout: 30_000 }).toEqual([`${LONG}[${index}]`]);
+  }
 });
 
 test("a list says what the visitor may not see", async () => {
   await muster.ok(["queue", "create", "closed"]);
   await muster.submit("true", { queue: "closed" });
-  const page = await open("jobs?queue=closed", (await person(muster, "eve")).secret);
-  await page
-    .getByText("You may not watch queue closed, so other people's jobs there are not listed.")
-    .waitFor();
+  const eve = await person(muster, "eve");
+  const page = await open("jobs?queue=closed", eve.secret);
+  await page.getByText("Other people's are left out in queue closed, which you may not watch.").waitFor();
   expect(await page.getByText("No job matches").count()).toBe(0);
+  await eve.jobs.submitJobs({ jobs: [shellJob("true", named("hers"))] });
+  for (const [path, words] of [
+    ["jobs", "hers"],
+    ["jobs?name=typo", "No job matches"],
+  ]) {
+    await goTo(page, path);
+    await page.getByText(words).waitFor();
+    await page.locator(".remark").getByText("Your own jobs are never hidden").waitFor();
+  }
 });
 
 test("a bad link gets a sentence", async () => {

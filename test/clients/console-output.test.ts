@@ -8,14 +8,13 @@ import { person } from "../support/people.js";
 import { pythonWith } from "../support/python.js";
 
 const muster = useMuster();
-const { visit, linkTo, open } = useConsole(muster);
+const { visit, linkTo, open, overTls } = useConsole(muster);
 let python: string;
 beforeAll(async () => {
   [python] = await Promise.all([pythonWith({ packages: ["tqdm==4.67.1"] }), muster.startAgent()]);
 });
 
 const PHONE = { viewport: { width: 390, height: 800 }, hasTouch: true };
-const overTls = (link: string) => visit(link.replace("http:", "https:"), { ignoreHTTPSErrors: true });
 const untilFile = (name: string) => `until [ -e ${muster.path(name)} ]; do sleep 0.1; done`;
 const card = (page: Page, name = "Output") => page.getByRole("region", { name, exact: true });
 const shows = (page: Page, text: string, name?: string) =>
@@ -148,6 +147,11 @@ test.each([
   await shows(page, `in-${id}`, "Shell");
   await page.keyboard.type("1 only\n");
   await shows(page, "<1 only>", "Shell");
+  await page.getByLabel("Moment").press("Home");
+  await page.getByText("The shell stays in the present").waitFor();
+  await page.getByRole("button", { name: "Now" }).click();
+  await shows(page, "<1 only>", "Shell");
+  await card(page, "Shell").locator("textarea").focus();
 
   for (const signal of ["SIGKILL", "SIGTERM"] as const) {
     await muster.server.stop(signal);
@@ -158,6 +162,7 @@ test.each([
   }
   await page.keyboard.type("exit 3\n");
   await page.getByText("The shell has ended, with exit code 3").waitFor();
+  await page.getByRole("button", { name: "Close the shell" }).click();
   await page.evaluate(`document.querySelector(".screen").style.height = "60000px"`);
   muster.write(stop.split("/").at(-1) as string, "");
   await muster.untilState(id, JobState.SUCCEEDED);

@@ -12,7 +12,7 @@ import { eventually, shellJob, useMuster } from "../support/muster.js";
 import { person } from "../support/people.js";
 
 const muster = useMuster({ verb: "dev", args: ["--cpu", "8"] });
-const { visit, linkTo, open } = useConsole(muster);
+const { visit, linkTo, open, overTls } = useConsole(muster);
 
 const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 const dialog = (page: Page, text: string | RegExp) => page.getByRole("dialog").getByText(text).waitFor();
@@ -29,13 +29,13 @@ function freeze(): () => void {
   return thaw;
 }
 
-test("all that match are cancelled, on every page, except what is unticked, newer or another's", async () => {
+test("all that match are cancelled over TLS, on every page, except what is unticked, newer or another's", async () => {
   await muster.ok(["queue", "create", "sweeps", "--grant", "group:everyone=submit,watch"]);
   const [ada, bo] = [await person(muster, "ada"), await person(muster, "bo")];
   await bo.jobs.submitJobs({ jobs: waiting(30, { queue: "sweeps", jobSet: "lr" }) });
   await ada.jobs.submitJobs({ jobs: waiting(5, { queue: "sweeps", jobSet: "other" }) });
   await ada.jobs.submitJobs({ jobs: waiting(2_200, { queue: "sweeps", jobSet: "lr" }) });
-  const page = await open("jobs?set=lr", ada.secret);
+  const page = await overTls(linkTo("jobs?set=lr", ada.secret));
   await page.getByText("2,230 jobs").waitFor();
   await page.getByLabel("Select all").check();
   await page.getByLabel("Select trial-2199.").uncheck();
@@ -199,8 +199,10 @@ test("on a month's log, the slider reaches five minutes ago", async () => {
 test("Esc leaves a filter as it was applied", async () => {
   const page = await open("jobs");
   await page.getByLabel("Owner").fill("ada");
+  await page.getByText("Press Enter to apply").waitFor();
   await page.keyboard.press("Enter");
   await page.waitForURL(/owner=ada/);
+  await page.getByText("Press Enter to apply").waitFor({ state: "detached" });
   await page.keyboard.press("Escape");
   await eventually(async () => (await page.locator("input:focus").count()) === 0);
   expect([await page.getByLabel("Owner").inputValue(), page.url()]).toEqual([

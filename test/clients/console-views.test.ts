@@ -1,6 +1,8 @@
 // The console's pages for nodes, job sets, jobs and reservations.
+
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { JobState } from "../../gen/muster/v1/run_pb.js";
+import { durationText, msOf } from "../../infra/support/time.js";
 import { rowOf, useConsole } from "../support/console.js";
 import { standInNvidia } from "../support/gpus.js";
 import { eventually, freePort, Muster, useMuster } from "../support/muster.js";
@@ -105,6 +107,10 @@ test("a job has its use against its request and its time left, and one that wait
   const use = card(page, "Use against request");
   await use.getByText("GPU load 40%").waitFor();
   await use.getByText(/^CPU .* of 1 requested/).waitFor();
+  await use.getByText(/^Memory .* held as its share/).waitFor();
+  await card(page, "Timeline")
+    .getByText(/with 2 GPUs \(\w{8}, \w{8}\)/)
+    .waitFor();
   await use.getByLabel("GPU memory over time").locator("canvas").waitFor();
 
   const id = await run("-n next --gpus 3 -t 10m", "true");
@@ -117,13 +123,14 @@ test("a job has its use against its request and its time left, and one that wait
 });
 
 test("a job set has its progress, a grid, and its failures by cause", async () => {
-  const trial = `case $MUSTER_INDEX in 1|2|3) echo "no room for $MUSTER_INDEX.5 GiB"; exit 1;; 4) echo NaN; exit 1;; 5) sleep 600;; esac`;
+  const trial = `case $MUSTER_INDEX in 1|2|3) echo "no room for $MUSTER_INDEX.5 GiB"; exit 1;; 4) printf '\\033[31mNaN\\033[0m\\n10%%\\r20%%\\r'; exit 1;; 5) sleep 600;; esac`;
   const ids = (await run("-q lab -s a/sweep -n trial --array 1-8", trial)).split("\n");
   const page = await open("jobs");
   await page.getByRole("link", { name: "a/sweep" }).first().click();
   await page.getByText("7 of 8 ended").waitFor();
   await rowOf(page, "3 jobs", "no room for 3.5 GiB").waitFor();
-  await rowOf(page, "1 job", "NaN").waitFor();
+  expect(await rowOf(page, "1 job").locator("code").textContent()).toBe("NaN");
+  expect(await card(page, "Trials").getByRole("link").allTextContents()).toEqual([..."12345678"]);
   expect(
     await card(page, "Trials")
       .getByLabel(/succeeded$/)
@@ -134,7 +141,30 @@ test("a job set has its progress, a grid, and its failures by cause", async () =
     .click();
   await page.getByRole("heading", { name: "trial[5]" }).waitFor();
   await muster.jobs.cancelJobs({ selector: { jobIds: [ids[4]] } });
+  await page.goto(`${muster.url}/console/jobs/${ids[3]}`);
+  expect(await page.getByRole("alert").locator("pre").textContent()).toMatch(/\n {2}\| NaN\n {2}\| 20%$/);
   await expect(eve.jobs.getJobSet({ selector: { jobSet: "a/sweep" } })).rejects.toThrow("may not watch");
+});
+
+test("a gang's page speaks of its ranks, and a retried job waits since its retry", async () => {
+  const page = await open(`jobs/${await run("--gang 2", "true")}?pod=7`);
+  await card(page, "Timeline").getByText("rank 1 succeeded").waitFor();
+  expect(await page.getByLabel("Rank").locator("option").allTextContents()).toEqual(["Rank 0", "Rank 1"]);
+
+  const jobId = await muster.submit("true", { spec: { cluster: "mars" } });
+  const selector = { jobIds: [jobId] };
+  await muster.jobs.cancelJobs({ selector });
+  await page.goto(`${muster.url}/console/jobs/${jobId}`);
+  await page.getByRole("button", { name: "Retry" }).waitFor();
+  await muster.jobs.retryJobs({ selector });
+  const { endPosition } = await muster.log.locateMoment({});
+  const { requeueTime } = await muster.jobs.getJob({ jobId });
+  await muster.jobs.cancelJobs({ selector });
+  const { time } = await muster.log.locateMoment({ at: { at: { case: "position", value: endPosition } } });
+  await page.goto(`${muster.url}/console/jobs/${jobId}?at=${endPosition}`);
+  await card(page, "Waiting for")
+    .getByText(durationText(msOf(time) - msOf(requeueTime)))
+    .waitFor();
 });
 
 test("an allocation lists its steps", async () => {

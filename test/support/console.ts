@@ -33,7 +33,8 @@ export function useConsole(muster: Muster) {
   const linkTo = (path: string, token = muster.token) => `${muster.url}/console/${path}#token=${token}`;
   const open = (path: string, token?: string, options?: BrowserContextOptions) =>
     visit(linkTo(path, token), options);
-  return { visit, linkTo, open };
+  const overTls = (link: string) => visit(link.replace("http:", "https:"), { ignoreHTTPSErrors: true });
+  return { visit, linkTo, open, overTls };
 }
 
 /** It shares the visitor's storage and connections. */

@@ -34,13 +34,14 @@ export function efficiencyOf({ runs, spec, state }: Job): Record<string, string 
   const bytes = most(exits.map(({ peakMemoryBytes }) => Number(peakMemoryBytes))) ?? 0;
   const gpuBytes = most(exits.map(({ use }) => Number(use?.peakGpuMemoryBytes))) ?? 0;
   const [askedCpus, askedBytes] = [asked("cpu"), asked("memory")];
+  const heldBytes = askedBytes || Math.max(...run.pods.map(({ holds }) => amountIn(holds.memory)));
   const used = [
     cpus !== undefined &&
       askedCpus > 0 &&
       `CPU ${loadText(cpus / askedCpus)}: ${cpus.toFixed(2)} of ${askedCpus}`,
     bytes > 0 &&
-      askedBytes > 0 &&
-      `memory ${loadText(bytes / askedBytes)}: ${bytesText(bytes)} of ${bytesText(askedBytes)}`,
+      heldBytes > 0 &&
+      `memory ${loadText(bytes / heldBytes)}: ${bytesText(bytes)} of ${askedBytes ? "" : "its share of "}${bytesText(heldBytes)}`,
     gpuLoad !== undefined && `GPU load ${loadText(gpuLoad)}, with at most ${bytesText(gpuBytes)} on a GPU`,
   ];
   const enoughCpus = Math.max(1, Math.ceil((cpus ?? askedCpus) * HEADROOM));

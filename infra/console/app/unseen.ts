@@ -7,18 +7,17 @@ const MAX_QUEUES_NAMED = 3;
 interface Listing {
   /** Such as "jobs". */
   readonly noun: string;
-  readonly rows: number;
   readonly queue?: string;
   readonly owner?: string;
 }
 
-/** What the visitor's token keeps from a list that is empty or asks for others' work, or "" if nothing. */
+/** What the visitor's token keeps from a list, or "" if nothing. */
 export async function readUnseen(
-  { noun, rows, queue, owner }: Listing,
+  { noun, queue, owner }: Listing,
   call: { signal: AbortSignal },
 ): Promise<string> {
   const caller = visitor();
-  if (caller.role === "admin" || owner === caller.user || (rows > 0 && !queue && !owner)) return "";
+  if (caller.role === "admin" || owner === caller.user) return "";
   const { queues } = await api.queues.listQueues({}, call);
   const hidden = queues
     .flatMap((status) => status.queue ?? [])
@@ -26,5 +25,5 @@ export async function readUnseen(
     .map(({ name }) => name);
   if (hidden.length === 0) return "";
   const where = `${hidden.length === 1 ? "queue" : "queues"} ${someText(hidden, MAX_QUEUES_NAMED)}`;
-  return `You may not watch ${where}, so other people's ${noun} there are not listed.`;
+  return `Your own ${noun} are never hidden. Other people's are left out in ${where}, which you may not watch.`;
 }

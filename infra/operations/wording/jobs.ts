@@ -1,5 +1,5 @@
 import { quoted } from "../../../domain/refusal.js";
-import { withCause } from "../../../domain/text.js";
+import { plural, withCause } from "../../../domain/text.js";
 import type { JobEvent, QueueEvent, SessionOpened } from "../../../gen/muster/v1/job_events_pb.js";
 import { type Failure, JobState } from "../../../gen/muster/v1/run_pb.js";
 import { durationText } from "../../support/time.js";
@@ -12,6 +12,12 @@ function sessionText({ target }: SessionOpened): string {
   if (target.case === "program") return target.value ? `exec ${quoted(target.value)}` : "exec of a shell";
   if (target.case === "port") return `forward to port ${target.value}`;
   return target.case === "path" ? `cp of ${quoted(target.value)}` : "attached to its input";
+}
+
+/** Takes indexes or UUIDs. A UUID's first group tells a GPU from the others on its node. */
+function gpusText(ids: readonly string[]): string {
+  const short = ids.map((id) => /^GPU-([\da-f]{8})-/.exec(id)?.[1] ?? id.replace(/^\d+$/, "#$&"));
+  return `, with ${plural(ids.length, "GPU")} (${short.join(", ")})`;
 }
 
 function whatHappened(kind: JobEvent["kind"]): string {
@@ -44,7 +50,7 @@ function whatHappened(kind: JobEvent["kind"]): string {
       return "is set aside until the server starts again";
     case "runLeased": {
       const { attempt, nodes, devices } = kind.value;
-      const ids = devices.length === 1 ? `, with GPU ${devices[0]?.ids.join(", ")}` : "";
+      const ids = devices.length === 1 ? gpusText(devices[0]?.ids ?? []) : "";
       return `run ${attempt} placed on ${someNodes(nodes)}${ids}`;
     }
     case "runDeferred":

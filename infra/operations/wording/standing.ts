@@ -4,6 +4,7 @@ import type { Prospect } from "../../../domain/workflows/silent-nodes.js";
 import type { Job } from "../../../gen/muster/v1/job_service_pb.js";
 import { JobState } from "../../../gen/muster/v1/run_pb.js";
 import { someNodes } from "./capacity.js";
+import { plainLines } from "./tail.js";
 
 /** One sentence on a job that is not waiting in its queue. */
 export function standingOf({ state, failure, runs }: Job): string {
@@ -70,9 +71,9 @@ export function silenceOf({ runs, number }: Job, prospect: Prospect): string[] {
 export function failedRuns({ runs }: Job): string[] {
   return runs.flatMap(({ attempt, failure, pods, endTime }) => {
     if (!failure || !endTime) return [];
-    const tail = failure.pod === undefined ? "" : (pods[failure.pod]?.exit?.outputTail.trimEnd() ?? "");
+    const tail = failure.pod === undefined ? "" : (pods[failure.pod]?.exit?.outputTail ?? "");
     const where = someNodes(pods.flatMap(({ node }) => node ?? []));
-    const lines = tail === "" ? [] : tail.split("\n").slice(-5);
+    const lines = plainLines(tail).slice(-5);
     return [`Run ${attempt} on ${where} ended: ${failure.message}`, ...lines.map((line) => `  | ${line}`)];
   });
 }

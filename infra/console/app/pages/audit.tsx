@@ -55,7 +55,7 @@ export function AuditPage() {
     const before = /^\d{1,15}$/.test(param("page")) ? BigInt(param("page")) : await beforePosition(at, call);
     const request = { jobs: { jobIds: list("job") }, filter, brief: true, fold: param("routine") === "" };
     const page = await api.log.listEvents({ ...request, beforePosition: before }, call);
-    const listing = { noun: "events", rows: page.entries.length, queue: filter.queue, owner: filter.actor };
+    const listing = { noun: "events", queue: filter.queue, owner: filter.actor };
     return { ...page, unseen: await readUnseen(listing, call) };
   });
   return (

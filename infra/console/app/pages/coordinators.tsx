@@ -159,7 +159,7 @@ export function CoordinatorsPage() {
     const page = await api.coordinators.listCoordinators({ includeEnded: true, pageToken }, call);
     return {
       ...page,
-      unseen: await readUnseen({ noun: "coordinators", rows: page.coordinators.length }, call),
+      unseen: await readUnseen({ noun: "coordinators" }, call),
     };
   });
   return (
@@ -198,6 +198,7 @@ export function CoordinatorsPage() {
                 "#Created": ({ createTime }) => <Ago time={createTime} />,
               }}
             />
+            {unseen && coordinators.length > 0 && <p class="remark">{unseen}</p>}
             <Pager next={nextPageToken} />
           </Card>
         )}

@@ -61,8 +61,9 @@ function Progress({ set }: { set: JobSet }) {
 function Trials({ set }: { set: JobSet }) {
   const { trials } = set;
   const grid = useMemo(() => {
-    const cells = trials.map(({ number, state }) => ({
-      ...{ mark: number, name: `Job ${number}`, tone: toneIn(state), text: textOf(state) },
+    const cells = trials.map(({ number, state, arrayIndex }) => ({
+      name: arrayIndex === undefined ? `Job ${number}` : `Index ${arrayIndex}, job ${number}`,
+      ...{ mark: arrayIndex ?? number, tone: toneIn(state), text: textOf(state) },
       href: hrefTo("jobs", String(number)),
     }));
     return <Grid cells={cells} dense={trials.length > MAX_NUMBERED} />;

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import type { Job } from "../../../../gen/muster/v1/job_service_pb.js";
 import type { ListEventsResponse } from "../../../../gen/muster/v1/log_service_pb.js";
 import type { Moment } from "../../../../gen/muster/v1/moment_pb.js";
@@ -8,6 +9,7 @@ import { resourcesText } from "../format.js";
 import { useQuery } from "../live.js";
 import { Badge, Card, Facts, Loaded, Page } from "../parts/basics.js";
 import { Runs, Steps } from "../parts/job-runs.js";
+import { JobShell, type ShellTarget } from "../parts/job-shell.js";
 import { Times, Why } from "../parts/job-standing.js";
 import { JobSetLink, ReservationLink } from "../parts/links.js";
 import { Output } from "../parts/output.js";
@@ -75,6 +77,7 @@ function About({ job }: { job: Job }) {
 }
 
 function Timeline({ job, timeline }: { job: Job; timeline: ListEventsResponse }) {
+  const firstRank = job.runs.at(-1)?.pods[0]?.rank ?? 0;
   const all = timeline.nextBeforePosition > 0n && (
     <a href={hrefTo("audit", "", { job: job.id })}>Earlier events</a>
   );
@@ -88,6 +91,7 @@ function Timeline({ job, timeline }: { job: Job; timeline: ListEventsResponse })
                 .replace(` of job ${job.id}`, "")
                 .replace(new RegExp(`^job ${job.id}:? `), "")
                 .replace(`job ${job.id}`, "it")
+                .replace(/^pod (\d+)/, (_, pod) => `rank ${firstRank + Number(pod)}`)
                 .replace(GPU_UUID, "$1…")}
             </span>
             <small>
@@ -106,6 +110,8 @@ function Timeline({ job, timeline }: { job: Job; timeline: ListEventsResponse })
 export function JobPage() {
   const { at, id, param } = useRoute();
   const answer = useQuery(`${id} ${param("at")}`, (call) => readJob(id, at, call));
+  // The shell is kept outside the answer, which goes whenever the moment changes.
+  const [shell, setShell] = useState<ShellTarget>();
   const shown = answer.data?.job;
   return (
     <Page
@@ -113,13 +119,14 @@ export function JobPage() {
       beside={shown && <Badge state={listedState(shown)} />}
       actions={shown && !at && <Steering jobs={[shown]} />}
     >
+      {shell && <JobShell {...shell} onClose={() => setShell(undefined)} />}
       <Loaded answer={answer}>
         {({ job, timeline, explanation }) => (
           <>
             <Why job={job} explanation={explanation} />
             <div class="columns">
               <div>
-                {job.runs.length > 0 && !at && <Output job={job} />}
+                {job.runs.length > 0 && !at && <Output job={job} onShell={shell ? undefined : setShell} />}
                 {job.runs.length > 0 && <UseCharts job={job} />}
                 {job.runs.slice(-1).map((run) => (
                   <Steps key={run.id} run={run} />

@@ -117,7 +117,7 @@ export function JobsPage() {
     if (unknown) throw new Error(`"${unknown}" is not a state of a job. Choose one from the list`);
     const paging = { pageSize: PAGE_SIZE, pageToken: param("page") };
     const page = await api.jobs.listJobs({ ...filter, ...paging, at }, call);
-    return { ...page, unseen: await readUnseen({ ...filter, noun: "jobs", rows: page.jobs.length }, call) };
+    return { ...page, unseen: await readUnseen({ ...filter, noun: "jobs" }, call) };
   });
   const { jobs = [], nextPageToken = "", unseen = "" } = answer.data ?? {};
   const jobIds = at ? [] : jobs.flatMap(({ id, state }) => (state === QUEUED ? id : []));
@@ -127,8 +127,13 @@ export function JobsPage() {
     "long",
   );
   const { select, actions } = useSelection(filter, jobs, nameOf);
+  // A name that matches nothing is most likely mistyped, so what is left out is then only a footnote.
+  const isFootnote = jobs.length > 0 || filter.name !== "";
   const empty = FILTERS.some(param) ? (
-    <Empty title={nextPageToken ? "No match on this page" : "No job matches"} unseen={unseen}>
+    <Empty
+      title={nextPageToken ? "No match on this page" : "No job matches"}
+      unseen={isFootnote ? "" : unseen}
+    >
       {nextPageToken ? "The next page searches older jobs." : "A queue, job set or owner must match in full."}{" "}
       <a href={hrefTo("jobs")}>Clear the filters</a>
     </Empty>
@@ -162,7 +167,7 @@ export function JobsPage() {
                 "#Submitted": ({ submitTime }) => <Ago time={submitTime} />,
               }}
             />
-            {unseen && jobs.length > 0 && <p class="remark">{unseen}</p>}
+            {unseen && isFootnote && <p class="remark">{unseen}</p>}
             <Pager next={nextPageToken} />
           </Card>
         )}

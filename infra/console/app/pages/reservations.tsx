@@ -56,7 +56,7 @@ export function ReservationsPage() {
     );
     return {
       ...page,
-      unseen: await readUnseen({ noun: "reservations", rows: page.reservations.length }, call),
+      unseen: await readUnseen({ noun: "reservations" }, call),
     };
   });
   return (
@@ -83,6 +83,7 @@ export function ReservationsPage() {
                 "#Changed": ({ changeTime }) => <Ago time={changeTime} />,
               }}
             />
+            {unseen && reservations.length > 0 && <p class="remark">{unseen}</p>}
             <Pager next={nextPageToken} />
           </Card>
         )}

@@ -61,7 +61,7 @@ export function Times({ job, explanation }: Explained) {
       start && (msOf(start) > nowMs ? `in ${durationText(msOf(start) - nowMs)}` : "any moment");
     return (
       <div class="tiles">
-        <Tile label="Waiting for" value={spanText(run?.endTime ?? job.submitTime, undefined, nowMs)} />
+        <Tile label="Waiting for" value={spanText(job.requeueTime ?? job.submitTime, undefined, nowMs)} />
         {explanation && <Tile label="Estimated start" value={estimate ?? "Unknown"} />}
       </div>
     );

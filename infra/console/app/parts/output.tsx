@@ -9,7 +9,7 @@ import type { Matches, Screen } from "../terminal/screen.js";
 import { SCROLLBACK_ROWS, useScreen } from "../terminal/use-screen.js";
 import { Card } from "./basics.js";
 import { useChosenPod } from "./chosen-pod.js";
-import { JobShell } from "./job-shell.js";
+import type { ShellTarget } from "./job-shell.js";
 import { ChoiceFilter } from "./table.js";
 
 /** The search stops counting here. */
@@ -129,9 +129,9 @@ function Log({ source, isOver, fileName, actions }: LogProps) {
   );
 }
 
-export function Output({ job }: { job: Job }) {
-  const [shellRank, setShellRank] = useState<number>();
-  const { run, pod, usualPod } = useChosenPod(job);
+/** Without `onShell`, none is offered. */
+export function Output({ job, onShell }: { job: Job; onShell: ((target: ShellTarget) => void) | undefined }) {
+  const { run, pod, usualPod, isNamed } = useChosenPod(job);
   if (!run) return null;
   const { rank = 0, start, exit } = run.pods[pod] ?? {};
   const isGang = run.pods.length > 1;
@@ -144,32 +144,29 @@ export function Output({ job }: { job: Job }) {
   );
   const actions = (
     <>
-      {runs.length > 1 && <ChoiceFilter name="run" label="Run" choices={[["", "Latest run"], ...runs]} />}
-      {isGang && <ChoiceFilter name="pod" label="Rank" choices={pods} />}
-      {mayEnter && shellRank === undefined && (
-        <button type="button" onClick={() => setShellRank(rank)}>
+      {runs.length > 1 && (
+        <ChoiceFilter
+          name="run"
+          label="Run"
+          choices={[["", "Latest run"], ...runs]}
+          value={isNamed ? `${run.attempt}` : ""}
+        />
+      )}
+      {isGang && <ChoiceFilter name="pod" label="Rank" choices={pods} value={pods[pod]?.[0] ?? ""} />}
+      {mayEnter && onShell && (
+        <button type="button" onClick={() => onShell({ jobId: job.id, rank, isGang })}>
           Open a shell
         </button>
       )}
     </>
   );
   return (
-    <>
-      <Log
-        key={`${job.id}/${run.attempt}/${pod}`}
-        source={{ jobId: job.id, attempt: run.attempt, pod }}
-        isOver={run.endTime !== undefined && !exit?.unconfirmed}
-        fileName={`job-${job.number}-run-${run.attempt}${isGang ? `-rank-${rank}` : ""}.log`}
-        actions={actions}
-      />
-      {shellRank !== undefined && (
-        <JobShell
-          jobId={job.id}
-          rank={shellRank}
-          title={isGang ? `Shell on rank ${shellRank}` : "Shell"}
-          onClose={() => setShellRank(undefined)}
-        />
-      )}
-    </>
+    <Log
+      key={`${job.id}/${run.attempt}/${pod}`}
+      source={{ jobId: job.id, attempt: run.attempt, pod }}
+      isOver={run.endTime !== undefined && !exit?.unconfirmed}
+      fileName={`job-${job.number}-run-${run.attempt}${isGang ? `-rank-${rank}` : ""}.log`}
+      actions={actions}
+    />
   );
 }

@@ -89,15 +89,19 @@ export function Pager({ next }: { next: string }) {
 /** A filter that lives in the URL. It applies on Enter, or when it loses the focus. */
 export function TextFilter({ name, label }: { name: string; label: string }) {
   const value = useRoute().param(name);
+  const typed = useTyped(value);
   return (
-    <input
-      type="search"
-      name={name}
-      aria-label={label}
-      placeholder={label}
-      {...useTyped(value)}
-      onChange={({ currentTarget }) => go(hrefWith({ [name]: currentTarget.value.trim() }))}
-    />
+    <>
+      <input
+        type="search"
+        name={name}
+        aria-label={label}
+        placeholder={label}
+        {...typed}
+        onChange={({ currentTarget }) => go(hrefWith({ [name]: currentTarget.value.trim() }))}
+      />
+      {typed.value.trim() !== value && <small class="hint dim">Press Enter to apply</small>}
+    </>
   );
 }
 

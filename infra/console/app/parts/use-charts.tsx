@@ -5,7 +5,7 @@ import type { UsePoint } from "../../../../gen/muster/v1/usage_service_pb.js";
 import { amountIn, efficiencyOf, loadText } from "../../../client/wording/efficiency.js";
 import { msOf } from "../../../support/time.js";
 import { bytesText } from "../../../support/words.js";
-import { numberText } from "../format.js";
+import { numberText, type Quantities } from "../format.js";
 import { useQuery } from "../live.js";
 import { useRoute } from "../route.js";
 import { api } from "../session.js";
@@ -31,8 +31,17 @@ const MEASURES: readonly Measure[] = [
   { name: "Memory", field: "memoryBytes", scale: BYTES, resource: MEMORY },
 ];
 
-function Use({ measure, points, asked }: { measure: Measure; points: readonly UsePoint[]; asked: number }) {
-  const { name, field, scale } = measure;
+interface UseProps {
+  readonly measure: Measure;
+  readonly points: readonly UsePoint[];
+  readonly requests: Quantities;
+  readonly holds: Quantities;
+}
+
+function Use({ measure, points, requests, holds }: UseProps) {
+  const { name, field, scale, resource = "" } = measure;
+  const requested = amountIn(requests[resource]);
+  const asked = requested || amountIn(holds[resource]);
   const [pointed, setPointed] = useState<number>();
   const times = useMemo(() => points.map(({ time }) => time), [points]);
   const values = points.map((point) => point[field]);
@@ -46,7 +55,11 @@ function Use({ measure, points, asked }: { measure: Measure; points: readonly Us
     <figure>
       <figcaption>
         {name} <strong>{value === undefined ? "?" : scale.text(value)}</strong>{" "}
-        {asked > 0 && <span class="dim">of {scale.text(asked)} requested</span>}
+        {asked > 0 && (
+          <span class="dim">
+            of {scale.text(asked)} {requested ? "requested" : "held as its share"}
+          </span>
+        )}
       </figcaption>
       <Chart label={`${name} over time`} {...{ times, lines, scale }} height={HEIGHT} onCursor={setPointed} />
     </figure>
@@ -79,11 +92,7 @@ export function UseCharts({ job }: { job: Job }) {
       {measured.length > 0 && (
         <div class="uses">
           {measured.map((measure) => (
-            <Use
-              key={measure.name}
-              {...{ measure, points }}
-              asked={amountIn(requests[measure.resource ?? ""])}
-            />
+            <Use key={measure.name} {...{ measure, points, requests }} holds={run?.pods[pod]?.holds ?? {}} />
           ))}
         </div>
       )}
