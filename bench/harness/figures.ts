@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const CLOCK_TICK_MS = 10;
@@ -42,6 +42,24 @@ export function cpuMs(pid: number): number {
     .replace(/^.*\) /s, "")
     .split(" ");
   return (Number(fields[11]) + Number(fields[12])) * CLOCK_TICK_MS;
+}
+
+/** Starts a count of processor time that is finer than the ticks of `cpuMs`. It misses threads that end meanwhile. */
+export function cpuMeter(pid: number): () => number {
+  const read = (): [thread: string, ms: number][] =>
+    readdirSync(`/proc/${pid}/task`).map((thread) => {
+      try {
+        return [
+          thread,
+          Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"), 10) / 1e6,
+        ];
+      } catch (error) {
+        if (existsSync(`/proc/${pid}/task/${thread}`)) throw error;
+        return [thread, 0];
+      }
+    });
+  const before = new Map(read());
+  return () => read().reduce((sum, [thread, ms]) => sum + Math.max(0, ms - (before.get(thread) ?? 0)), 0);
 }
 
 /** Now, or with "VmHWM" at its peak. */

@@ -8,8 +8,6 @@ import { otherDoors, waitingJobs } from "../work/stalls/jobs.js";
 import { Probe, type Scenario } from "../work/stalls/probe.js";
 
 const SCENARIOS = [waitingJobs, otherDoors, fullCluster, largeGraphs];
-/** Processor time is counted in ticks of this length. */
-const TICK_MS = 10;
 
 async function runOnce(bench: Bench, scenario: Scenario): Promise<void> {
   const share = bench.size(0.1, 1);
@@ -29,7 +27,7 @@ async function runOnce(bench: Bench, scenario: Scenario): Promise<void> {
   const small = await costsAt(share / 10, "small");
   for (const [title, cost] of await costsAt(share, "large")) {
     bench.record(`${title}: the longest wait of another call`, cost.waitMs, "ms", { atMost: 250 });
-    const ratio = cost.cpuMs / Math.max(small.get(title)?.cpuMs ?? 0, TICK_MS);
+    const ratio = cost.cpuMs / (small.get(title)?.cpuMs ?? 0);
     bench.record(`${title}: its cost at ten times the size`, ratio, "times", { atMost: 15 });
   }
   await muster.server.stop();

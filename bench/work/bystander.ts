@@ -1,29 +1,34 @@
+import { once } from "node:events";
+import { MessageChannel, Worker } from "node:worker_threads";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
 import type { Muster } from "../../test/support/muster.js";
-import { timed } from "../harness/figures.js";
-import { Grpc } from "../harness/grpc.js";
+import { encode, pathOf } from "../harness/grpc.js";
+import type { Errand } from "./bystander-worker.js";
 import { SUBMIT, trueJob } from "./jobs.js";
 
-const CALL_INTERVAL_MS = 20;
+const { getJob } = JobService.method;
+
+/** In this thread, the calls would also wait for the benchmark's own client and simulated nodes. */
+const worker = new Worker(new URL("../run.mjs", import.meta.url), {
+  workerData: new URL("./bystander-worker.ts", import.meta.url).href,
+});
+worker.unref();
 
 /** Submits and reads a job in turn, by the clock, so that a stall counts against every call that it delays. */
 export async function callsDuring(
   muster: Muster,
   work: () => Promise<unknown>,
 ): Promise<{ ms: number[]; submits: number }> {
-  const grpc = new Grpc(muster.url, muster.token);
   const [{ id: jobId }] = (await muster.jobs.listJobs({ pageSize: 1, allOwners: true })).jobs;
-  const calls: Promise<number>[] = [];
-  const call = (): Promise<unknown> =>
-    calls.length % 2
-      ? grpc.call(SUBMIT, { jobs: [trueJob()] })
-      : grpc.call(JobService.method.getJob, { jobId });
-  // A failed call counts as one that never ends.
-  const start = (): void => void calls.push(timed(call).catch(() => Number.POSITIVE_INFINITY));
-  start();
-  const timer = setInterval(start, CALL_INTERVAL_MS);
-  await work().finally(() => clearInterval(timer));
-  const ms = await Promise.all(calls);
-  grpc.close();
-  return { ms, submits: Math.floor(calls.length / 2) };
+  const calls = [
+    { path: pathOf(getJob), request: encode(getJob.input, { jobId }) },
+    { path: pathOf(SUBMIT), request: encode(SUBMIT.input, { jobs: [trueJob()] }) },
+  ];
+  const { port1: own, port2: port } = new MessageChannel();
+  worker.postMessage({ url: muster.url, token: muster.token, calls, port } satisfies Errand, [port]);
+  await once(own, "message");
+  await work().finally(() => own.postMessage("stop"));
+  const [ms] = (await once(own, "message")) as [number[]];
+  own.close();
+  return { ms, submits: Math.floor(ms.length / 2) };
 }

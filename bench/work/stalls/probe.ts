@@ -1,6 +1,6 @@
 import type { DescMethod, MessageInitShape } from "@bufbuild/protobuf";
 import type { Muster } from "../../../test/support/muster.js";
-import { cpuMs, untilQuiet } from "../../harness/figures.js";
+import { cpuMeter, untilQuiet } from "../../harness/figures.js";
 import { encode, type Grpc, pathOf } from "../../harness/grpc.js";
 import { callsDuring } from "../bystander.js";
 
@@ -26,9 +26,9 @@ export class Probe {
     const { muster } = this;
     const { pid } = muster.server;
     await untilQuiet(pid);
-    const before = cpuMs(pid);
+    const spentMs = cpuMeter(pid);
     const { ms } = await callsDuring(muster, () => work().then(() => muster.jobs.listJobs({ pageSize: 1 })));
-    this.costs.set(title, { waitMs: Math.max(...ms), cpuMs: cpuMs(pid) - before });
+    this.costs.set(title, { waitMs: Math.max(...ms), cpuMs: spentMs() });
   }
 
   /** Encoding and decoding are kept out of the measured time, since they would hold up the other calls here. */
