@@ -67,7 +67,12 @@ export function registerSubsystem(
   }
   if (subsystems.size >= MAX_SUBSYSTEMS)
     throw new Refusal("exhausted", `a cluster has at most ${MAX_SUBSYSTEMS} subsystems`);
-  const indexes = new Map(graph.vertices.map(({ id }, index) => [id, index]));
+  // A map of all of a large graph's vertices would take long to fill.
+  const indexes = new Map<string, number | undefined>();
+  for (const { holders } of given.vertices) for (const id of holders) indexes.set(id, undefined);
+  graph.vertices.forEach(({ id }, index) => {
+    if (indexes.has(id)) indexes.set(id, index);
+  });
   const vertices = given.vertices.map(({ fields, holders }) => {
     const attachedTo = [...holders].map((id) => {
       const index = indexes.get(id);

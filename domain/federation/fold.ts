@@ -116,11 +116,12 @@ export function fold(graph: ResourceGraph, subsystems: Iterable<Subsystem>): Fol
 
 /** The amount of each type, with its unit. */
 export function graphTotals({ vertices, units }: ResourceGraph): Record<string, string> {
-  const parents = new Set(vertices.map(({ parent }) => parent));
+  const isParent = new Uint8Array(vertices.length);
+  for (const { parent } of vertices) if (parent !== undefined) isParent[parent] = 1;
   const totals = new Map<string, bigint>();
-  for (const [index, { type, size }] of vertices.entries()) {
-    totals.set(type, (totals.get(type) ?? 0n) + (parents.has(index) ? 1n : size));
-  }
+  vertices.forEach(({ type, size }, index) => {
+    totals.set(type, (totals.get(type) ?? 0n) + (isParent[index] ? 1n : size));
+  });
   const unitOf = (type: string): string => (Object.hasOwn(units, type) ? ` ${units[type]}` : "");
   return Object.fromEntries([...totals].map(([type, total]) => [type, `${total}${unitOf(type)}`]));
 }

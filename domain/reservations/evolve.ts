@@ -23,13 +23,17 @@ function mark(capacity: Capacity, nodes: readonly Node[], holder: string): void 
   }
 }
 
-/** Takes a reservation's hosts, jobs and charge out of the state, and returns the hosts. */
-function takeOut(reservations: Reservations, capacity: Capacity, held: Tally, reservation: Reserved): Node[] {
-  const nodes = heldNodes(capacity, reservation);
+/** Takes a reservation's hosts, jobs and charge out of the state. */
+function takeOut(
+  reservations: Reservations,
+  capacity: Capacity,
+  held: Tally,
+  { reservation }: Booking,
+  nodes: Node[],
+): void {
   mark(capacity, nodes, "");
   subtract(held, parseResources(reservation.resources, "resources"));
   for (const { jobId } of hostsOf(reservation)) reservations.byHostJob.delete(jobId);
-  return nodes;
 }
 
 function putIn(
@@ -65,7 +69,10 @@ export function evolveReservations(
     throw new Error(`${kind.case} does not fit ${fullName}`);
 
   const held = queues.get(booking.reservation.spec.queue)?.held ?? new Map();
-  let nodes = takeOut(reservations, capacity, held, booking.reservation);
+  // Only the jobs change when the script goes to further hosts, so the scheduler need not read every host again.
+  const isSequel = kind.case === "reservationHostsStarted" && kind.value.firstHost > 0;
+  let nodes = isSequel ? [] : heldNodes(capacity, booking.reservation);
+  takeOut(reservations, capacity, held, booking, nodes);
   booking.reservation = reservationAfter(booking.reservation, event, time);
   if (kind.case === "reservationDue") booking.due = true;
   if (kind.case === "reservationGranted") nodes = grantedNodes(capacity, booking.reservation);

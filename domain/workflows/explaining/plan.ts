@@ -139,6 +139,7 @@ class DryRun {
       yield;
     }
 
+    yield;
     const pass = surveyOf(paper, nowMs);
     const kept = new Map(
       [...pass.keeps.all, ...pass.keeps.claims.values()].map(({ contender }) => [
@@ -183,6 +184,7 @@ class DryRun {
         const spec = step.placed[index]?.node.spec;
         return (spec?.executor === "process" && obstacleTo(pod, spec)) || [];
       });
+    const details = step.kind === "preempt" ? victimLines(step.victims, this.caller) : [];
     for (const { id, shape } of entry) {
       const own = nodes.splice(0, shape.demands.length);
       const where = [...new Set(own.map(nodeKey))].join(", ");
@@ -209,7 +211,7 @@ class DryRun {
         // The nodes are not counted by their reasons here, and the count alone would say that all have room.
         nodeCount: 0,
         holds,
-        details: victimLines(step.victims, this.caller),
+        details,
         summary: `It would ${first}, and then start on ${where}.`,
       });
     }

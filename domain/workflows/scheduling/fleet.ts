@@ -89,16 +89,23 @@ export class Fleet {
         stale.add(node);
       }
     }
+    // To move each of very many to its place would be quadratic.
+    const sortsAnew = stale.size > 1 + this.berths.length / 4;
     for (const node of stale) {
       const old = this.#byNode.get(node);
       const size = old && !isNewRoster ? old.size : this.#sizeOf(node);
       const tenants = tenantsOf(jobs, node, size);
       const slots = tenants.reduce((left, tenant) => left - tenant.slots, amountOf(size.total, SLOTS));
       const free = new Map(node.free).set(SLOTS, slots);
-      this.put(new Berth(node, old?.serial ?? this.#serials++, node.version, size, free, tenants));
+      const berth = new Berth(node, old?.serial ?? this.#serials++, node.version, size, free, tenants);
+      if (sortsAnew) this.#byNode.set(node, berth);
+      else this.put(berth);
       changed(node, !old || node.openedAt > old.version);
     }
     stale.clear();
+    if (!sortsAnew) return;
+    this.berths = [...this.#byNode.values()].sort(compareFit);
+    this.#largestFree = undefined;
   }
 
   #sizeOf({ total, spec }: Node): Size {
