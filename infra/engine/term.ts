@@ -25,6 +25,11 @@ const CHORE_MS = 4;
 const BUSY_CHORE_MS = 12;
 /** Queries wait for the read models, so chores do not leave them further behind than this. */
 const CHORE_LAG = 250;
+/**
+ * Among so many nodes, one step of a chore can be long. A call takes several turns of the event loop, and
+ * would meet such a step in each, so chores rest after one. In a smaller cell, only a busy machine makes them slow.
+ */
+const REST = { fromNodes: 500, afterMs: 30, mostMs: 50 };
 /** Time alone changes what the scheduler decides, so chores are done this often even with no event. */
 const IDLE_CHORES_MS = 60_000;
 /** For decisions that can wait. */
@@ -71,6 +76,7 @@ export class Term {
   #choresDue = true;
   /** The log's end when chores were last done, with their own events. */
   #choresDoneAt = 0;
+  #choresRest = false;
   #awaitsProjector = false;
   #ended: Refusal | undefined;
 
@@ -194,7 +200,7 @@ export class Term {
     }
     this.#flushing = false;
     if (!this.#outbox.isEmpty || this.#mayDoChores()) this.#flushSoon();
-    else if (this.#choresDue) void this.#flushOnceProjected();
+    else if (this.#choresDue && !this.#choresRest) void this.#flushOnceProjected();
   }
 
   /** Commands that keep the read models behind by themselves do not put chores off for ever. */
@@ -202,7 +208,7 @@ export class Term {
     const { value, isStalled } = this.world.models.projected;
     const isBehind = this.head.position - value > CHORE_LAG && !isStalled;
     const isOverdue = this.head.position - this.#choresDoneAt > 2 * CHORE_LAG;
-    return this.#choresDue && !this.#ended && (!isBehind || isOverdue);
+    return this.#choresDue && !this.#choresRest && !this.#ended && (!isBehind || isOverdue);
   }
 
   async #flushOnceProjected(): Promise<void> {
@@ -229,6 +235,13 @@ export class Term {
         this.world.logger.error({ err }, "a scheduling step failed");
       }
     }
+    const tookMs = this.world.now() - context.nowMs;
+    if (tookMs < REST.afterMs || this.start.state.capacity.nodes.size < REST.fromNodes) return;
+    this.#choresRest = true;
+    this.world.after(Math.min(tookMs / 2, REST.mostMs), () => {
+      this.#choresRest = false;
+      this.#flushSoon();
+    });
   }
 
   #doChore(chore: Chore, context: Context): void {

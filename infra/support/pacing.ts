@@ -1,4 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 const SLICE_MS = 5;
+/** A call takes several turns of the event loop. So that it does not meet a step this long in each, a rest follows one. */
+const LONG_STEP_MS = 30;
+const REST_MS = 15;
 
 const waiting: (() => void)[] = [];
 /** In this turn of the event loop, of which a process has one. */
@@ -39,13 +44,14 @@ export function paced<Result>(read: () => Result): Promise<Result> {
 /** Takes the steps to their end, and other calls are heard between them. */
 export async function pacedSteps<Result>(steps: Iterator<unknown, Result>): Promise<Result> {
   for (;;) {
-    const last = await paced(() => {
-      const untilMs = performance.now() + SLICE_MS;
+    const { last, tookMs } = await paced(() => {
+      const startMs = performance.now();
       let step = steps.next();
-      while (!step.done && performance.now() < untilMs) step = steps.next();
-      return step;
+      while (!step.done && performance.now() - startMs < SLICE_MS) step = steps.next();
+      return { last: step, tookMs: performance.now() - startMs };
     });
     if (last.done) return last.value;
+    if (tookMs > LONG_STEP_MS) await sleep(REST_MS);
   }
 }
 
