@@ -33,6 +33,9 @@ export interface Delivery {
   readonly end: Progress;
 }
 
+/** As after an upgrade, which is no fault. */
+export class OtherVersion extends Error {}
+
 /** Opens or creates the read models. Throws if they are damaged or were built by other rules. */
 export function openDatabase(path: string): Database {
   const db = new Sqlite(path);
@@ -43,7 +46,7 @@ export function openDatabase(path: string): Database {
       db.exec(`BEGIN; ${SCHEMA} INSERT INTO progress VALUES ('${SCHEMA_ID}', 0, 0, ''); COMMIT`);
     }
     if (db.prepare("SELECT schema FROM progress").pluck().get() !== SCHEMA_ID) {
-      throw new Error("another version of Muster built them");
+      throw new OtherVersion("another version of Muster built them");
     }
     return db;
   } catch (error) {

@@ -1,9 +1,12 @@
 // Jobs that no wait would start, for someone who does not stay to watch them.
+
 import { MAX_REASON_LENGTH } from "../../domain/text.js";
 import { type Hold, HoldKind } from "../../gen/muster/v1/explanation_pb.js";
 import { JobService } from "../../gen/muster/v1/job_service_pb.js";
+import { JobState } from "../../gen/muster/v1/run_pb.js";
 import type { Connection } from "../../infra/client/connection.js";
 import { warn } from "../support/warnings.js";
+import { statusText } from "./describe.js";
 
 const IDS_PER_CALL = 1000;
 const MAX_WARNINGS = 5;
@@ -56,6 +59,7 @@ export async function warnIfJobStuck(connection: Connection, jobId: string): Pro
     .catch(() => undefined);
   const hold = answer?.explanation?.holds.find(({ kind }) => kind === HoldKind.NO_NODE);
   if (hold) warn([stuckText("the job", hold.message)]);
+  if (answer?.job?.state === JobState.CANCELLED) warn([`the job is already ${statusText(answer.job)}`]);
 }
 
 /** For a cell that will get no more nodes, jobs or commands. */

@@ -58,6 +58,6 @@ export function requireVerb(
   const where = queue ? `queue ${quoted(queue.name)}` : "this queue";
   const action = command
     ? `${command} another's job in ${where}, which takes the right to ${verb}`
-    : `${verb} in ${where}`;
+    : `${verb} in ${where}${jobOwner ? ", and this is another user's" : ""}`;
   throw new Refusal("denied", `${quoted(caller.user)} may not ${action}`);
 }

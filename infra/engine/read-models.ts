@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import type { Database } from "better-sqlite3";
 import { Refusal } from "../../domain/refusal.js";
-import { createProjector, openDatabase, progressOf } from "../../projections/database.js";
+import { createProjector, OtherVersion, openDatabase, progressOf } from "../../projections/database.js";
 import { Views } from "../../projections/views.js";
 import { type Checkpoint, type Commit, type Log, LogDamaged } from "../log/log.js";
 import type { Logger } from "../support/logger.js";
@@ -105,7 +105,10 @@ function openOrReset(dir: string, logger: Logger): Database {
     db?.close();
     // Nothing is wrong with them, and building them again may take an hour.
     if (isDiskFault(error)) throw error;
-    logger.warn({ cause: String(error) }, "rebuilding the read models");
+    logger[error instanceof OtherVersion ? "info" : "warn"](
+      { cause: (error as Error).message },
+      "rebuilding the read models",
+    );
     rmSync(viewsDirectory(dir), { recursive: true, force: true });
     return open();
   }
