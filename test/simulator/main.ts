@@ -1,8 +1,6 @@
 import { simulate } from "./simulate.js";
 
 const [first = 1, last = first] = process.argv.slice(2).map(Number);
-// Reads are paced by real time, which would give one seed two logs.
-performance.now = () => 0;
 // Most errors are expected, and their stacks cost time. A seed that is run alone has them.
 if (last > first) Error.stackTraceLimit = 0;
 const totals: Record<string, number> = {};

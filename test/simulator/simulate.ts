@@ -15,6 +15,9 @@ import { EPOCH_MS, MAX_SKEW_MS, Server, type Setting } from "./server.js";
 import { Truth } from "./truth.js";
 import { Weather } from "./weather.js";
 
+// Reads are paced by real time, which would give one seed two logs.
+performance.now = () => 0;
+
 const CALM_PATIENCE_MS = 300_000;
 const LONGEST_FAULT_MS = 1_500;
 const HOUR_MS = 3_600_000;
