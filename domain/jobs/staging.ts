@@ -1,6 +1,6 @@
 // A submit or retry that is too large for one step is checked, staged in the log, accepted by one event, and then
 // admitted by a chore. Each of these goes in steps, and a new writer finishes what has been accepted.
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Event } from "../../gen/muster/v1/event_pb.js";
 import type { JobSubmitted } from "../../gen/muster/v1/job_events_pb.js";
 import { type JobSpec, JobSpecSchema } from "../../gen/muster/v1/spec_pb.js";
@@ -8,6 +8,7 @@ import type { StagingEvent, StagingEventSchema } from "../../gen/muster/v1/stagi
 import { SYSTEM } from "../access/caller.js";
 import type { Context, Decision, Draft } from "../decision.js";
 import { Refusal } from "../refusal.js";
+import { build } from "../wire/build.js";
 import { Admission, type FailedDependencies } from "./admission.js";
 import { stepEnd, stepsOf } from "./bulk.js";
 import { addClaims, Clash } from "./claims.js";
@@ -15,8 +16,6 @@ import { claimClientId } from "./client-ids.js";
 import { isSame } from "./keys.js";
 import { gangOf, type Job, type Jobs, type StagedSubmission } from "./state.js";
 import { type Applicant, gangKey, PlaceCheck, type Vetting } from "./vetting.js";
-
-const EMPTY_SPEC = create(JobSpecSchema);
 
 function stagingEvent(
   submissionId: string,
@@ -46,7 +45,7 @@ function partOf(applicants: readonly Applicant[]) {
   const jobs = applicants.map(({ id: jobId, entrant }, index) => {
     const before = applicants[index - 1]?.entrant.spec;
     if (!before || !areAlike(before, entrant.spec)) return { jobId, job: entrant };
-    const spec = { array: entrant.spec.array, ...EMPTY_SPEC };
+    const spec = build(JobSpecSchema, { array: entrant.spec.array });
     return { jobId, job: { ...entrant, spec }, likePrevious: true };
   });
   return { case: "jobsStaged", value: { jobs } } as const;
