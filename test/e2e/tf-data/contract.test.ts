@@ -75,6 +75,8 @@ test("every RPC of the contract does its work", async () => {
   expect(await client.getSplit({ jobId })).toMatchObject({
     split: { dtype: 9, tensorContent: new Uint8Array(8) },
   });
+  // A reply can arrive before the server has noted that it left, and a kill in between rightly fails the epoch.
+  await client.getVersion({});
   await muster.restart("SIGKILL");
   await eventually(() => client.getVersion({}));
   expect((await client.getWorkers({})).workers).toEqual(workers);
