@@ -13,6 +13,9 @@ import { BadFieldSchema } from "../../../gen/muster/v1/job_service_pb.js";
 import { Echo, echoDoor, waiting } from "../testing/echo.js";
 import { as, collect, echoPort, failureOf, http1 } from "../testing/port.js";
 
+// Its thread loads a schema from `gen/`, which the echo's is not in. `test/e2e/large-requests.test.ts` covers it.
+vi.mock("../large-json.js", () => ({ isLargeJson: () => false }));
+
 const SLOW = { timeout: 30_000 };
 const gzip = { sendCompression: compressionGzip, compressMinBytes: 0 };
 
