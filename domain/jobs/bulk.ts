@@ -11,7 +11,7 @@ export const STEP_BULK = {
   whole: 250_000,
   staging: 125_000,
   /** Low enough that the projector can work on one step while the next is decided. */
-  admitting: 45_000,
+  admitting: 80_000,
 };
 
 function sizeOf(value: unknown): number {
