@@ -23,7 +23,8 @@ async function runOnce(bench: Bench, scenario: Scenario): Promise<void> {
     await scenario(probe, part, tag);
     return probe.costs;
   }
-  await costsAt(share / 10, "warm");
+  // A tenth of the jobs would not be staged, so only the large size would pay for compiling that code.
+  await costsAt(scenario === waitingJobs ? bench.size(0.01, 0.375) : share / 10, "warm");
   const small = await costsAt(share / 10, "small");
   for (const [title, cost] of await costsAt(share, "large")) {
     bench.record(`${title}: the longest wait of another call`, cost.waitMs, "ms", { atMost: 250 });

@@ -18,7 +18,7 @@ const { cancelJobs, explainJob, getJob, planJobs } = JobService.method;
 const { createReservation, deleteReservation } = ReservationService.method;
 
 /** A cluster of 4,096 nodes, and work that fills it. */
-export const fullCluster: Scenario = async ({ muster, command }, share, cluster) => {
+export const fullCluster: Scenario = async ({ muster, command, repeat }, share, cluster) => {
   const size = Math.floor(4_096 * share);
   const queue = `queue-${cluster}`;
   await muster.queues.createQueue({ queue: { name: queue, priorityFactor: 1 } });
@@ -65,7 +65,8 @@ export const fullCluster: Scenario = async ({ muster, command }, share, cluster)
     await command("A dry run of a gang that preempts them all", planJobs, gang);
     await command("Starting that gang", SUBMIT, gang, untilAssigned());
     const [{ id: jobId = "" } = {}] = (await muster.jobs.listJobs({ queue, jobSet: "gang" })).jobs;
-    await command("Reading it", getJob, { jobId });
+    // One read of the small gang is too short to compare with.
+    await repeat("Reading it five times", 5, getJob, { jobId });
     await command("Listing the nodes as they were", NodeService.method.listNodes, { cluster, at });
     await command("Summing the usage", UsageService.method.getUsage, {});
     await muster.jobs.cancelJobs({ selector: { queue, jobSet: "filler" } });

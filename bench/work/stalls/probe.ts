@@ -42,6 +42,18 @@ export class Probe {
     await this.measure(title, () => this.grpc.send(pathOf(method), bytes).then(followUp));
   };
 
+  readonly repeat = <Method extends DescMethod>(
+    title: string,
+    times: number,
+    method: Method,
+    request: MessageInitShape<Method["input"]>,
+  ): Promise<void> => {
+    const bytes = encode(method.input, request);
+    return this.measure(title, async () => {
+      for (let done = 0; done < times; done++) await this.grpc.send(pathOf(method), bytes);
+    });
+  };
+
   post(title: string, path: string, json: unknown): Promise<void> {
     const { url, token } = this.muster;
     const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
