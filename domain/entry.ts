@@ -13,8 +13,8 @@ export class UnknownEvent extends Error {
 }
 
 /** Skipping an event would give a wrong state, so a reader stops at one that it does not know. */
-export function decodeEntry(position: number, bytes: Uint8Array): Entry {
-  const event = decode(EventSchema, bytes);
+export function decodeEntry(position: number, bytes: Uint8Array, read = decode): Entry {
+  const event = read(EventSchema, bytes);
   if (event.area.value?.kind.case === undefined) {
     throw new UnknownEvent(
       `The event at position ${position} was written by a newer Muster. Upgrade to read this log`,

@@ -1,6 +1,17 @@
 import { decodeEntry, timeOf } from "../domain/entry.js";
 import type { JobSpec } from "../gen/muster/v1/spec_pb.js";
 import type { Projection } from "./projection.js";
+import { Recent } from "./recent.js";
+
+/** What a spec says of its pods' allocations. */
+interface Asked {
+  readonly reserved: boolean;
+  readonly requests: readonly Record<string, string>[];
+}
+
+function askedBy(spec: JobSpec | undefined): Asked {
+  return { reserved: !!spec?.reservation, requests: spec?.pods.map(({ requests }) => requests) ?? [] };
+}
 
 /**
  * What each pod of each run held, where, and from when to when. `requests` is JSON, of quantities.
@@ -35,12 +46,14 @@ export const allocationsProjection: Projection = {
       )
       .pluck();
     const countUp = db.prepare(
-      "INSERT INTO queue_pods VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET pods = pods + 1",
+      "INSERT INTO queue_pods VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET pods = pods + excluded.pods",
     );
     const countDown = db.prepare(
       "UPDATE queue_pods SET pods = pods - 1 WHERE queue = ? AND requests = ? AND pods > 1",
     );
     const dropLast = db.prepare("DELETE FROM queue_pods WHERE queue = ? AND requests = ?");
+    /** For jobs of one pod that have yet to run. Larger ones would take too much memory. */
+    const waiting = new Recent<number, Asked>();
 
     function specOf(job: number): JobSpec | undefined {
       const bytes = submission.get(job);
@@ -52,6 +65,9 @@ export const allocationsProjection: Projection = {
     return ({ position, event }, { job, queue }) => {
       if (event.area.case !== "jobs" || job === null) return;
       const { kind } = event.area.value;
+      if (kind.case === "jobSubmitted" && job === position && kind.value.spec?.pods.length === 1)
+        waiting.set(job, askedBy(kind.value.spec));
+      if (kind.case === "jobEnded") waiting.delete(job);
       if (kind.case === "podExited") {
         const requests = charged.get(job, kind.value.pod);
         if (requests && countDown.run(queue, requests).changes === 0) dropLast.run(queue, requests);
@@ -66,14 +82,15 @@ export const allocationsProjection: Projection = {
         );
       }
       if (kind.case !== "runLeased") return;
-      const spec = specOf(job);
+      const asked = waiting.get(job) ?? askedBy(specOf(job));
+      waiting.delete(job);
+      const [ms, counts] = [timeOf(event), new Map<string, number>()];
       for (const [pod, { cluster, name }] of kind.value.nodes.entries()) {
-        const requests = JSON.stringify(
-          kind.value.holdings[pod]?.resources ?? spec?.pods[pod]?.requests ?? {},
-        );
-        open.run(job, pod, cluster, name, requests, position, timeOf(event), spec?.reservation ? 1 : 0);
-        if (!spec?.reservation) countUp.run(queue, requests);
+        const requests = JSON.stringify(kind.value.holdings[pod]?.resources ?? asked.requests[pod] ?? {});
+        open.run(job, pod, cluster, name, requests, position, ms, asked.reserved ? 1 : 0);
+        if (!asked.reserved) counts.set(requests, (counts.get(requests) ?? 0) + 1);
       }
+      for (const [requests, pods] of counts) countUp.run(queue, requests, pods);
     };
   },
 };

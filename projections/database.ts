@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import type { Database } from "better-sqlite3";
 import { decodeEntry, kindOf, timeOf } from "../domain/entry.js";
 import { MEANING } from "../domain/meaning.js";
+import { decodingWithout } from "../domain/wire/decode.js";
+import { ResourceGraphSchema } from "../gen/muster/v1/federation_pb.js";
 import { PROJECTIONS } from "./all.js";
 import type { Tags } from "./projection.js";
 import { Sqlite } from "./sqlite.js";
@@ -19,6 +21,9 @@ const SCHEMA = `
   ${PROJECTIONS.map(({ schema }) => schema).join("\n")}`;
 
 const SCHEMA_ID = createHash("sha256").update(`${MEANING.readModels}${SCHEMA}`).digest("hex");
+
+/** No read model has a graph's vertices, of which one event can bring hundreds of thousands. */
+const decodeLessVertices = decodingWithout(ResourceGraphSchema.field.vertices);
 
 /** How far into the log the read models reach. */
 export interface Progress {
@@ -66,7 +71,7 @@ export function createProjector(db: Database): (deliveries: readonly Delivery[])
   const advance = db.prepare("UPDATE progress SET position = :position, offset = :offset, hash = :hash");
 
   function project(position: number, bytes: Uint8Array): void {
-    const entry = decodeEntry(position, bytes);
+    const entry = decodeEntry(position, bytes, decodeLessVertices);
     const tags: Tags = { job: null, jobSet: null, state: null, was: null, queue: null };
     for (const projector of projectors) projector(entry, tags);
     const { event } = entry;

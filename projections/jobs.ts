@@ -1,6 +1,7 @@
 import type { JobEvent } from "../gen/muster/v1/job_events_pb.js";
 import { JobState } from "../gen/muster/v1/run_pb.js";
 import type { Projection } from "./projection.js";
+import { Recent } from "./recent.js";
 import { isAnchoredAtJob, levelOf, SPANS_SCHEMA } from "./spans.js";
 
 export function stateAfter(state: JobState, kind: JobEvent["kind"]): JobState {
@@ -68,6 +69,8 @@ export const jobsProjection: Projection = {
     const setState = db.prepare("UPDATE jobs SET state = ?, since = ? WHERE job = ?");
     const addSpan = db.prepare("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)");
 
+    const recent = new Recent<string, Row>();
+
     // Jobs come in runs of one set.
     let last = { name: "", queue: "", jobSet: 0 };
 
@@ -100,6 +103,7 @@ export const jobsProjection: Projection = {
           number || null,
           lowerName,
         );
+        recent.set(jobId, { job: position, jobSet, state: JobState.QUEUED, queue, since: position });
         Object.assign(tags, {
           job: position,
           jobSet,
@@ -109,11 +113,15 @@ export const jobsProjection: Projection = {
         });
         return;
       }
-      const row = find.get(jobId);
+      const known = recent.get(jobId);
+      const row = known ?? find.get(jobId);
       if (!row) return;
       const state = stateAfter(row.state, kind);
       const { job, jobSet, queue, since, state: was } = row;
       Object.assign(tags, { job, jobSet, queue, state, was });
+      if (kind.case === "jobEnded") recent.delete(jobId);
+      else if (state !== was) recent.set(jobId, { job, jobSet, state, queue, since: position });
+      else if (!known) recent.set(jobId, row);
       if (state === was) return;
       setState.run(state, position, job);
       const anchor = isAnchoredAtJob(was) ? job : since;

@@ -3,6 +3,7 @@ import { type Reserved, reservationAfter } from "../domain/reservations/reservat
 import { decode } from "../domain/wire/decode.js";
 import { encode } from "../domain/wire/encode.js";
 import {
+  type Reservation,
   type ReservationEvent,
   ReservationSchema,
   ReservationState,
@@ -45,11 +46,19 @@ export const reservationsProjection: Projection = {
     const keep = db.prepare("INSERT INTO reservation_versions VALUES (?, ?, ?)");
     const remove = db.prepare("UPDATE reservations SET deleted_position = ? WHERE id = ?");
     const projectSlices = slicesProjector(db);
+    // A reservation's events come in runs, and one of thousands of hosts is slow to decode.
+    let last: Reserved | undefined;
+
+    function latestOf(id: string): Reservation | undefined {
+      if (last?.id === id) return last;
+      const bytes = latest.get(id);
+      return bytes && decode(ReservationSchema, bytes);
+    }
 
     return ({ position, event: { area, time } }, tags) => {
       if (area.case !== "reservations") return;
-      const before = latest.get(area.value.reservationId);
-      const reservation = reservationAfter(before && decode(ReservationSchema, before), area.value, time);
+      const before = latestOf(area.value.reservationId);
+      const reservation = reservationAfter(before, area.value, time);
       const { id, fullName, spec, owner, state } = reservation;
       const { kind } = area.value;
       tags.queue = spec.queue;
@@ -57,6 +66,7 @@ export const reservationsProjection: Projection = {
         return;
       if (!before) add.run(position, id, fullName, spec.name, spec.project, spec.cluster, spec.queue, owner);
       keep.run(id, position, encode(ReservationSchema, reservation));
+      last = reservation;
       if (state === ReservationState.DELETED) remove.run(position, id);
       projectSlices(area.value, reservation);
     };

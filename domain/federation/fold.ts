@@ -119,8 +119,14 @@ export function graphTotals({ vertices, units }: ResourceGraph): Record<string, 
   const isParent = new Uint8Array(vertices.length);
   for (const { parent } of vertices) if (parent !== undefined) isParent[parent] = 1;
   const totals = new Map<string, bigint>();
+  // Most vertices are like the next, and counting them is far cheaper than adding each.
+  let copies = 0;
   vertices.forEach(({ type, size }, index) => {
-    totals.set(type, (totals.get(type) ?? 0n) + (isParent[index] ? 1n : size));
+    const next = vertices[index + 1];
+    copies++;
+    if (next?.type === type && next.size === size && isParent[index + 1] === isParent[index]) return;
+    totals.set(type, (totals.get(type) ?? 0n) + BigInt(copies) * (isParent[index] ? 1n : size));
+    copies = 0;
   });
   const unitOf = (type: string): string => (Object.hasOwn(units, type) ? ` ${units[type]}` : "");
   return Object.fromEntries([...totals].map(([type, total]) => [type, `${total}${unitOf(type)}`]));

@@ -29,7 +29,7 @@ function takeOut(
   capacity: Capacity,
   held: Tally,
   { reservation }: Booking,
-  nodes: Node[],
+  nodes: readonly Node[],
 ): void {
   mark(capacity, nodes, "");
   subtract(held, parseResources(reservation.resources, "resources"));
@@ -41,7 +41,7 @@ function putIn(
   capacity: Capacity,
   held: Tally,
   booking: Booking,
-  nodes: Node[],
+  nodes: readonly Node[],
 ): void {
   const { reservation } = booking;
   mark(capacity, nodes, reservation.fullName + (reservation.state === ReservationState.ACTIVE ? "" : CLOSED));

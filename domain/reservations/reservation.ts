@@ -37,7 +37,10 @@ export function submitterOf({ owner, byAdmin }: Reservation): Submitter {
 }
 
 export function hostsOf({ slices }: Reservation): ReservedHost[] {
-  return slices.flatMap(({ hosts }) => hosts);
+  // `flatMap` is slow over thousands of slices.
+  const all: ReservedHost[] = [];
+  for (const { hosts } of slices) for (const host of hosts) all.push(host);
+  return all;
 }
 
 export function sliceNames({ sliceName, sliceCount }: ReservationSpec): string[] {

@@ -34,11 +34,20 @@ export function holderOf({ byName }: Reservations, { reservation }: Node): Booki
   return byName.get(reservation.endsWith(CLOSED) ? reservation.slice(0, -CLOSED.length) : reservation);
 }
 
+/** Every batch asks while a reservation starts or ends, and the answer holds until the roster changes. */
+const lastHeld = new WeakMap<Reserved, { capacity: Capacity; roster: number; nodes: readonly Node[] }>();
+
 /** Its hosts, less any that have left. */
-export function heldNodes({ nodes }: Capacity, reservation: Reserved): Node[] {
+export function heldNodes(capacity: Capacity, reservation: Reserved): readonly Node[] {
+  const known = lastHeld.get(reservation);
+  if (known?.capacity === capacity && known.roster === capacity.roster) return known.nodes;
   const { fullName, spec } = reservation;
-  return hostsOf(reservation).flatMap((host) => {
-    const node = nodes.get(nodeKey({ cluster: spec.cluster, name: host.node }));
-    return node && [fullName, fullName + CLOSED].includes(node.reservation) ? node : [];
-  });
+  const marks = [fullName, fullName + CLOSED];
+  const nodes: Node[] = [];
+  for (const host of hostsOf(reservation)) {
+    const node = capacity.nodes.get(nodeKey({ cluster: spec.cluster, name: host.node }));
+    if (node && marks.includes(node.reservation)) nodes.push(node);
+  }
+  lastHeld.set(reservation, { capacity, roster: capacity.roster, nodes });
+  return nodes;
 }

@@ -113,38 +113,49 @@ function caseSource(field: DescField, nameOf: (other: DescMessage) => string): s
   return when(`${kind === "message" ? `if (${own}) ${GIVE_UP}` : ""} ${own} = ${value};`);
 }
 
-const decoderOf = perMessage((schema) =>
-  compile<(end: number, depth: number) => unknown>(schema, { r }, ({ typeName, members, fields }, nameOf) => {
-    const zeros = members
-      .filter((member) => member.kind === "oneof" || !isOptional(member))
-      .map(
-        (member) =>
-          `${JSON.stringify(member.localName)}: ${member.kind === "oneof" ? "{ case: undefined }" : zeroOf(member)}`,
-      );
-    return `(end, depth) {
+const decodersWithout = (skipped?: DescField) =>
+  perMessage((schema) =>
+    compile<(end: number, depth: number) => unknown>(
+      schema,
+      { r },
+      ({ typeName, members, fields }, nameOf) => {
+        const zeros = members
+          .filter((member) => member.kind === "oneof" || !isOptional(member))
+          .map(
+            (member) =>
+              `${JSON.stringify(member.localName)}: ${member.kind === "oneof" ? "{ case: undefined }" : zeroOf(member)}`,
+          );
+        return `(end, depth) {
       const m = { $typeName: ${JSON.stringify(typeName)}, ${zeros.join(", ")} };
       if (depth > ${MAX_DEPTH}) ${GIVE_UP}
       while (r.offset < end) switch (r.varint()) {
-        ${fields.map((field) => caseSource(field, nameOf)).join("\n")}
+        ${fields.map((field) => (field === skipped ? `case ${field.number * 8 + 2}: r.offset = r.until(); break;` : caseSource(field, nameOf))).join("\n")}
         default: ${GIVE_UP}
       }
       if (r.offset !== end) ${GIVE_UP}
       return m;
     }`;
-  }),
-);
+      },
+    ),
+  );
+
+/** Gives a `decode` that may step over a field of messages, for a reader that never looks at it. */
+export function decodingWithout(skipped?: DescField) {
+  const decoderOf = decodersWithout(skipped);
+  return <Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> => {
+    const decoder = decoderOf(schema);
+    if (!decoder) return fromBinary(schema, bytes);
+    r.data = bytes;
+    r.offset = 0;
+    try {
+      return decoder(bytes.length, 0) as MessageShape<Schema>;
+    } catch (thrown) {
+      return fallBack("decode", schema, thrown, () => fromBinary(schema, bytes));
+    } finally {
+      r.data = NOTHING;
+    }
+  };
+}
 
 /** The same message, or the same error, as `fromBinary`. */
-export function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
-  const decoder = decoderOf(schema);
-  if (!decoder) return fromBinary(schema, bytes);
-  r.data = bytes;
-  r.offset = 0;
-  try {
-    return decoder(bytes.length, 0) as MessageShape<Schema>;
-  } catch (thrown) {
-    return fallBack("decode", schema, thrown, () => fromBinary(schema, bytes));
-  } finally {
-    r.data = NOTHING;
-  }
-}
+export const decode = decodingWithout();

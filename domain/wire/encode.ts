@@ -19,6 +19,8 @@ const MAX_MESSAGE_BYTES = 32 * 1024;
 /** A message that finds no room is written again, to a slab of its own that is so many times larger. */
 const GROWTH = 8;
 const MAX_SLAB_BYTES = 2 ** 30;
+/** One that fills such a slab with small parts moves to a larger one this far before the end, and goes on. */
+const MARGIN_BYTES = 4 * 1024;
 const SHORT_STRING = 64;
 const utf8 = new TextEncoder();
 
@@ -26,12 +28,24 @@ const utf8 = new TextEncoder();
 class Writer {
   slab = new Uint8Array(0);
   view = new DataView(this.slab.buffer);
+  /** Those of the message that is being written. */
+  start = 0;
   end = 0;
 
   renew(bytes: number): void {
     this.slab = new Uint8Array(bytes);
     this.view = new DataView(this.slab.buffer);
     this.end = 0;
+  }
+
+  /** Called between two parts, near or past the slab's end. */
+  grow(): void {
+    const { slab, start, end } = this;
+    if (end > slab.length) throw UNUSUAL;
+    if (start > 0 || slab.length * GROWTH > MAX_SLAB_BYTES) return;
+    this.renew(slab.length * GROWTH);
+    this.slab.set(slab);
+    this.end = end;
   }
 
   /** Writes past the slab's end are dropped, and noticed by `end`. */
@@ -143,7 +157,8 @@ const encoderOf = perMessage((schema) =>
   compile<(message: unknown) => void>(schema, { w }, ({ typeName, fields }, nameOf) => {
     const sorted = fields.toSorted((a, b) => a.number - b.number);
     return `(m) {
-      if (m.$typeName !== ${JSON.stringify(typeName)} || m.$unknown !== undefined || w.end > w.slab.length) ${GIVE_UP}
+      if (m.$typeName !== ${JSON.stringify(typeName)} || m.$unknown !== undefined) ${GIVE_UP}
+      if (w.end + ${MARGIN_BYTES} > w.slab.length) w.grow();
       ${sorted.map((field) => fieldSource(field, nameOf)).join("\n")}
     }`;
   }),
@@ -160,6 +175,7 @@ export function encode<Schema extends DescMessage>(
   try {
     for (;;) {
       const start = w.end;
+      w.start = start;
       let thrown: unknown = UNUSUAL;
       try {
         encoder(message);

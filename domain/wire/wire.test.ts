@@ -4,11 +4,12 @@ import { afterEach, describe, expect, test, vi } from "vitest";
 import { ServerMessageSchema } from "../../gen/muster/v1/agent_service_pb.js";
 import { BatchSchema } from "../../gen/muster/v1/batch_pb.js";
 import { EventSchema } from "../../gen/muster/v1/event_pb.js";
+import { ResourceGraphSchema } from "../../gen/muster/v1/federation_pb.js";
 import { SubmitJobsRequestSchema } from "../../gen/muster/v1/job_service_pb.js";
 import { toEnd } from "../steps.js";
 import { Random } from "../workflows/testing/area.js";
 import { build } from "./build.js";
-import { decode } from "./decode.js";
+import { decode, decodingWithout } from "./decode.js";
 import { encode } from "./encode.js";
 import { fallbacks } from "./source.js";
 import { decodeInSteps } from "./steps.js";
@@ -159,4 +160,13 @@ test("a large message is encoded without the library, and decoded alike in steps
   expect([...steps()].length).toBeGreaterThan(100);
   expect(Buffer.compare(bytes, toBinary(SubmitJobsRequestSchema, toEnd(steps())))).toBe(0);
   expect(() => toEnd(decodeInSteps(SubmitJobsRequestSchema, bytes.subarray(0, -9)))).toThrow();
+});
+
+test("a message of small parts outgrows two slabs, and a reader can step over the parts", () => {
+  const vertices = Array.from({ length: 40_000 }, (_, parent) => ({ id: `${parent}`.padEnd(50), parent }));
+  const graph = create(ResourceGraphSchema, { vertices, units: { memory: "GB" } });
+  const bytes = encode(ResourceGraphSchema, graph);
+  expect(Buffer.compare(bytes, toBinary(ResourceGraphSchema, graph))).toBe(0);
+  const decodeLess = decodingWithout(ResourceGraphSchema.field.vertices);
+  expect(decodeLess(ResourceGraphSchema, bytes)).toEqual({ ...graph, vertices: [] });
 });

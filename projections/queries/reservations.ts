@@ -1,6 +1,7 @@
-import { create, fromBinary } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { hostsOf, isLive, type Reserved } from "../../domain/reservations/reservation.js";
+import { decode } from "../../domain/wire/decode.js";
 import {
   type ReservationOperation,
   ReservationOperationSchema,
@@ -53,7 +54,7 @@ export function readReservation(views: Views, id: string, at = NOW): Reserved {
   const sql = "SELECT data FROM reservation_versions WHERE id = ? AND position <= ? ORDER BY position DESC";
   const row = views.get<{ data: Uint8Array }>(sql, id, at);
   if (!row) throw new Error(`reservation ${id} has no version at ${at}`);
-  const reservation = fromBinary(ReservationSchema, row.data) as Reserved;
+  const reservation = decode(ReservationSchema, row.data) as Reserved;
   if (isLive(reservation) && reservation.state !== ReservationState.RESETTING)
     noteProblems(views, reservation, at);
   return reservation;

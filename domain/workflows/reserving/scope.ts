@@ -11,6 +11,11 @@ export function scopeOf({ reservations, capacity, jobs }: State): Scope {
 
 /** The jobs that have a pod on any of the nodes. */
 export function jobsOn({ jobs }: State, nodes: readonly Node[]): Job[] {
-  const pods = nodes.flatMap(({ allocations }) => [...allocations]);
-  return [...new Set(pods.flatMap(({ jobId }) => jobs.byId.get(jobId) ?? []))];
+  const found = new Set<Job>();
+  for (const { allocations } of nodes)
+    for (const { jobId } of allocations) {
+      const job = jobs.byId.get(jobId);
+      if (job) found.add(job);
+    }
+  return [...found];
 }

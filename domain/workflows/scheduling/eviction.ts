@@ -7,6 +7,7 @@ import type { Keeps } from "./keeps.js";
 import type { Contender } from "./line.js";
 import { needsOf, place, podsOn } from "./placer.js";
 import { costOf, dominantShare, queueTurn } from "./shares.js";
+import { compareCosts, EPSILON, type Toll, tollOf } from "./toll.js";
 import type { Unit } from "./unit.js";
 import { mayFit } from "./vector.js";
 
@@ -17,12 +18,10 @@ export interface Eviction {
 }
 
 /** A job, or a gang of jobs, that is stopped whole. */
-interface Victim {
+interface Victim extends Toll {
   readonly job: Job;
   readonly queue: QueueState;
-  readonly rank: number;
   readonly held: Resources;
-  readonly share: number;
 }
 
 /** Victims, with what they hold in each queue. */
@@ -42,8 +41,6 @@ class Chosen extends Set<Victim> {
   }
 }
 
-/** Differences in cost below this are rounding. */
-const EPSILON = 1e-9;
 /** With more victims than this, each is checked only against the chosen nodes. */
 const MAX_REPLACEMENTS = 64;
 
@@ -84,19 +81,6 @@ export class Prey {
       if (each.rank === rank && each.queue !== queue) highest = Math.max(highest, each.cost - EPSILON);
     return highest;
   }
-}
-
-/** The lowest class first, then the least work, then the newest. */
-function compareCosts(a: readonly Victim[], b: readonly Victim[]): number {
-  const worst = (victims: readonly Victim[]): number =>
-    Math.max(-(2 ** 32), ...victims.map(({ rank }) => rank));
-  const work = (victims: readonly Victim[]): number => victims.reduce((sum, { share }) => sum + share, 0);
-  const oldest = (victims: readonly Victim[]): number =>
-    Math.min(2 ** 53, ...victims.map(({ job }) => job.sequence));
-  const more = work(a) - work(b);
-  return (
-    worst(a) - worst(b) || (Math.abs(more) > EPSILON && more) || a.length - b.length || oldest(b) - oldest(a)
-  );
 }
 
 /**
@@ -140,6 +124,8 @@ class Planner {
       rank: rule.priority,
       held,
       share: dominantShare(held, this.board.total),
+      count: 1,
+      sequence: job.sequence,
     };
     this.#victims.set(job, victim);
     return victim;
@@ -180,9 +166,7 @@ class Planner {
       costOf(this.board.read(queue), this.#prospect(queue), this.board.total);
     const victims = [...new Set(berth.tenants.flatMap((tenant) => this.#victimOf(tenant) ?? []))]
       .filter(({ rank }) => rank <= ceiling)
-      .sort(
-        (a, b) => a.rank - b.rank || (a.queue !== b.queue && cost(b) - cost(a)) || compareCosts([a], [b]),
-      );
+      .sort((a, b) => a.rank - b.rank || (a.queue !== b.queue && cost(b) - cost(a)) || compareCosts(a, b));
     let room = this.#room(berth, chosen);
     for (const victim of victims) {
       if (need && fitsIn(need, room)) break;
@@ -200,7 +184,7 @@ class Planner {
 
   /** Lets off each victim, the dearest first, without which the unit still fits. */
   #spare(chosen: Chosen, stillFits: (victim: Victim) => boolean): Victim[] {
-    for (const victim of [...chosen].sort((a, b) => compareCosts([b], [a]))) {
+    for (const victim of [...chosen].sort((a, b) => compareCosts(b, a))) {
       chosen.delete(victim);
       if (!stillFits(victim)) chosen.add(victim);
     }
@@ -209,7 +193,7 @@ class Planner {
 
   /** The nodes on which a pod could be given room, the cheapest first. */
   #options(berths: readonly Berth[], ceiling: number): Berth[] {
-    const options: [Berth, Victim[]][] = [];
+    const options: [Berth, Toll][] = [];
     for (const berth of berths) {
       for (const demand of this.#unit.kinds) {
         if (podsOn(berth, demand, berth.size.total, this.keeps.nowMs) === 0) continue;
@@ -217,7 +201,9 @@ class Planner {
         if (!fitsIn(need, this.#clear(berth, ceiling, chosen, need))) continue;
         options.push([
           berth,
-          chosen.size < 2 ? [...chosen] : this.#spare(chosen, () => fitsIn(need, this.#room(berth, chosen))),
+          tollOf(
+            chosen.size < 2 ? chosen : this.#spare(chosen, () => fitsIn(need, this.#room(berth, chosen))),
+          ),
         ]);
         break;
       }

@@ -56,6 +56,8 @@ export class Fleet {
   berths: Berth[] = [];
   #byNode = new Map<Node, Berth>();
   readonly #sizes = new Map<string, Size>();
+  /** By `Node.total`. A new roster mostly leaves a node's size as it was. */
+  readonly #lastSizes = new WeakMap<Resources, { spec: Node["spec"]; size: Size }>();
   readonly #stale = new Set<Node>();
   #serials = 0;
   #rosterVersion = -1;
@@ -109,9 +111,12 @@ export class Fleet {
   }
 
   #sizeOf({ total, spec }: Node): Size {
+    const last = this.#lastSizes.get(total);
+    if (last?.spec === spec) return last.size;
     const key = JSON.stringify([formatResources(total), spec.maxPods, String(gpusBuiltIn({ total, spec }))]);
     const size = this.#sizes.get(key) ?? new Size({ total, spec });
     this.#sizes.set(key, size);
+    this.#lastSizes.set(total, { spec, size });
     return size;
   }
 
