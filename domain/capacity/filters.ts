@@ -36,6 +36,8 @@ export interface Demand extends Submitter {
   readonly exclusive: boolean;
   /** It names no amount of memory, and so holds a share of its node's. */
   readonly sharesMemory: boolean;
+  /** A batch script's share goes by its CPUs alone, as in Slurm, where all of a node's GPUs need no empty node. */
+  readonly sharesByGpus: boolean;
 }
 
 export function labelOf(node: Node, key: string): string | undefined {

@@ -14,10 +14,10 @@ export function gpusBuiltIn({ total, spec }: Offer): bigint {
 }
 
 /** The node's memory in proportion to the pod's CPUs or GPUs, whichever is the larger part of the node's. */
-function memoryShare(requests: Resources, offer: Offer): bigint {
+function memoryShare({ requests, sharesByGpus }: Demand, offer: Offer): bigint {
   const memory = amountOf(offer.total, MEMORY);
   let share = 0n;
-  for (const name of [CPU, GPU]) {
+  for (const name of sharesByGpus ? [CPU, GPU] : [CPU]) {
     const all = name === GPU ? gpusBuiltIn(offer) : amountOf(offer.total, name);
     const part = all > 0n ? (memory * amountOf(requests, name)) / all : 0n;
     if (part > share) share = part;
@@ -26,10 +26,10 @@ function memoryShare(requests: Resources, offer: Offer): bigint {
 }
 
 /** What the pod holds on such a node. It is `requests` itself, where that is all. */
-export function holdingOn(offer: Offer, { requests, exclusive, sharesMemory }: Demand): Resources {
-  const { total } = offer;
+export function holdingOn(offer: Offer, demand: Demand): Resources {
+  const [{ total }, { requests, exclusive, sharesMemory }] = [offer, demand];
   if (exclusive)
     return new Map([...total, ...[...requests].filter(([name, millis]) => millis > amountOf(total, name))]);
-  const memory = sharesMemory ? memoryShare(requests, offer) : 0n;
+  const memory = sharesMemory ? memoryShare(demand, offer) : 0n;
   return memory > 0n ? new Map(requests).set(MEMORY, memory) : requests;
 }

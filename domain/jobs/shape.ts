@@ -66,6 +66,7 @@ function demandOf(pod: Pod, spec: JobSpec, { owner, byAdmin }: Submitter): Deman
     graceSeconds: pod.graceSeconds ?? 0,
     exclusive: pod.exclusive,
     sharesMemory: !Object.hasOwn(pod.requests, MEMORY),
+    sharesByGpus: !spec.slurm,
     needsFiles: needsFiles(spec),
     ...imageUse(pod),
   };

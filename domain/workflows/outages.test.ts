@@ -179,3 +179,13 @@ test("a job's share of the memory does not grow as its node's GPUs fail", () => 
   const ids = [world.submit({ pod: { requests: { cpu: "1" } } }), world.submit(gpuJob())];
   expect(world.placed()).toEqual(ids);
 });
+
+test("a batch script that takes all of a node's GPUs does not wait for its CPU jobs", () => {
+  const world = new World();
+  world.addNode("a", 8, { resources: { [GPU]: "2", memory: "8Gi" } });
+  const spec = { slurm: { tasks: [1], cpusPerTask: 1 } };
+  const ids = [{ cpu: "1" }, { cpu: "1", [GPU]: "2" }].map((requests) =>
+    world.submit({ pod: { requests }, spec }),
+  );
+  expect(world.placed()).toEqual(ids);
+});
