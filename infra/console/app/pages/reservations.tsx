@@ -1,3 +1,4 @@
+import { hostsOf } from "../../../../domain/reservations/reservation.js";
 import { type Reservation, ReservationState } from "../../../../gen/muster/v1/reservation_pb.js";
 import { someText } from "../format.js";
 import { useQuery } from "../live.js";
@@ -11,8 +12,6 @@ import { readUnseen } from "../unseen.js";
 const PAGE_SIZE = 25;
 const MAX_HOSTS_NAMED = 6;
 const { ACTIVE, SUSPENDED, FAILED, DELETED } = ReservationState;
-
-const hostsOf = ({ slices }: Reservation) => slices.flatMap(({ hosts }) => hosts);
 
 /** Such as "The startup script failed on tpu-0: exited with code 3", or "". */
 export function scriptProblem(reservation: Reservation): string {

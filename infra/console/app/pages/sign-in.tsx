@@ -1,3 +1,4 @@
+import { capitalized } from "../format.js";
 import { Empty, Notice } from "../parts/basics.js";
 import { signIn } from "../session.js";
 
@@ -42,8 +43,7 @@ export function Waiting({ problem }: { problem: string }) {
   return (
     <main class="sign-in">
       <Empty title="Waiting for the server">
-        {problem.charAt(0).toUpperCase() + problem.slice(1).replace(/\.$/, "")}. This page opens as soon as it
-        can.
+        {capitalized(problem).replace(/\.$/, "")}. This page opens as soon as it can.
       </Empty>
     </main>
   );

@@ -2,7 +2,7 @@
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Job, JobGroup, ListJobsRequestSchema } from "../../../../gen/muster/v1/job_service_pb.js";
-import { numberText } from "../format.js";
+import { numberText, sum } from "../format.js";
 import { useQuery } from "../live.js";
 import { useRoute } from "../route.js";
 import { api } from "../session.js";
@@ -22,7 +22,7 @@ export function groupOf({ id, queue, owner, state }: Job): Group {
 }
 
 export function totalOf(groups: readonly Group[]): number {
-  return groups.reduce((sum, { count }) => sum + count, 0);
+  return sum(groups, ({ count }) => count);
 }
 
 export function jobsText(count: number): string {
